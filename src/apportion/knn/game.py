@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.dataset import Dataset
 from apportion.core.game import ClosedForm, Costs, Game
+from apportion.core.lazy import cached_property
 from apportion.core.precedence import Precedence
 from apportion.core.rules import Rule
 from apportion.games.trained import ModelGame

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.compiled import kernel, lean_kernel
 from apportion.core.dataset import Dataset
 from apportion.core.game import Costs
+from apportion.core.lazy import cached_property
 from apportion.games.learner import Learner, Method, UnsupportedError, require_settings
 from apportion.games.standins import summary
 from apportion.knn.candidates import Candidates, candidates

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 from apportion.core.columns import row_name
 from apportion.core.errors import InputError, shown
+from apportion.core.lazy import cached_property
 from apportion.tables.keys import number_cells, text_cells
 from apportion.tables.spelling import CODE, NUMBER, OFFSET
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 from apportion.core.columns import column, factorize, row_name, title
 from apportion.core.errors import InputError, listing, option, require_choice, shown
+from apportion.core.lazy import cached_property
 from apportion.tables.inputs import TEST, TRAINING
 from apportion.tables.keys import number_cells, value_cells
 from apportion.tables.spelling import CODE, MISSING, NUMBER

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from apportion.core.arrays import Array, Ints
+from apportion.core.lazy import cached_property
 from apportion.tables.column import Column, Spellings
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import pandas as pd
 
 from apportion.core.arrays import Floats, Keys
 from apportion.core.errors import InputError, listing, on_command_line, require_memory
+from apportion.core.lazy import cached_property
 from apportion.tables.column import NUMBERS, Column
 from apportion.tables.inputs import is_table, require_width
 from apportion.tables.keys import column_keys

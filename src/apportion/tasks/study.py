@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import apportion
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.dataset import Dataset
 from apportion.core.errors import InputError, option
+from apportion.core.lazy import cached_property
 from apportion.core.precedence import Precedence
 from apportion.core.rules import parse_rule
 from apportion.core.valuation import Valuation

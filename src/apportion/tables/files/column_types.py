@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from apportion.core.errors import InputError, listing, option
+from apportion.core.lazy import cached_property
 from apportion.tables.files.cells import Cells, Text, all_match, matches
 from apportion.tables.files.dates import read_dates, read_times
 from apportion.tables.files.names import find_name

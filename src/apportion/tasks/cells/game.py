@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.dataset import Dataset, Rows
 from apportion.core.game import Costs, Game
+from apportion.core.lazy import cached_property
 from apportion.core.precedence import Precedence
 from apportion.core.rules import Rule
 from apportion.core.valuation import Valuation

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.dataset import Rows
 from apportion.core.errors import InputError, listing, option
 from apportion.core.game import ClosedForm, Exact, Game, Given
+from apportion.core.lazy import cached_property
 from apportion.core.precedence import Precedence
 from apportion.core.rules import Rule
 from apportion.knn.model import KNN

@@ -7,12 +7,12 @@ other rows, so none of their utilities is still valid and they are valued afresh
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from apportion.core.arrays import Bools
 from apportion.core.game import Game, Given
+from apportion.core.lazy import cached_property
 from apportion.core.precedence import Precedence
 from apportion.core.valuation import Valuation
 from apportion.estimators.base import Estimate

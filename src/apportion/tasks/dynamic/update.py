@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints
 from apportion.core.game import Game
+from apportion.core.lazy import cached_property
 from apportion.estimators.base import Draws, Estimate, Estimator
 
 #: What a method keeps of a tier for the next update: arrays, under the name of their kind.
