@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from apportion.core import storage
-from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.errors import shown
 from apportion.core.results import Tiered, freeze, sealed
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  #: 1 lacks `row_hashes` and `origin`, which then take their defaults
 _ROWS_SHOWN = 3
 _TIERS_SHOWN = 8
 
@@ -50,6 +50,10 @@ class Valuation(Tiered):
     rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))  #: rows of each player
     #: How many of those rows are identical to a row of an earlier tier.
     copies: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    #: A hash of each player's features and label; 0 for a player who is not a row.
+    row_hashes: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
+    #: What it takes to find those rows in a table again, such as the names of their columns.
+    origin: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, default in _DEFAULTS.items():
@@ -127,4 +131,5 @@ _DEFAULTS = {
     "reweighted_stderr": np.nan,
     "rows": 1,
     "copies": 0,
+    "row_hashes": np.uint64(0),
 }

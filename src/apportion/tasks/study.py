@@ -23,6 +23,7 @@ from apportion.knn.model import KNN
 from apportion.knn.no_test_set import scored_on_itself
 from apportion.tables.prepare import Coding, require_same_order, row_ids
 from apportion.tasks.data_game import data_game, prepare_for
+from apportion.tasks.matching import with_origin
 from apportion.tasks.repeats import copies_in, with_overlap
 from apportion.tasks.row_players import as_players
 from apportion.tasks.solve import completed, solve
@@ -74,6 +75,8 @@ class Study:
             rows=np.bincount(player_of),
             copies=np.bincount(player_of[copies_in(data, self.tiers)], minlength=game.n),
         )
+        precedence = (self[key] for key in ("order_weights", "tiers", "tier_period"))
+        result = with_origin(result, self.data.train, self.prepared[1], *precedence)
         return with_overlap(cautious(result, data, player_of), self.data)
 
     def value(self) -> Valuation:

@@ -53,6 +53,7 @@ def joined(tiers: Sequence[Valuation]) -> Valuation:
         stopped=min((tier.stopped for tier in tiers), key=STOPS.index),
         notes=tuple(dict.fromkeys(note for tier in tiers for note in tier.notes)),
         counts=dict(counts),
+        origin=max((tier.origin for tier in tiers), key=lambda origin: origin.get("weighted", -1)),
     )
 
 

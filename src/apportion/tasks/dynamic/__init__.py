@@ -26,7 +26,7 @@ from apportion.tasks.repeats import with_overlap
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  #: 1 holds a valuation of version 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ from apportion.tasks.dynamic.plan import Plan
 from apportion.tasks.dynamic.players import Data, Members
 from apportion.tasks.dynamic.sampled import value_tiers
 from apportion.tasks.dynamic.update import HEURISTIC, Change, Memory
+from apportion.tasks.matching import with_origin
 from apportion.tasks.repeats import copies_in
 from apportion.tasks.verdicts import cautious
 
@@ -76,6 +77,7 @@ class Step:
             result = replace(
                 cautious(result, setup.dataset(rows), np.arange(len(rows))), copies=copies
             )
+            result = with_origin(result, rows, setup.coding)
         return Snapshot(self.players, self.precedence, result, memories)
 
     @cached_property

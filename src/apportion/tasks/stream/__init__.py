@@ -31,13 +31,14 @@ from apportion.tasks.changing.rows import (
 )
 from apportion.tasks.changing.runs import for_run, lasting
 from apportion.tasks.changing.setup import Setup
+from apportion.tasks.matching import with_origin
 from apportion.tasks.repeats import with_overlap
 from apportion.tasks.row_players import as_players
 from apportion.tasks.stream.history import Entry, History, digests
 from apportion.tasks.stream.past import Batch, HeldRows, Seats, nothing_before, restored_past
 from apportion.tasks.verdicts import cautious
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +146,7 @@ class Stream:
             rows=np.bincount(player_of),
             copies=np.bincount(player_of[history.row_keys.holds(rows.keys)], minlength=len(names)),
         )
+        result = with_origin(result, rows, setup.coding, order_weights)
         if not self._state:
             result = replace(result, notes=(*setup.notes, *result.notes))
         entry = Entry(str(alone.names[0]), *digests(rows, named), result, len(result))
