@@ -136,3 +136,20 @@ def test_a_pruned_sheet_can_be_read_again(command):
 
 def test_a_report_finds_a_declared_category_whatever_its_case(command):
     assert "Wrote" in command("report a.csv --label y --categories c --against C", a=rows(c=[1, 2]))
+
+
+@pytest.mark.parametrize(("name", "write"), [("a.csv", "to_csv"), ("a.xlsx", "to_excel")])
+def test_a_file_without_a_header_keeps_its_first_row(command, name, write):
+    getattr(rows(), write)(name, index=False, header=False)
+    for label in "y", "a":
+        assert "--no-header" in command(f"value {name} --label {label}", 1)
+    command(f"value {name} --no-header --label column2 --out o.csv")
+    assert pd.read_csv("o.csv").iloc[:, 0].tolist() == list(range(1, ROWS + 1))
+    assert f"of {ROWS} rows" in command(f"prune {name} --no-header --label column2 --out k.csv")
+
+
+def test_rows_that_spill_are_read_under_their_header(command):
+    spill = {name: [""] * 9 + ["more"] for name in "abc"}
+    rows(**spill).to_csv("a.csv", index=False, header=["x", "y", "", "", ""])
+    remedy = re.search(r"--ignore [\w,]+", command("value a.csv --label y", 1))[0]
+    assert f"{ROWS} rows" in command(f"value a.csv --label y {remedy}")

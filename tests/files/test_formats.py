@@ -2,6 +2,7 @@
 
 from datetime import date
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -123,3 +124,19 @@ def test_a_long_decimal_id_keeps_its_digits(tmp_path):
     frame = pd.DataFrame({"id": [Decimal(10**20 + 1)], "x": [1], "label": [0]})
     frame.to_parquet(path := tmp_path / "t.parquet")
     assert read(path, named={"ids": "id"}).train.named["ids"].tolist() == [str(10**20 + 1)]
+
+
+def test_notes_that_list_the_columns_are_not_the_table(tmp_path):
+    notes = [["Column", "Meaning"], ["label", "What to predict"]]
+    path = workbook(tmp_path / "t.xlsx", notes=notes, data=ROWS)
+    assert read(path).train.y.tolist() == [1, 0]
+    with pytest.raises(InputError, match="as in sheet='data'"):
+        read(path, label="lable")
+
+
+def test_a_far_cell_costs_no_rows(tmp_path, monkeypatch):
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "t.xlsx", data=ROWS))
+    book["data"]["Z50000"] = " "
+    book.save(path)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10**7))
+    assert read(path).train.y.to_dict() == {2: 1, 3: 0}

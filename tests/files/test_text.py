@@ -4,6 +4,7 @@ import gzip
 from types import SimpleNamespace
 
 import pandas as pd
+import pyarrow.csv
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -277,3 +278,64 @@ def test_dressed_numbers_are_read_exactly(read, cents, dress, marks):
     spelled = (f"{cent / 100:,.2f}".translate(str.maketrans(",.", marks)) for cent in cents)
     train = read(one_column(map(dress.format, spelled))).train
     assert train.X["x"].tolist() == [cent / 100 for cent in cents]
+
+
+def reviews(opening, closing, span):
+    cells = ["good"] * 120
+    cells[9], cells[9 + span] = opening, closing
+    return "x,review,label\n" + "".join(f"{n},{cell},a\n" for n, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("closing", "span"), [('12" pipe', 80), ('12" pipe', 1), ('"Paris, TX"', 3), ('pipe, 12"', 80)]
+)
+def test_a_stray_quote_swallows_no_rows(read, closing, span):
+    with pytest.raises(InputError, match=f"Line 11 .* runs on to line {11 + span},"):
+        read(reviews('"Best in town', closing, span))
+
+
+def test_a_stray_quote_in_the_header_swallows_no_rows(read):
+    with pytest.raises(InputError, match=r"Line 1 .* runs on to line 3,"):
+        read('label,"note\na,good\nb,12" pipe\na,bad\n')
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ['a 12" pipe,\n"new"', "1 Main St, Apt 4\nParis, TX", "one, two, three\n" * 20, "a,b,c\nd,e,f"],
+)
+def test_quoted_cells_may_hold_lines(read, cell):
+    quoted = '"' + cell.replace('"', '""') + '" '
+    cells = read(reviews(quoted, '12" pipe', 80)).train.X["review"]
+    assert (len(cells), cells.iloc[9], cells.iloc[89]) == (120, cell.strip(), '12" pipe')
+
+
+@pytest.mark.parametrize("blank", ["\n", " \n", ",\n"])
+def test_blank_lines_cost_no_cells(read, monkeypatch, blank):
+    parsed, parse = [], pyarrow.csv.read_csv
+    monkeypatch.setattr(
+        "pyarrow.csv.read_csv", lambda f, *a: parsed.append(f.size()) or parse(f, *a)
+    )
+    gap = blank * 50_000
+    train = read(f'x,label\n{gap}1,"a\nb"\n2,a\n{gap}3,b\n\n4,b\n{gap}').train
+    assert train.X["x"].to_dict() == {50_002: 1, 50_004: 2, 100_005: 3, 100_007: 4}
+    assert parsed[0] < 100
+
+
+@pytest.mark.parametrize("rows", ["1.5,7,label\n2.5,8,label\n", "1,1,a\n2,3,a\n", "u,v,a\nu,v,b\n"])
+def test_a_missing_header_is_named_as_the_cause(read, rows):
+    with pytest.raises(InputError, match=r"Line 1 .* no header.* header=False"):
+        read(rows)
+
+
+def test_names_may_look_like_values(read):
+    assert list(read("2019,2020,400.5,label\n1,2,3,a\n").train.X) == ["2019", "2020", "400.5"]
+    assert list(read("x,label\n1,label\n2,other\n").train.X) == ["x"]
+    assert list(read("1.5,7,label\n2.5,8,label\n", header=True).train.X) == ["1.5", "7"]
+
+
+def test_a_header_above_rows_that_spill(read):
+    text = "label,text,,,\nham,hi,,,\nspam,win,a,big,prize\nham,ok,,,\n"
+    with pytest.raises(InputError, match="in its column3, first in line 3"):
+        read(text)
+    with pytest.raises(InputError, match="Did you mean 'lable'"):
+        read(text.replace("label", "lable"))

@@ -31,6 +31,14 @@ class FileFlags:
     """How files are read."""
 
     encoding: Annotated[str, flag("NAME", "Of text files. Default: utf-8.")] = "utf-8"
+    header: Annotated[
+        bool | None,
+        typer.Option(
+            "--header/--no-header",
+            help="Whether a row names the columns. If not, they are column1, column2, ...",
+            show_default=False,
+        ),
+    ] = None
     sheet: Annotated[str | None, flag("NAME", "The sheet of a workbook.")] = None
     test_sheet: Annotated[str | None, flag("NAME", "The test file's sheet, if another.")] = None
     decimal: Annotated[

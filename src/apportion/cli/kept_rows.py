@@ -47,7 +47,7 @@ def write_kept(flags: ValueFlags, X: Any, keep: Bools, out: Path) -> None:
 def _copy_lines(source: Path, out: Path, encoding: str, starts: Any, keep: Bools) -> None:
     """A row runs from the line where it starts up to the next row's."""
     spans = np.diff(starts, prepend=1)
-    wanted = chain(np.repeat([True, *keep[:-1]], spans).tolist(), repeat(keep[-1]))
+    wanted = chain(*map(repeat, [True, *keep[:-1]], spans), repeat(keep[-1]))
     with _text(source, "rt", encoding) as lines, _text(out, "wt", encoding) as file:
         file.writelines(compress(lines, wanted))
 
@@ -82,5 +82,6 @@ def _sheet(flags: ValueFlags) -> Any:
 
     from apportion.tables.files.workbook import read_workbook
 
-    cells = read_workbook(flags.table.train, flags.table.label, flags.files.sheet, "sheet")
+    table, files = flags.table, flags.files
+    cells = read_workbook(table.train, table.label, files.sheet, "sheet", files.header)
     return pa.table(cells.columns).to_pandas()

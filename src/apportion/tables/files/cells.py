@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 from typing import TypeAlias
 
 import numpy as np
@@ -13,12 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from apportion.core.columns import row_name
+from apportion.core.errors import InputError, listing, option
 from apportion.tables.files.names import fold, require_distinct, tidy
 
 #: A column of Arrow strings without padding, in which an empty cell is null.
 Text: TypeAlias = pa.Array
 
 HEADER_WITHIN = 100  #: rows from the top
+_TELLING_ROWS = 10_000  #: in which to look for the header's cells
+_FRACTION = r"-?\d*[.,]\d+(?:[eE][-+]?\d+)?"
 
 
 @dataclass(eq=False)
@@ -56,7 +61,7 @@ def from_text(
         if name:
             cells.columns[name] = column
         elif column.null_count < len(column):
-            cells.unnamed.append(f"column{number}")
+            cells.unnamed.append(by_place(number))
             cells.columns[cells.unnamed[-1]] = column
     return cells
 
@@ -65,8 +70,42 @@ def find_header(rows: Sequence[Sequence[str]], label: str | None) -> int:
     """The position of the header: the first row that is no title, and names `label` if any does."""
     filled = [sum(map(bool, map(str.strip, row))) for row in rows]
     full = [position for position, count in enumerate(filled) if 2 * count > max(filled)]
-    named = (position for position in full if names_label(rows[position], label))
-    return next(named, full[0] if full else 0)
+    # A few rows that spill into further cells make the header look sparse.
+    least = max(2, median([count for count in filled if count] or [0]))
+    usual = [position for position, count in enumerate(filled) if count >= least]
+    others = [position for position, count in enumerate(filled) if count > 1]
+    named = (position for position in full + others if names_label(rows[position], label))
+    return next(named, min(full + usual, default=0))
+
+
+def by_place(number: int) -> str:
+    """What a column without a name is called."""
+    return f"column{number}"
+
+
+def require_header(
+    header: Sequence[str], columns: Sequence[pa.Array], label: str | None, where: str
+) -> None:
+    """Refuse a header that is mostly values: numbers, or cells that recur in their columns."""
+    names = [name.strip() for name in header]
+    if [name for name in names if name] == [str(n) for n in range(sum(map(bool, names)))]:
+        return  # as pandas numbers its columns
+    tops = [pc.utf8_trim_whitespace(column[:_TELLING_ROWS]) for column in columns]
+    repeats = _all_equal(tops, names).sum()
+    alike = 0
+    for name, top in zip(names, tops, strict=True):
+        recurs = name and pc.equal(top, name).true_count > repeats
+        is_value = recurs or re.fullmatch(_FRACTION, name)
+        if not is_value and names_label([name], label):
+            return
+        alike += bool(is_value or re.fullmatch(r"-?\d+", name))
+    if 2 * alike > sum(map(bool, names)):
+        raise InputError(
+            f"{where} holds values ({listing(names)}), so the file seems to have no header. Add "
+            f"one, or give {option('header', False)} and call columns by their place, as in "
+            f"{option('label', by_place(len(names)))}. If these are names, give "
+            f"{option('header', True)}."
+        )
 
 
 def names_label(row: Sequence[str], label: str | None) -> bool:

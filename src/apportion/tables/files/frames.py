@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import pandas as pd
 import pyarrow as pa
 
+from apportion.core.columns import row_name
 from apportion.core.errors import InputError, listing, option
 from apportion.tables.files.cells import Cells
 from apportion.tables.files.column_types import Part, Typist
@@ -96,8 +97,10 @@ def _feature_names(files: Sequence[Cells], roles: Roles, options: ReadOptions) -
     taken = {find_name(name, train.columns) for name in given if name}
     names = [name for name in train.columns if name not in taken]
     if unnamed := [name for name in names if name in train.unnamed]:
+        first = train.columns[unnamed[0]].is_valid().index(True).as_py()
         raise InputError(
-            f"{train.path} has values under no name, in its {unnamed[0]}. Name it in the header, "
+            f"{train.path} has values under no name, in its {unnamed[0]}, first in "
+            f"{row_name(train, first)}. Name it in the header, "
             f"or give {option('ids', unnamed[0])} or {option('ignore', unnamed)}."
         )
     if not names:

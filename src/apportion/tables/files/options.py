@@ -13,6 +13,7 @@ class ReadOptions:
     """How to read the training and test files."""
 
     encoding: str = "utf-8"
+    header: bool | None = None  #: whether a row names the columns; unless stated, one must seem to
     sheet: str | None = None
     test_sheet: str | None = None
     decimal: str | None = None  #: "point" or "comma", for numbers that read both ways

@@ -1,5 +1,6 @@
 """A training file and a test file, in any format, as tables."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,10 +30,12 @@ def read_tables(train: Path, test: Path | None, roles: Roles, options: ReadOptio
 
     from apportion.tables.files.frames import to_frames
 
-    files = [_cells(train, roles.label, options.encoding, options.sheet, "sheet")]
+    files = [_cells(train, roles.label, options, options.sheet, "sheet")]
     if test is not None:
         sheet = options.test_sheet or options.sheet
-        files.append(_cells(test, roles.label, options.encoding, sheet, "test_sheet"))
+        if roles.predicting and options.header is None:  # No label shows that its names are names.
+            options = replace(options, header=True)
+        files.append(_cells(test, roles.label, options, sheet, "test_sheet"))
     return to_frames(files, roles, options)
 
 
@@ -49,7 +52,9 @@ def file_format(path: Path) -> str:
     return _FORMATS[path.suffix.lower()]
 
 
-def _cells(path: Path, label: str | None, encoding: str, sheet: str | None, key: str) -> "Cells":
+def _cells(
+    path: Path, label: str | None, options: ReadOptions, sheet: str | None, key: str
+) -> "Cells":
     if file_format(path) == "parquet":
         from apportion.tables.files.parquet import read_parquet
 
@@ -57,7 +62,7 @@ def _cells(path: Path, label: str | None, encoding: str, sheet: str | None, key:
     if file_format(path) == "workbook":
         from apportion.tables.files.workbook import read_workbook
 
-        return read_workbook(path, label, sheet, key)
+        return read_workbook(path, label, sheet, key, options.header)
     from apportion.tables.files.delimited import read_delimited
 
-    return read_delimited(path, label, encoding)
+    return read_delimited(path, label, options.encoding, options.header)

@@ -1,6 +1,7 @@
 """Sheets of Excel workbooks."""
 
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,25 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from apportion.core.errors import InputError, listing, option, require_memory
-from apportion.tables.files.cells import HEADER_WITHIN, Cells, find_header, from_text, names_label
+from apportion.tables.files.cells import (
+    HEADER_WITHIN,
+    Cells,
+    by_place,
+    find_header,
+    from_text,
+    names_label,
+    require_header,
+)
 from apportion.tables.files.names import require_name, tidy
 
 _BYTES_PER_CELL = 150
+_ROWS_AT_ONCE = 1000  #: between looks at the free memory
 _REMEDY = "Keep fewer rows or columns, or save the sheet as CSV."
 
 
-def read_workbook(path: Path, label: str | None, sheet: str | None, keyword: str) -> Cells:
+def read_workbook(
+    path: Path, label: str | None, sheet: str | None, keyword: str, headed: bool | None
+) -> Cells:
     """The table on one sheet, with the sheet's row numbers. `keyword` is the option for `sheet`."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -31,7 +43,7 @@ def read_workbook(path: Path, label: str | None, sheet: str | None, keyword: str
         raise InputError(
             f"{path} cannot be read as a workbook ({error}). Save it as xlsx, without a password."
         ) from None
-    return _cells(chosen, label, path)
+    return _cells(chosen, label, path, headed)
 
 
 def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
@@ -39,50 +51,71 @@ def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
 
 
 def _only_table(book: CalamineWorkbook, label: str | None, path: Path, key: str) -> CalamineSheet:
-    """The one sheet with anything on it, or else the one that names the label."""
+    """The one sheet with anything on it, or else the one whose header names the label."""
     sheets = [_sheet(book, name) for name in book.sheet_names]
     filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
-    named = [sheet for sheet in filled if _has_column(sheet, label)]
-    if len(candidates := named or filled) > 1:
-        names = [sheet.name for sheet in candidates]
+    tops = {sheet: _texts(sheet.to_python(nrows=HEADER_WITHIN)) for sheet in filled}
+    named = [sheet for sheet, top in tops.items() if any(names_label(row, label) for row in top)]
+    # Notes that list the columns name the label too, but further down, and are shorter.
+    longest = max(named or filled, key=lambda sheet: sheet.height)
+    headed = [s for s in named if s is longest or names_label(_first_full(tops[s]), label)]
+    if len(candidates := headed or filled) > 1:
         raise InputError(
-            f"{path} has several sheets that could be meant ({listing(names, 10)}). "
-            f"Choose one, as in {option(key, names[0])}."
+            f"{path} has several sheets that could be meant "
+            f"({listing((sheet.name for sheet in candidates), 10)}). "
+            f"Choose one, as in {option(key, longest.name)}."
         )
     return candidates[0]
 
 
-def _cells(sheet: CalamineSheet, label: str | None, path: Path) -> Cells:
-    if sheet.start is None:
+def _cells(sheet: CalamineSheet, label: str | None, path: Path, headed: bool | None) -> Cells:
+    if not (filled := _filled_rows(sheet, path)):
         raise InputError(f"Sheet {sheet.name!r} of {path} is empty. Name one with a table.")
-    require_memory(_BYTES_PER_CELL * sheet.height * sheet.width, f"Reading {path}", _REMEDY)
-    rows = sheet.to_python(preserve_errors=True)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        _fill_down(rows, top - sheet.start[0], bottom - sheet.start[0], left - sheet.start[1])
-    at = find_header(_texts(rows[:HEADER_WITHIN]), label)
-    header_row = sheet.start[0] + at + 1
+    numbers, rows = list(filled), list(filled.values())
+    if headed is False:
+        numbers.insert(0, 0)
+        used = (any(map(_is_filled, column)) for column in zip(*rows, strict=True))
+        rows.insert(0, [by_place(n) if is_used else "" for n, is_used in enumerate(used, 1)])
+    at = 0 if headed is False else find_header(_texts(rows[:HEADER_WITHIN]), label)
     columns = list(zip(*rows[at:], strict=True))
-    cells = from_text(
-        path,
-        [_text(column[0]) for column in columns],
-        [pa.array(map(_text, column[1:]), pa.large_string()) for column in columns],
-        pd.RangeIndex(header_row + 1, header_row + len(columns[0]), name="row"),
-    )
+    header = [_text(column[0]) for column in columns]
+    texts = [pa.array(map(_text, column[1:]), pa.large_string()) for column in columns]
+    if headed is None:
+        require_header(header, texts, label, f"Row {numbers[at]} of {path}")
+    cells = from_text(path, header, texts, pd.Index(numbers[at + 1 :], name="row"))
     cells.fractions = {tidy(_text(c[0])) for c in columns if any(map(_is_fraction, c))}
     if at:
-        cells.notes.append(f"Row {header_row} of {path} was read as its header.")
+        cells.notes.append(f"Row {numbers[at]} of {path} was read as its header.")
     return cells
 
 
-def _fill_down(rows: list[list[Any]], top: int, bottom: int, column: int) -> None:
-    """A merged cell shows its value in all its rows, and stores it in the first."""
-    if top >= 0 and 0 <= column < len(rows[0]):
-        for row in rows[top + 1 : bottom + 1]:
-            row[column] = rows[top][column]
+def _filled_rows(sheet: CalamineSheet, path: Path) -> dict[int, list[Any]]:
+    """The rows that show anything, by their numbers. One stray cell can add a million others."""
+    if sheet.start is None:
+        return {}
+    blank = [""] * sheet.width
+    rows: dict[int, list[Any]] = {}
+    every: Iterable[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    for number, row in enumerate(every, 1):
+        if row != blank and any(map(_is_filled, row)):
+            if len(rows) % _ROWS_AT_ONCE == 0:
+                cells = sheet.width * (len(rows) + min(_ROWS_AT_ONCE, sheet.height))
+                require_memory(_BYTES_PER_CELL * cells, f"Reading {path}", _REMEDY)
+            rows[number] = row
+    # A merged cell shows its value in all its rows, and stores it in the first.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        if top + 1 in rows and 0 <= (column := left - sheet.start[1]) < sheet.width:
+            for number in rows.keys() & range(top + 2, bottom + 2):
+                rows[number][column] = rows[top + 1][column]
+    return rows
 
 
-def _has_column(sheet: CalamineSheet, label: str | None) -> bool:
-    return any(names_label(row, label) for row in _texts(sheet.to_python(nrows=HEADER_WITHIN)))
+def _first_full(rows: list[list[str]]) -> list[str]:
+    return rows[find_header(rows, None)]
+
+
+def _is_filled(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
 
 
 def _texts(rows: list[list[Any]]) -> list[list[str]]:
