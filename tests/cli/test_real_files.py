@@ -1,8 +1,13 @@
 """Ordinary tables and their faults, through the commands. A remedy works when it is followed."""
 
 import datetime
+import os
 import re
 import shlex
+import uuid
+from dataclasses import replace
+from itertools import compress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import apportion as ap
 from apportion.cli.app import main
 
 ROWS = 36
@@ -153,3 +159,93 @@ def test_rows_that_spill_are_read_under_their_header(command):
     rows(**spill).to_csv("a.csv", index=False, header=["x", "y", "", "", ""])
     remedy = re.search(r"--ignore [\w,]+", command("value a.csv --label y", 1))[0]
     assert f"{ROWS} rows" in command(f"value a.csv --label y {remedy}")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_pruning_a_pipe_leaves_the_output_alone(command):
+    os.mkfifo("a.csv")
+    Path("kept.csv").write_text("old")
+    assert "read twice" in command("prune a.csv --label y --out kept.csv", 1)
+    assert Path("kept.csv").read_text() == "old"
+
+
+SAVE = {
+    "a.csv": lambda frame: frame.to_csv("a.csv", index=False),
+    "a.xlsx": lambda frame: frame.to_excel("a.xlsx", index=False),
+    "a.parquet": lambda frame: frame.to_parquet("a.parquet"),
+    "a.npz": lambda frame: np.savez("a.npz", X=frame[["x"]], y=frame.x > 0),
+}
+
+
+@pytest.mark.parametrize("name", SAVE)
+@pytest.mark.parametrize("saved", [slice(None, None, -1), slice(5)])
+def test_a_file_saved_again_during_pruning_is_not_copied(command, monkeypatch, name, saved):
+    prune, out = ap.prune, Path(f"kept{Path(name).suffix}".replace("xlsx", "csv"))
+    monkeypatch.setattr(ap, "prune", lambda **given: SAVE[name](rows()[saved]) or prune(**given))
+    SAVE[name](rows())
+    out.write_text("old")
+    assert f"{name} changed" in command(f"prune {name} --label y --out {out}", 1)
+    assert out.read_text() == "old"
+
+
+@pytest.fixture
+def keep(monkeypatch):
+    """What pruning keeps, since so few rows show no harm."""
+    keep, prune = np.arange(ROWS) % 5 > 0, ap.prune
+    monkeypatch.setattr(ap, "prune", lambda **given: replace(prune(**given), keep=keep))
+    return keep
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(100, 100 + 2 * ROWS, 2),
+        pd.Index([f"n{n}" for n in range(ROWS)]),
+        pd.period_range("2020-01", periods=ROWS, freq="M"),
+    ],
+)
+def test_a_named_index_names_the_rows_and_survives_pruning(command, keep, index):
+    frame = rows().set_axis(index.rename("key"))
+    frame.to_parquet("a.parquet")
+    command("value a.parquet --label y --out o.csv")
+    command("value b.csv --label y --out plain.csv", b=frame)
+    assert pd.read_csv("o.csv", dtype=str).key.tolist() == list(map(str, index))
+    assert pd.read_csv("o.csv").value.equals(pd.read_csv("plain.csv").value)
+    command("prune a.parquet --label y --out kept.parquet")
+    pd.testing.assert_frame_equal(
+        pd.read_parquet("kept.parquet"), pd.read_parquet("a.parquet")[keep]
+    )
+
+
+NEW_TYPE = pytest.mark.skipif(
+    int(pa.__version__.split(".")[0]) < 21, reason="Arrow cannot write it"
+)
+QUARTERS = pd.period_range("2023Q4", periods=3, freq="Q")
+UUIDS = [uuid.UUID(int=n << 100) for n in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("names", "stored"),
+    [
+        (QUARTERS, lambda: pa.array(QUARTERS.array)),
+        pytest.param(UUIDS, lambda: pa.array([u.bytes for u in UUIDS], pa.uuid()), marks=NEW_TYPE),
+        pytest.param(list("pqr"), lambda: pa.array(list("pqr"), pa.string_view()), marks=NEW_TYPE),
+    ],
+)
+def test_periods_uuids_and_views_in_every_role(command, keep, names, stored):
+    names = list(map(str, names))
+    table = pa.table(rows())
+    pq.write_table(table.append_column("c", pa.concat_arrays([stored()] * 12)), "a.parquet")
+    order = "" if "Q" in names[0] else f"--tier-order {','.join(names)}"
+    for flags in "--id c", "--group c", f"--test a.parquet --tier c {order}":
+        command(f"value a.parquet --label y {flags} --out o.json")
+        written = pd.read_json("o.json", dtype=False)
+        assert written["c" if "c" in written else "tier"][:3].tolist() == names
+        command(f"value a.parquet --label y {flags} --out o.npz")
+    command("value a.parquet --label y")
+    command("value a.parquet --label y --categories c")
+    command("value a.parquet --label c")
+    command("prune a.parquet --label y --ignore c --out kept.parquet")
+    whole, kept = pq.read_table("a.parquet"), pq.read_table("kept.parquet")
+    assert kept.schema == whole.schema
+    assert kept.to_pylist() == list(compress(whole.to_pylist(), keep))

@@ -1,6 +1,6 @@
 """Workbooks, Parquet and npz files."""
 
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from types import SimpleNamespace
 
@@ -140,3 +140,28 @@ def test_a_far_cell_costs_no_rows(tmp_path, monkeypatch):
     book.save(path)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10**7))
     assert read(path).train.y.to_dict() == {2: 1, 3: 0}
+
+
+def test_durations_in_a_workbook(tmp_path):
+    spans = [timedelta(hours=hours) for hours in (2, 26, 100.5)]
+    path = workbook(tmp_path / "t.xlsx", data=[["x", "label"], *([span, 0] for span in spans)])
+    assert read(path).train.X["x"].tolist() == spans
+
+
+@pytest.mark.parametrize("index", [["a", "a"], [["a", "b"], [1, 2]]])
+def test_an_index_that_gives_no_ids_is_no_feature_either(tmp_path, index):
+    frame = pd.DataFrame({"x": [1, 2], "label": [0, 1]}, index=index)
+    frame.rename_axis(["i", "j"][: frame.index.nlevels]).to_parquet(path := tmp_path / "t.parquet")
+    train = read(path).train
+    assert (list(train.X), train.named) == (["x"], {})
+
+
+def test_later_files_are_read_as_their_stream_began(tmp_path):
+    months = pd.period_range("1970-03", periods=2, freq="M")
+    frame = pd.DataFrame({"p": months, "label": [0, 1]}, index=pd.Index([9, 4], name="i"))
+    frame.to_parquet(path := tmp_path / "t.parquet")
+    later = read(path, habits=read(path).habits).train
+    assert later.X.to_dict("list") == {"p": months.to_timestamp().tolist()}
+    habits = {"p": {}, "i": {}, "label": {}}
+    later = read(path, habits=read(path, habits=habits).habits).train
+    assert later.X.to_dict("list") == {"p": [2, 3], "i": [9, 4]}

@@ -146,6 +146,10 @@ def test_a_file_beyond_memory_is_refused_as_it_unpacks(read, monkeypatch):
         (["(2.5)", "3-", "\u22124", "+5", "1e-3"], [-2.5, -3, -4, 5, 0.001]),
         (["$1.5", "-$2", "$-3", "4", "($5)"], [1.5, -2, -3, 4, -5]),
         (["1,5 €", "2 €"], [1.5, 2]),
+        (["USD 12.50", "USD 1,300.00", "USD -2"], [12.5, 1300, -2]),
+        (["EUR 1,5", "-EUR 2", "(EUR 3)", "4 EUR"], [1.5, -2, -3, 4]),
+        (["R$ 1,5", "R$2"], [1.5, 2]),
+        (["2 años", "3 años"], [2, 3]),
         (["12%", "7.5%"], [12, 7.5]),
         (["3 kg", "4.5 kg"], [3, 4.5]),
         (["9007199254740993", "1"], [9007199254740993, 1]),
@@ -182,6 +186,8 @@ def test_a_doubtful_mark_is_settled_by_the_option_the_format_or_other_numbers(re
         ("2024/1/31", "2024-01-31"),
         ("31-Jan-24", "2024-01-31"),
         ("Wed, September 4th, 2024", "2024-09-04"),
+        ("20141013T000000", "2014-10-13"),
+        ("20141013T233005+0100", "2014-10-13 22:30:05"),
         ("2024-07", "2024-07-01"),
         ("2024-01-31T23:30:00.5-05:00", "2024-02-01 04:30:00.5"),
     ],
@@ -203,7 +209,15 @@ def test_periods_use_the_day_where_a_row_was_recorded(read):
 
 @pytest.mark.parametrize(
     "cells",
-    [["NA", "EU", "?"], ["02139", "10001"], ["1st", "2nd"], ["5 kg", "3 g"], ["1.2.3", "1.2.4"]],
+    [
+        ["NA", "EU", "?"],
+        ["02139", "10001"],
+        ["1st", "2nd"],
+        ["SKU 12", "SKU 13"],
+        ["CAD001", "CAD002"],
+        ["5 kg", "3 g"],
+        ["1.2.3", "1.2.4"],
+    ],
 )
 def test_text_that_is_no_quantity_stays(read, cells):
     assert read(one_column(cells)).train.X["x"].tolist() == cells
@@ -339,3 +353,16 @@ def test_a_header_above_rows_that_spill(read):
         read(text)
     with pytest.raises(InputError, match="Did you mean 'lable'"):
         read(text.replace("label", "lable"))
+
+
+def test_durations(read):
+    cells = ["26:00:00", "1 day, 2:00:00", "2 days 00:30:00", "-1 days +23:00:00", "0:00:00"]
+    spans = read(one_column(cells)).train.X["x"]
+    assert (spans / pd.Timedelta("1h")).tolist() == [26, 26, 48.5, -1, 0]
+
+
+def test_ids_keep_their_characters_and_owners_their_looks(read):
+    cells = ["Zo\u00eb", "Zoe\u0308", "a\u00a0b"]
+    assert read(with_role(cells), named={"ids": "role"}).train.named["ids"].tolist() == cells
+    looks = ["Zo\u00eb", "Zo\u00eb", "a b"]
+    assert read(with_role(cells), named={"groups": "role"}).train.named["groups"].tolist() == looks

@@ -230,6 +230,5 @@ def _whole_days(train: Split) -> str | None:
 
 
 def _id_name(train: Split, typed: str | None) -> str:
-    if typed is None:
-        return train.X.index.name if hasattr(train.X, "index") else "row"
-    return getattr(train.named.get("groups", train.named.get("ids")), "name", typed)
+    names = train.named.get("groups", train.named.get("ids", getattr(train.X, "index", None)))
+    return getattr(names, "name", typed or "row")

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import gzip
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, compress, repeat
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ import numpy as np
 from apportion.cli.flags import ValueFlags
 from apportion.cli.outputs import TABLES
 from apportion.core.arrays import Bools
+from apportion.core.errors import InputError, option
 from apportion.core.storage import replacing
 from apportion.tables.files.reading import file_format
 from apportion.tables.files.writing import naming_failure, write_table
@@ -28,13 +32,26 @@ def suffixes(source: Path) -> tuple[str, ...]:
     return (source.suffix.lower(),)
 
 
-def write_kept(flags: ValueFlags, X: Any, keep: Bools, out: Path) -> None:
-    """Copy the training file, from which the features `X` were read."""
+def digest(source: Path) -> bytes:
+    """What the file holds now."""
+    if not source.is_file():
+        raise InputError(
+            f"{option('out')} copies rows from {source}, which is no file that can be read twice. "
+            "Save the table to a file, and name that."
+        )
+    with source.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def write_kept(flags: ValueFlags, valued: bytes, X: Any, keep: Bools, out: Path) -> None:
+    """Copy the training file, if it has the digest that it had before `X` was read from it."""
     source = flags.table.train
     if file_format(source) == "workbook":
-        write_table(_sheet(flags)[keep], out)
+        with _unchanged(source, valued, out):
+            kept = _sheet(flags)[keep]
+        write_table(kept, out)
         return
-    with naming_failure(out), replacing(out) as scratch:
+    with naming_failure(out), replacing(out) as scratch, _unchanged(source, valued, out):
         match file_format(source):
             case "text":
                 _copy_lines(source, scratch, flags.files.encoding, np.asarray(X.index), keep)
@@ -42,6 +59,19 @@ def write_kept(flags: ValueFlags, X: Any, keep: Bools, out: Path) -> None:
                 _copy_parquet(source, scratch, keep)
             case "npz":
                 _copy_arrays(source, scratch, keep, flags)
+
+
+@contextmanager
+def _unchanged(source: Path, valued: bytes, out: Path) -> Iterator[None]:
+    """Whether the copying worked or failed, a file that has changed is the thing to report."""
+    try:
+        yield
+    finally:
+        if not source.is_file() or digest(source) != valued:
+            raise InputError(
+                f"{source} changed while its rows were valued, so {out} was not written. "
+                "Run the command again."
+            )
 
 
 def _copy_lines(source: Path, out: Path, encoding: str, starts: Any, keep: Bools) -> None:
@@ -58,10 +88,19 @@ def _text(path: Path, mode: str, encoding: str) -> Any:
 
 
 def _copy_parquet(source: Path, out: Path, keep: Bools) -> None:
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with source.open("rb") as original, out.open("wb") as file:
-        pq.write_table(pq.read_table(original).filter(keep), file)
+    from apportion.tables.files.parquet import stored_table
+
+    table = stored_table(source)
+    # Arrow cannot filter views.
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    fields = [
+        f.with_type(next((plain[v] for v in plain if v == f.type), f.type)) for f in table.schema
+    ]
+    with out.open("wb") as file:
+        pq.write_table(table.cast(pa.schema(fields)).filter(keep).cast(table.schema), file)
 
 
 def _copy_arrays(source: Path, out: Path, keep: Bools, flags: ValueFlags) -> None:

@@ -32,19 +32,20 @@ def run(
     apportion prune train.csv --label income --out clean.csv
     apportion prune train.csv --label income --test test.csv --verdicts verdicts.csv
     """
-    from apportion.cli.kept_rows import suffixes, write_kept
+    from apportion.cli.kept_rows import digest, suffixes, write_kept
     from apportion.cli.summary import pruning_summary
     from apportion.tables.files.writing import write_table
 
     check_outputs(flags.inputs, (out, suffixes(flags.table.train)), (verdicts, TABLES))
+    valued = digest(flags.table.train) if out else b""
     loaded = load_table(flags.table, flags.players, flags.files)
     with valuing(flags, loaded) as keywords:
         pruning = ap.prune(**keywords, **vars(evidence))
     try:
-        if out:
-            write_kept(flags, loaded.keywords["X"], pruning.keep, out)
         if verdicts:
             write_table(_verdicts(pruning, loaded.id_name), verdicts)
+        if out:
+            write_kept(flags, valued, loaded.keywords["X"], pruning.keep, out)
     finally:  # After a long run, a full disk should not cost the summary too.
         print(pruning_summary(pruning, loaded.id_name, loaded.notes))
     if out:

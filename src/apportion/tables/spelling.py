@@ -6,6 +6,11 @@ NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|[+-]?inf(?:inity)?
 CODE = r"0\d+"  #: such as 007, which is no quantity
 OFFSET = r"(?:Z|[+-]\d\d(?::?\d\d)?)"
 DATE_IN_FIGURES = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+#: Codes of the most used currencies. Any three capitals would make a price of SKU 12.
+CURRENCY_CODE = (
+    "AED|ARS|AUD|BDT|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KES|KRW|"
+    "MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
+)
 
 _MARK = "[-?.\N{EN DASH}\N{EM DASH}]"
 #: What programs write for "no value" among numbers or dates. Among other text it is a word.

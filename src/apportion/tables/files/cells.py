@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -38,6 +40,7 @@ class Cells:
     #: Columns in which a workbook stored fractions. Their decimal point is ours, not the user's.
     fractions: set[str] = field(default_factory=set)
     unnamed: list[str] = field(default_factory=list)  #: names made up for columns without one
+    pandas_index: list[str] = field(default_factory=list)  #: columns that name the rows
     notes: list[str] = field(default_factory=list)
 
     def where(self, position: int) -> str:
@@ -130,6 +133,19 @@ def cast(text: Text, kind: pa.DataType) -> pa.Array | None:
         return text.cast(kind)
     except pa.ArrowInvalid:
         return None
+
+
+def normalized(text: Text, form: Literal["NFC", "NFKC"]) -> Text:
+    """The cells in a normal form of Unicode. Arrow before 26 decomposes, whatever the form."""
+    if not pc.string_is_ascii(text).false_count:
+        return text
+    return each(text, partial(unicodedata.normalize, form), text.type)
+
+
+def each(text: Text, read: Callable[[str], object], kind: pa.DataType) -> pa.Array:
+    """Apply `read` once to each distinct cell."""
+    coded = text.dictionary_encode()
+    return pa.array([read(cell) for cell in coded.dictionary.to_pylist()], kind).take(coded.indices)
 
 
 def _trimmed(column: pa.Array) -> Text:

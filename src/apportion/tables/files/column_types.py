@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from apportion.core.errors import InputError, listing, option
 from apportion.core.lazy import cached_property
-from apportion.tables.files.cells import Cells, Text, all_match, matches
+from apportion.tables.files.cells import Cells, Text, all_match, matches, normalized
 from apportion.tables.files.dates import read_dates, read_times
 from apportion.tables.files.names import find_name
 from apportion.tables.files.numbers import Numbers, without_missing
@@ -76,8 +76,14 @@ class Typist:
         plain = [pc.coalesce(self._respelled(part), part.text) for part in parts]
         return _words(parts) if _are_levels(plain) else plain
 
+    def id(self, parts: Sequence[Part]) -> list[pa.Array]:
+        """Names with their very characters, so that they join back to the file."""
+        names = self.name(parts)
+        as_typed = self._options.as_stored and names[0].type == parts[0].text.type
+        return [part.text for part in parts] if as_typed else names
+
     def name(self, parts: Sequence[Part]) -> list[pa.Array]:
-        """Ids and owners, as typed."""
+        """Owners and the like, as they look."""
         if all(all_match(part.text, _WHOLE) for part in parts):
             return [part.text.cast(pa.int64()) for part in parts]
         return _words(parts)
@@ -214,7 +220,7 @@ def _as_it_looks(text: Text) -> Text:
     """Text with one way to store each accented letter, and one kind of space."""
     if not pc.string_is_ascii(text).false_count:
         return text
-    return pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), r"\p{Zs}", " ")
+    return pc.replace_substring_regex(normalized(text, "NFC"), r"\p{Zs}", " ")
 
 
 def _any_filled(column: pa.Array) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from apportion.core.errors import InputError, option
-from apportion.tables.files.cells import Text, all_match, cast
+from apportion.tables.files.cells import Text, all_match, cast, each
 from apportion.tables.files.numbers import without_missing
 from apportion.tables.spelling import DATE_IN_FIGURES, MISSING, OFFSET
 
@@ -29,6 +29,8 @@ _PARTS = (
     rf"(?:(?:T|,? +){_TIME}"
     rf" ?(?P<zone>UTC|GMT|{OFFSET})?)?$"
 )
+_COMPACT = rf"^(\d{{4}})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)((?:\.\d+)?{OFFSET}?)$"
+_DURATION = r"(?:(?P<days>-?\d{1,6}) days?,? \+?)?(?P<hours>\d{1,6})(?P<rest>:\d\d:\d\d(?:\.\d+)?)"
 _PLAIN_FORMATS = (
     *("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y"),
     *("%Y %m", "%m %Y", "%b %Y"),
@@ -44,6 +46,8 @@ def read_dates(
     Times with a zone become UTC, or stay as the clock showed them if `local`. `describe` says
     what a cell holds and where, for a refusal.
     """
+    if pc.match_substring_regex(text.drop_null()[:1000], _COMPACT).true_count:
+        text = pc.replace_substring_regex(text, _COMPACT, r"\1-\2-\3T\4:\5:\6\7")
     if (moments := cast(text, _MOMENT)) is not None:
         return moments, None
     distinct = text.unique().drop_null()
@@ -57,7 +61,7 @@ def read_dates(
     days, order = _days(dates, order, describe)
     moments = pc.add(days, _clock(times, halves))
     if not local:
-        moments = pc.subtract(moments, _each(zones, _offset, pa.duration("us")))
+        moments = pc.subtract(moments, each(zones, _offset, pa.duration("us")))
     if (unread := pc.and_(moments.is_null(), text.is_valid())).true_count:
         raise InputError(
             f"{describe(pc.index(unread, True).as_py())}, which is no date, or not in the order "
@@ -67,7 +71,11 @@ def read_dates(
 
 
 def read_times(text: Text) -> pa.Array | None:
-    """Times of day as the time since midnight, or None if the column is something else."""
+    """Durations, or times of day as the time since midnight; None for any other column."""
+    if all_match(text, f"{_DURATION}|{MISSING}"):
+        text = without_missing(text)
+        spans = each(text, _duration, pa.duration("us"))
+        return spans if spans.null_count == text.null_count else None
     if not all_match(text, f"{_TIME}|{MISSING}"):
         return None
     text = without_missing(text)
@@ -80,7 +88,7 @@ def _days(
 ) -> tuple[pa.Array, str | None]:
     """The days under the order of day, month and year that reads the most of them."""
     readings = {
-        name: _each(dates, partial(_day, own + _PLAIN_FORMATS), _MOMENT)
+        name: each(dates, partial(_day, own + _PLAIN_FORMATS), _MOMENT)
         for name, own in _ORDERS.items()
     }
     fewest = min(days.null_count for days in readings.values())
@@ -115,7 +123,7 @@ def _day(formats: Sequence[str], date: str) -> datetime | None:
 
 def _clock(times: Text, halves: Text) -> pa.Array:
     space = pa.scalar(" ", times.type)
-    return _each(pc.binary_join_element_wise(times, halves, space), _time, pa.duration("us"))
+    return each(pc.binary_join_element_wise(times, halves, space), _time, pa.duration("us"))
 
 
 def _time(text: str) -> timedelta | None:
@@ -127,13 +135,13 @@ def _time(text: str) -> timedelta | None:
     return timedelta(hours=hours, minutes=minutes, seconds=seconds) if valid else None
 
 
+def _duration(text: str) -> timedelta | None:
+    days, hours, rest = re.findall(_DURATION, text.lower())[0]
+    within = _time(f"0{rest}")
+    return None if within is None else within + timedelta(int(days or 0), hours=int(hours))
+
+
 def _offset(zone: str) -> timedelta:
     digits = re.sub(r"\D", "", zone).ljust(4, "0")
     offset = timedelta(hours=int(digits[:2]), minutes=int(digits[2:]))
     return -offset if zone.startswith("-") else offset
-
-
-def _each(text: Text, read: Callable[[str], object], kind: pa.DataType) -> pa.Array:
-    """Apply `read` once to each distinct cell."""
-    coded = text.dictionary_encode()
-    return pa.array([read(cell) for cell in coded.dictionary.to_pylist()], kind).take(coded.indices)

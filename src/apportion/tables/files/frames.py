@@ -1,6 +1,7 @@
 """From the cells of a training file and a test file to frames with matching columns."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
@@ -11,7 +12,8 @@ from apportion.tables.files.cells import Cells
 from apportion.tables.files.column_types import Part, Typist
 from apportion.tables.files.contents import Contents, Split
 from apportion.tables.files.names import find_name, require_name
-from apportion.tables.files.options import ReadOptions, Roles
+from apportion.tables.files.options import AS_STORED, ReadOptions, Roles
+from apportion.tables.files.parquet import is_period
 from apportion.tables.labels import labels_from_text
 
 #: Where a column is: its name in each file that holds it.
@@ -20,6 +22,9 @@ _Places = Mapping[Cells, str]
 
 def to_frames(files: Sequence[Cells], roles: Roles, options: ReadOptions) -> Contents:
     """The training rows of the first file, and the test rows of the second if there is one."""
+    roles = _with_index(files, roles)
+    for file in files:
+        _spell_periods(file, roles)
     label = _label_places(files, roles)
     named = {key: _places(name, _holder(key, files, roles)) for key, name in roles.named.items()}
     features = {name: _places(name, files) for name in _feature_names(files, roles, options)}
@@ -35,7 +40,7 @@ def to_frames(files: Sequence[Cells], roles: Roles, options: ReadOptions) -> Con
 
     X = {find_name(name, options.habits) or name: feature(name) for name in features}
     y = _labels(label, typist, roles.task)
-    readers = {"ids": typist.name, "groups": typist.name}
+    readers = {"ids": typist.id, "groups": typist.name}
     readers["tiers"] = typist.calendar if roles.tiers_by_period else typist.tier
     others = {
         key: _with_role(key, at, readers.get(key, typist.feature)) for key, at in named.items()
@@ -51,7 +56,41 @@ def to_frames(files: Sequence[Cells], roles: Roles, options: ReadOptions) -> Con
     notes = [note for file in files for note in file.notes]
     test = table(files[1]) if files[1:] else None
     habits = {name: typist.habit(name) for name in X} | typist.habits
+    habits |= AS_STORED if options.as_stored else {}
     return Contents(table(files[0]), test, [*notes, *dict.fromkeys(typist.notes)], habits)
+
+
+def _with_index(files: Sequence[Cells], roles: Roles) -> Roles:
+    """A pandas index that no flag names is no feature, and gives the ids if it can."""
+    train, (holder,) = files[0], _holder("ids", files, roles)
+    given = [roles.label, *roles.named.values(), *roles.ignore, *roles.categories]
+    taken = {find_name(name, train.columns) for name in given if name}
+    if not (free := [name for name in train.pandas_index if name not in taken]):
+        return roles
+    train.notes.append(f"The index of {train.path} ({listing(free)}) is no feature.")
+    if "ids" not in roles.named and holder.pandas_index == free[:1]:
+        ids = _series(holder.columns[free[0]], free[0], holder)
+        if ids.is_unique and not ids.hasnans:
+            return replace(roles, named={**roles.named, "ids": free[0]})
+    return replace(roles, ignore=[*roles.ignore, *free])
+
+
+def _spell_periods(file: Cells, roles: Roles) -> None:
+    """Periods become their names, such as 2024Q1, which keep their order; as features, dates."""
+    named = {key: name for key, name in roles.named.items() if key != "tiers"}
+    tiers = None if roles.tiers_by_period else roles.named.get("tiers")
+    given = [roles.label, tiers, *named.values(), *roles.categories]
+    names = {find_name(name, file.columns) for name in given if name}
+    for name, column in file.columns.items():
+        if is_period(column):
+            periods = _series(column, name, file)
+            if name in names:
+                cells = pd.Categorical(periods, ordered=True).rename_categories(str)
+                is_tier = tiers is not None and find_name(tiers, file.columns) == name
+                cells = cells if is_tier else cells.astype(object)
+            else:
+                cells = periods.dt.to_timestamp()
+            file.columns[name] = pa.chunked_array([pa.array(cells, from_pandas=True)])
 
 
 def _label_places(files: Sequence[Cells], roles: Roles) -> _Places:
@@ -169,4 +208,4 @@ def _is_bytes(column: pa.Array) -> bool:
 
 def _is_text(column: pa.Array) -> bool:
     kind = column.type.value_type if _is_category(column) else column.type
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind in (pa.string(), pa.large_string())

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import unicodedata
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from apportion.tables.files.cells import Text, all_match, cast, matches
-from apportion.tables.spelling import MISSING
+from apportion.tables.files.cells import Text, all_match, cast, matches, normalized
+from apportion.tables.spelling import CURRENCY_CODE, MISSING
 
-_CURRENCY = r"\p{Sc}"
+_CURRENCY = rf"(?-i:(?:[A-Z]{{1,2}}\$|\p{{Sc}}|(?:{CURRENCY_CODE})\b))"
 _PARTS = (
     rf"(?i)^(?P<open>[-+(]?) ?(?P<before>{_CURRENCY}?) ?(?P<sign>[-+(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' \x{2019}]*[\d.,])?(?:e[-+]?\d+)?|inf(?:inity)?)"
@@ -105,7 +104,7 @@ def without_missing(text: Text) -> Text:
 
 def _split(text: Text) -> tuple[str, Text, pa.Array]:
     """The column's unit, each number without sign and unit, and which are negative."""
-    plain = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "[\u2212\u2013]", "-")
+    plain = pc.replace_substring_regex(normalized(text, "NFKC"), "[\u2212\u2013]", "-")
     found = pc.extract_regex(plain, _PARTS)
     part = dict(zip(found.type.names, found.flatten(), strict=True))
     signs = _join(part["open"], part["sign"], part["close"], part["last"])
@@ -146,7 +145,9 @@ def _may_hold_numbers(text: Text) -> bool:
     """A quick look at cells from all over the column, which spares most text the slow reading."""
     filled = text.drop_null()
     sample = filled[:: len(filled) // 500 + 1]
-    return 4 * matches(sample, rf"{MISSING}|[^<>a-z]*\p{{Nd}}.*").true_count >= len(sample)
+    return 4 * matches(
+        sample, rf"{MISSING}|[-(]?{_CURRENCY}?[^<>a-z]*\p{{Nd}}.*"
+    ).true_count >= len(sample)
 
 
 def _join(*parts: Text | str) -> Text:
@@ -160,7 +161,7 @@ def _commonest(units: Text) -> str:
 
 
 def _is_currency(unit: str) -> bool:
-    return len(unit) == 1 and unicodedata.category(unit) == "Sc"
+    return bool(matches(pa.array([unit]), _CURRENCY).true_count)
 
 
 def _other(mark: str) -> str:

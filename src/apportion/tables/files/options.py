@@ -6,6 +6,9 @@ from typing import TypeAlias
 
 #: What files showed about each column: its "kind", and any "decimal", "unit" or "date_order".
 Habits: TypeAlias = dict[str, dict[str, str]]
+#: Among habits, under no column's name. Streams that were begun without it go on as they began:
+#: with a Parquet index as a feature, periods as numbers, and ids in one normal form.
+AS_STORED: Habits = {"": {"names": "as stored"}}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +22,11 @@ class ReadOptions:
     decimal: str | None = None  #: "point" or "comma", for numbers that read both ways
     date_order: str | None = None  #: "dmy", "mdy" or "ymd", for dates that read several ways
     habits: Habits = field(default_factory=dict)  #: of earlier files with the same columns
+
+    @property
+    def as_stored(self) -> bool:
+        """Whether `AS_STORED` holds for these files."""
+        return not self.habits or AS_STORED.keys() <= self.habits.keys()
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def _cells(
     if file_format(path) == "parquet":
         from apportion.tables.files.parquet import read_parquet
 
-        return read_parquet(path)
+        return read_parquet(path, options.as_stored)
     if file_format(path) == "workbook":
         from apportion.tables.files.workbook import read_workbook
 
