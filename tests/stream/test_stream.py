@@ -17,6 +17,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import apportion as ap
+from apportion.engine.checkpoint import Checkpoint
+from apportion.knn.exact import ExactValues
 
 FIELDS = "values", "scores", "test_stderr", "reweighted_values", "tier_index", "ids", "copies"
 
@@ -237,6 +239,48 @@ def test_the_caller_may_reuse_its_buffer():
         buffer[:] = X[start : start + 3]
         stream.append(buffer, y[start : start + 3])
     assert_same(stream.history(), at_once(split, [3, 3, 3], model=LogisticRegression()))
+
+
+@pytest.mark.parametrize("kind", [np.array, pd.DataFrame, csr_array, np.ndarray.tolist])
+def test_the_test_rows_are_copied(kind):
+    X, y, X_test, y_test = split = data(20)
+    features, labels, weights = kind(X_test.copy()), y_test.copy(), np.arange(12.0)
+    stream = ap.Stream(features, labels, test_weights=weights)
+    for rows in slice(10), slice(10, 20):
+        if isinstance(features, list):
+            features[-1][0] += 9
+        else:
+            features *= 3
+        labels[:], weights[:] = np.roll(labels, 1), np.roll(weights, 1)
+        stream.append(X[rows], y[rows])
+    assert_same(stream.history(), at_once(split, [10, 10], test_weights=np.arange(12.0)))
+
+
+@pytest.mark.parametrize("keywords", [{}, {"scoring": "accuracy"}, {"empty_score": 0.3}])
+def test_an_interrupted_batch_continues_from_its_checkpoint(keywords, tmp_path, monkeypatch):
+    X, y, *_ = data(1_060)
+    path, part, asked = tmp_path / "checkpoint.npz", ExactValues.part, []
+    wanted = streamed((X[:60], y[:60], X[60:], y[60:]), [20] * 3, **keywords).history()
+
+    def failing_once(form, index):
+        asked.append(index)
+        total = part(form, index)  # which moves seats that the checkpoint must not count
+        if asked == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return total
+
+    monkeypatch.setattr(ExactValues, "part", failing_once)
+    monkeypatch.setattr(Checkpoint, "is_due", lambda _: True)
+    stream = ap.Stream(X[60:], y[60:], n_jobs=1, **keywords)
+    for rows in slice(20), slice(20, 40), slice(40, 60):
+        asked.clear()
+        with pytest.raises(KeyboardInterrupt):
+            stream.append(X[rows], y[rows], checkpoint=path)
+        with pytest.raises(ap.InputError, match="belongs to another run"):
+            stream.append(X[rows] + 1, y[rows], checkpoint=path)
+        stream.append(X[rows], y[rows], checkpoint=path)
+        assert asked == [0, 1, 2, 2, 3]
+    assert_same(stream.history(), wanted)
 
 
 def test_values_kept_apart_are_written_once_and_gathered_again(tmp_path):

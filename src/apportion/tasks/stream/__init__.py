@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -86,11 +87,11 @@ class Stream:
         limits: dict[str, Any] = {"budget": budget, "tol": tol, "max_seconds": max_seconds}
         self._settings = lasting(**limits, rng=rng, n_jobs=n_jobs, progress=progress)
         self._opening: dict[str, Any] = {
-            "X_test": X_test,
-            "y_test": y_test,
+            "X_test": deepcopy(X_test),
+            "y_test": deepcopy(y_test),
             "model": model,
             "scoring": scoring,
-            "test_weights": test_weights,
+            "test_weights": deepcopy(test_weights),
             "scale": scale,
             "task": task,
             "empty_score": empty_score,

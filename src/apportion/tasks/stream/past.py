@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from apportion.core import storage
 from apportion.core.arrays import Array, Ints
 from apportion.core.dataset import Rows
 from apportion.core.errors import InputError, option
@@ -15,7 +18,7 @@ from apportion.core.game import Game
 from apportion.core.precedence import Precedence
 from apportion.core.rules import Rule
 from apportion.core.valuation import Valuation
-from apportion.engine.checkpoint import Checkpoint
+from apportion.engine.checkpoint import FORMAT_VERSION, Checkpoint
 from apportion.engine.outcome import exact_valuation
 from apportion.engine.settings import Settings
 from apportion.engine.summing import sum_parts
@@ -73,14 +76,15 @@ class Seats:
         if before is None:
             before = empty_seats(len(form.ranker.test), form.ranker.k)
         seats = _recoded(before, np.argsort(batch.setup.class_order)) if votes else before.copy()
-        # Seats change in place, which neither a checkpoint nor another process would see.
+        form.seats = seats
+        checkpoint = _SeatsCheckpoint(batch, game, form, seats)
+        # Seats change in place, which another process would not see.
         with joblib.parallel_config(backend="threading"):
-            form.seats = seats
-            exact = sum_parts(form, batch.settings, Checkpoint(None, dict))
-            baseline = form.empty_score or 0.0
-            if self.seats is None and not math.isclose(exact.scores[0], baseline, rel_tol=1e-13):
-                form.seats = None  # only a first tier is paid for a baseline of the user's own
-                exact = sum_parts(form, batch.settings, Checkpoint(None, dict))
+            exact = sum_parts(form, batch.settings, checkpoint)
+        baseline = form.empty_score or 0.0
+        if self.seats is None and not math.isclose(exact.scores[0], baseline, rel_tol=1e-13):
+            form.seats = None  # only a first tier is paid for a baseline of the user's own
+            exact = form.finish(checkpoint.state["total"])
         if self.seats is not None:
             exact = replace(exact, scores=exact.scores - exact.scores[0] + self.score)
         seats = _recoded(seats, batch.setup.class_order) if votes else seats
@@ -95,6 +99,31 @@ class Seats:
     def state(self) -> dict[str, Any]:
         """What `core.storage` can save."""
         return vars(self)
+
+
+class _SeatsCheckpoint(Checkpoint):
+    """Also saves the seats. On opening, it fills in those of the parts that are done."""
+
+    def __init__(self, batch: Batch, game: Game, form: ExactValues, seats: Array):
+        path = batch.settings.checkpoint
+        if path is not None and Path(path).exists():
+            stored = storage.load(path, "checkpoint", FORMAT_VERSION)["state"]
+            if stored.get("parts left") == 0:  # an earlier batch's, so one file serves them all
+                Path(path).unlink()
+        inputs = {
+            "earlier batches": [seats[field] for field in seats.dtype.names or ()],
+            "order_weights": batch.players.weights,
+            "rule": batch.rule,
+            "method": (form.name, form.parts),
+        }
+        super().__init__(path, lambda: game.identity() | inputs)
+        self.seats, self.parts = seats, form.parts
+        for block in form.blocks[: self.state.get("done", 0)]:
+            seats[block] = self.state["seats"][block]
+
+    def save(self, state: Mapping[str, Any]) -> None:
+        self.state = {**state, "seats": self.seats, "parts left": self.parts - state["done"]}
+        super().save(self.state)
 
 
 @dataclass(frozen=True, eq=False)
