@@ -34,6 +34,45 @@ def test_a_saved_result_opens_whole(tmp_path, ids):
     assert [path.name for path in tmp_path.iterdir()] == ["run.npz"]
 
 
+DAYS = pd.Series(pd.date_range("2024-02-01", periods=8, freq="11D", unit="ns"))
+
+
+@pytest.mark.parametrize(
+    "tiers",
+    [
+        pd.qcut(np.arange(8) / 3, 3),
+        pd.cut(range(8), [0, 4, 8], right=False),
+        pd.cut(range(8), [-np.inf, 4, np.inf]),
+        pd.qcut(DAYS, 3),
+        pd.qcut(DAYS.dt.tz_localize("Europe/Paris"), 3),
+        pd.qcut(DAYS - DAYS[0], 3),
+        DAYS.dt.to_period("M"),
+        DAYS.dt.to_period("Q-NOV"),
+        DAYS.dt.to_period("W"),
+    ],
+)
+def test_intervals_and_periods_are_stored_as_tiers(tmp_path, tiers):
+    rows = np.arange(16.0).reshape(8, 2) ** 2, np.arange(8) % 2
+    names, path = list(dict.fromkeys(tiers)), tmp_path / "stored.npz"
+
+    def again(made):
+        made.save(path)
+        return ap.load(path)
+
+    stream = ap.Stream(*rows)
+    for name in names:
+        stream.append(*rows, tier=name)
+    dynamic = again(ap.Dynamic(*rows, *rows, tiers=tiers))
+    for result in (
+        again(ap.value_data(*rows, *rows, tiers=tiers)),
+        again(ap.value_cells(*rows, *rows, tiers=tiers, budget=400)),
+        again(stream).history(),
+        dynamic.add(rows[0][0], 1, tiers=names[0]),
+    ):
+        assert result.tier_names.tolist() == names
+        assert list(map(str, result.tier_names)) == list(map(str, names))
+
+
 def test_a_newer_or_damaged_file_is_refused(tmp_path):
     path = tmp_path / "run.npz"
     storage.save(path, "valuation", 99, {})

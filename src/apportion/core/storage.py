@@ -6,6 +6,7 @@ import datetime
 import decimal
 import json
 import os
+import sys
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -50,8 +51,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 def save(path: PathLike, kind: str, version: int, state: Mapping[str, Any]) -> None:
     """Store nested dicts, lists, tuples, arrays and scalars as one `.npz` file."""
-    arrays: dict[str, Any] = {}
-    header = {"kind": kind, "version": version, "state": _pack(state, arrays)}
+    named: dict[int, tuple[str, Any]] = {}
+    header = {"kind": kind, "version": version, "state": _pack(state, named)}
+    arrays = dict(named.values())
     arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)
@@ -87,15 +89,14 @@ def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], Any]]:
         ) from None
 
 
-def _pack(item: Any, arrays: dict[str, Any]) -> Any:
+def _pack(item: Any, arrays: dict[int, tuple[str, Any]]) -> Any:
     """JSON for an item. Whatever JSON lacks becomes a one-entry object that names its type."""
     if item is None or isinstance(item, str | int | float):
         return item
     if isinstance(item, np.ndarray):
         if item.dtype == object:
             return {"objects": [_pack(entry, arrays) for entry in item]}
-        name = f"array{len(arrays)}"
-        arrays[name] = item
+        name, _ = arrays.setdefault(id(item), (f"array{len(arrays)}", item))  # each only once
         return {"array": name}
     if isinstance(item, Mapping):
         return {"dict": {key: _pack(entry, arrays) for key, entry in item.items()}}
@@ -108,6 +109,14 @@ def _pack(item: Any, arrays: dict[str, Any]) -> Any:
             return {tag: str(item)}
     if isinstance(item, np.number | np.bool_):
         return item.item()
+    if (pd := sys.modules.get("pandas")) and isinstance(item, pd.Period):
+        return {"period": [item.ordinal, item.freqstr]}
+    if pd and isinstance(item, pd.Interval):
+        # As an array, the ends keep their unit. Those in a time zone are held in UTC.
+        ends = pd.Index([item.left, item.right])
+        zone = getattr(ends, "tz", None) and getattr(ends.tz, "key", "UTC")
+        plain = (ends.tz_convert(None) if zone else ends).to_numpy()
+        return {"interval": [_pack(plain, arrays), zone, item.closed]}
     raise InputError(
         f"{item!r}, a {type(item).__name__}, cannot be stored. Use numbers, text or dates."
     )
@@ -128,4 +137,14 @@ def _unpack(item: Any, arrays: Any) -> Any:
             return {key: _unpack(entry, arrays) for key, entry in content.items()}
         case "tuple":
             return tuple(_unpack(content, arrays))
+        case "period":
+            import pandas as pd
+
+            return pd.Period(ordinal=content[0], freq=content[1])
+        case "interval":
+            import pandas as pd
+
+            values, zone, closed = _unpack(content, arrays)
+            ends = pd.to_datetime(values, utc=True).tz_convert(zone) if zone else pd.Index(values)
+            return pd.Interval(*ends, closed)
     return _AS_TEXT[tag][1](content)
