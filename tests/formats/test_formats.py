@@ -52,6 +52,18 @@ def test_a_stream_continues():
     assert stored.append(*NEW).values == pytest.approx(stream().append(*NEW).values)
 
 
+def test_a_stream_of_version_1_screens_and_undoes_later_batches(tmp_path):
+    stored = ap.load(HERE / "stream-1.npz")
+    with pytest.raises(ap.InputError, match="no value in column 'size'"):
+        stored.append(X.assign(size=np.nan), Y)
+    values = stored.append(*NEW).values
+    stored.save(tmp_path / "stream.npz")
+    stored = ap.load(tmp_path / "stream.npz")
+    assert stored.history().row_hashes.astype(bool).tolist() == [False] * 12 + [True] * 4
+    stored.undo()
+    assert np.array_equal(stored.append(*NEW).values, values)
+
+
 def test_dynamic_values_continue():
     stored, fresh = ap.load(HERE / "dynamic-1.npz"), ap.Dynamic(*OLD, *TEST)
     assert stored.add(*NEW).values == pytest.approx(fresh.add(*NEW).values)

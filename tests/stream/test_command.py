@@ -85,6 +85,34 @@ def test_a_batch_counts_once_and_a_rerun_gives_its_values(command, naming):
     assert Path("s.npz").read_bytes() == stored
 
 
+def test_a_forced_batch_is_undone_with_all_that_it_showed(command):
+    for name, frame in ("test", TEST), ("day0", DAYS[0]), ("day1", DAYS[1]):
+        frame.assign(label=1 * (frame.label == "yes")).to_csv(f"{name}.csv", index=False)
+    rows(20, 5).to_csv("words.csv", index=False)
+    command(FIRST)
+    assert "give --force" in command("stream s.npz words.csv", status=1)
+    command("stream s.npz words.csv --force")
+    assert "6 rows in 1 batch" in command("stream s.npz --undo")
+    command("stream s.npz day1.csv")
+    values = ap.load("s.npz").history().values
+    np.testing.assert_allclose(values, at_once([0, 1]).values, atol=1e-12)
+
+
+def test_other_test_weights_are_refused(command):
+    weighted = TEST.assign(w=range(20))
+    weighted.to_csv("test.csv", index=False)
+    weighted[::-1].to_csv("reversed.csv", index=False)
+    weighted.assign(w=weighted.w + 1).to_csv("other.csv", index=False)
+    DAYS[2].assign(w=1).to_csv("day2.csv", index=False)
+    command(f"{FIRST} --test-weights w")
+    for flags in "--test other.csv", "--test other.csv --test-weights w":
+        assert "test weights are not those" in command(f"stream s.npz day1.csv {flags}", status=1)
+    command("stream s.npz day1.csv --test reversed.csv --test-weights w")
+    command("stream s.npz day2.csv")
+    wanted = at_once([0, 1, 2], test_weights=range(20)).values
+    np.testing.assert_allclose(ap.load("s.npz").history().values, wanted, atol=1e-12)
+
+
 def test_keep(command):
     command(f"{FIRST} --keep 2")
     stream = ap.load("s.npz")
@@ -101,6 +129,8 @@ def test_keep(command):
         ("s.npz day1.csv --out v.csv --history v.csv", "would replace"),
         ("s.npz overlap.csv", "already has rows with the ids '0-5'"),
         ("s.npz narrow.csv", "colour"),
+        ("s.npz day1.csv --undo", "and no file"),
+        ("s.npz --undo", "is the first"),
         ("s.npz --out v.csv", "Name the file to append"),
         ("new.npz day1.csv --label label", "a new stream needs --test"),
         ("day0.csv day1.csv", "ending in .npz"),

@@ -321,3 +321,70 @@ def test_paying_a_history_with_dropped_rows_names_the_remedy():
     stream.keep([0])
     with pytest.raises(ap.InputError, match="each batch's own result"):
         ap.payout(stream.history(), 100)
+
+
+def table(rows, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.normal(size=rows), "kind": rng.choice(["u", "v"], rows)})
+    return X.assign(rare=np.where(np.arange(rows) == 30, 1.0, np.nan)), 1 * (X.x > 0)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda X, y: (X, y.map({0: "no", 1: "yes"})), "new labels 'no', 'yes', where .* 0, 1"),
+        (lambda X, y: (X.assign(x=np.nan), y), "no value in column 'x', unlike"),
+        (lambda X, y: (X.assign(kind=" "), y + 2), "column 'kind', unlike .* new labels 2, 3"),
+    ],
+)
+def test_a_surprising_batch_needs_force(spoil, message):
+    stream = ap.Stream(*table(40, 0))
+    stream.append(*table(40, 1))
+    with pytest.raises(ap.InputError, match=f"{message}.*force=True"):
+        stream.append(*spoil(*table(20, 2)))
+    stream.append(*spoil(*table(19, 2)))
+    stream.undo()
+    stream.append(*spoil(*table(20, 2)), force=True)
+    stream.append(*spoil(*table(20, 3)))
+    assert len(stream) == 3
+
+
+def test_one_new_class_or_a_column_that_is_seldom_filled_is_no_surprise():
+    stream, (X, y) = ap.Stream(*table(40, 0)), table(20, 2)
+    stream.append(*table(40, 1))
+    stream.append(X, [7] * 20)
+    stream.append(X, y + 1)
+    assert len(stream) == 3
+
+
+@pytest.mark.parametrize("model", [ap.KNN(3), DecisionTreeClassifier(random_state=0)], ids=str)
+@pytest.mark.parametrize("apart", [False, True])
+def test_an_undone_batch_leaves_no_trace(model, apart, tmp_path):
+    X, y, *_ = split = data(12)
+    stream, wanted = (streamed(split, [4, 4], model=model) for _ in range(2))
+    stream.append(X[8:], ["0", *y[9:]], tier="late")
+    stream.keep([8, 9])
+    for _ in "append", "undo":
+        stream.save(tmp_path / "s.npz", apart=apart)
+        stream = ap.load(tmp_path / "s.npz")
+        if len(stream) == 3:
+            stream.undo()
+    np.testing.assert_equal(stream.setup.state(), wanted.setup.state())
+    assert repr(stream) == repr(wanted)
+    with pytest.raises(ap.InputError, match="before one that was undone"):
+        stream.undo()
+    for each in stream, wanted:
+        each.keep([4, 6])
+        each.append(X[8:], y[8:], tier="late")
+    np.testing.assert_equal(stream.history().state(), wanted.history().state())
+
+
+def test_the_first_batch_can_be_undone_until_it_is_loaded(tmp_path):
+    X, y, *_ = split = data(20)
+    stream = ap.Stream(*split[2:], scale=True)
+    stream.append(X * 9, y)
+    stream.save(tmp_path / "s.npz")
+    stream.undo()
+    assert_same(stream.append(X, y), at_once(split, [20], scale=True))
+    with pytest.raises(ap.InputError, match="is the first"):
+        ap.load(tmp_path / "s.npz").undo()

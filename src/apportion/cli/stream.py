@@ -32,6 +32,10 @@ def run(
     keep: Annotated[int | None, flag("N", "Keep only the N most valuable of the batch.")] = None,
     out: Annotated[Path | None, flag("FILE", "Write this batch's values.")] = None,
     history: Annotated[Path | None, flag("FILE", "Write the values of every batch.")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Take a batch with only new labels or an empty column.")
+    ] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Take the last batch back.")] = False,
 ) -> None:
     """Value a file as the next batch of a stored stream. A file counts only once.
 
@@ -39,20 +43,25 @@ def run(
     apportion stream stream.npz monday.csv --label income --test test.csv
     apportion stream stream.npz tuesday.csv --out values.csv
     apportion stream stream.npz --history all.csv
+    apportion stream stream.npz --undo
     """
     from apportion.cli.summary import summary
 
-    _check(state, flags, keep, [out, history])
+    _check(state, flags, keep, undo, [out, history])
     result = None
-    with _locked(state) if flags.table.train else nullcontext():
+    with _locked(state) if flags.table.train or undo else nullcontext():
         stream = ap.Stream.load(state) if state.exists() else None
         if stream is not None:
             flags = flags.after(stream.memo.get("flags", {}), _typed(context))
+            if undo:
+                stream.undo()
+                _save(stream, state)
+                print("Took the last batch back.")
         if flags.table.train is not None:
-            habits = None if stream is None else stream.memo.get("habits")
+            habits = None if stream is None else _habits(stream)
             loaded = load_table(flags.table, flags.players, flags.files, habits=habits)
             stream = _new(state, flags, loaded) if stream is None else _same_tests(stream, loaded)
-            result = _append(stream, state, flags, loaded, tier, keep)
+            result = _append(stream, state, flags, loaded, keep, tier=tier, force=force)
     assert stream is not None
     id_name = flags.players.group or flags.table.id or "row"
     if result is not None:
@@ -65,26 +74,37 @@ def run(
 
 
 def _append(
-    stream: "Stream", state: Path, flags: StreamFlags, loaded: Loaded, tier: Any, keep: int | None
+    stream: "Stream", state: Path, flags: StreamFlags, loaded: Loaded, keep: int | None, **how: Any
 ) -> "Valuation":
     """Value the file and store the stream, unless the stream has this batch already."""
-    from apportion.tables.files.writing import naming_failure
-
     given = loaded.keywords
     X, y, ids = given["X"], _like_classes(given["y"], stream), given.get("ids")
     if (result := stream.find(X, y, ids=ids)) is not None:
         print("The stream has this batch already, and is unchanged. These are its values.\n")
         return result
-    players = {name: given.get(name) for name in ("groups", "order_weights")}
+    how |= {name: given.get(name) for name in ("groups", "order_weights")}
+    earlier = len(stream), _habits(stream)
     with running(flags.run) as settings:
         del settings["rng"]
-        result = stream.append(X, y, tier=tier, ids=ids, **players, **settings)
+        result = stream.append(X, y, ids=ids, **how, **settings)
     if keep is not None:
         stream.keep(result.ids[(-result.values).argsort(kind="stable")[:keep]])
-    stream.memo["habits"] = loaded.habits
+    stream.memo |= {"habits": loaded.habits, "earlier habits": earlier}
+    _save(stream, state)
+    return result
+
+
+def _habits(stream: "Stream") -> Any:
+    """How the stream's files were read, leaving out what a batch that was undone showed."""
+    batches, earlier = stream.memo.get("earlier habits", (None, None))
+    return earlier if batches == len(stream) else stream.memo.get("habits")
+
+
+def _save(stream: "Stream", state: Path) -> None:
+    from apportion.tables.files.writing import naming_failure
+
     with naming_failure(state):
         stream.save(state, apart=True)
-    return result
 
 
 def _with_plain_names(result: "Valuation") -> "Valuation":
@@ -113,16 +133,31 @@ def _new(state: Path, flags: StreamFlags, loaded: Loaded) -> "Stream":
 
 
 def _same_tests(stream: "Stream", loaded: Loaded) -> "Stream":
-    """The stream, unless the call names other test rows than it began with."""
-    X, y = loaded.keywords["X_test"], loaded.keywords["y_test"]
-    if X is not None:
-        keys = stream.setup.admit(X, _like_classes(y, stream))[1].keys
-        if sorted(keys) != sorted(stream.setup.test.keys):
-            raise InputError(
-                "These test rows are not those that the stream began with, and would change "
-                f"every value. Leave out {option('X_test')}, or start another stream."
-            )
+    """The stream, unless the call names other test rows or weights than it began with."""
+    import numpy as np
+
+    from apportion.tables.prepare import scoring_weights
+
+    X, y, given = (loaded.keywords[name] for name in ("X_test", "y_test", "test_weights"))
+    if X is None:
+        return stream
+    setup = stream.setup
+    rows = setup.admit(X, _like_classes(y, stream))[1]
+    if sorted(rows.keys) != sorted(setup.test.keys):
+        raise _other_tests("rows")
+    if given is not None:
+        both = (scoring_weights(given, rows), rows.keys), (setup.test_weights, setup.test.keys)
+        now, first = (weights[np.lexsort((weights, keys))] for weights, keys in both)
+        if not np.allclose(now, first, rtol=1e-9, atol=0):
+            raise _other_tests("weights")
     return stream
+
+
+def _other_tests(what: str) -> InputError:
+    return InputError(
+        f"These test {what} are not those that the stream began with, and would change every "
+        f"value. Leave out {option('X_test')}, or start another stream."
+    )
 
 
 def _like_classes(y: Any, stream: "Stream") -> Any:
@@ -133,8 +168,12 @@ def _like_classes(y: Any, stream: "Stream") -> Any:
     return y.astype(str) if y.dtype.kind in "iu" else y
 
 
-def _check(state: Path, flags: StreamFlags, keep: int | None, outputs: list[Path | None]) -> None:
+def _check(
+    state: Path, flags: StreamFlags, keep: int | None, undo: bool, outputs: list[Path | None]
+) -> None:
     used = [flags.table.train, flags.table.test, flags.run.checkpoint]
+    if undo and (flags.table.train is not None or not state.exists()):
+        raise InputError("--undo takes a stream that exists and no file. Append in another call.")
     if flags.table.train is None and (outputs[0] or keep is not None or not state.exists()):
         raise InputError(f"Name the file to append: apportion stream {state} FILE.")
     if keep is not None and keep < 0:

@@ -76,7 +76,10 @@ class StreamFlags:
                 )
         usual = {name: memo[name] for name in _USUAL if name in memo and name not in typed}
         usual["ignore"] = [*(memo.get("ignore") or ()), *(typed.get("ignore") or ())]
-        usual["test_weights"] = None  # the stream holds them
+        weights = memo.get("test_weights")
+        usual["test_weights"] = weights if self.table.test else None  # the stream holds them
+        if weights not in (None, "balanced") and not str(self.table.train).endswith(".npz"):
+            usual["ignore"].append(f'"{weights}"')  # no feature, if a batch has that column too
         groups = {
             name: replace(group, **{key: usual[key] for key in usual if hasattr(group, key)})
             for name, group in vars(self).items()

@@ -37,9 +37,15 @@ from apportion.tasks.repeats import with_overlap
 from apportion.tasks.row_players import as_players
 from apportion.tasks.stream.history import Entry, History, digests
 from apportion.tasks.stream.past import Batch, HeldRows, Seats, nothing_before, restored_past
+from apportion.tasks.stream.surprises import (
+    assumed_filled,
+    emptied_columns,
+    filled_cells,
+    refuse_surprises,
+)
 from apportion.tasks.verdicts import cautious
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 2  #: 1 lacks `filled` and `previous`, and holds valuations of version 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +60,36 @@ class _State:
     before: Seats | HeldRows
     rows: Rows
     player_of: Ints
+    filled: dict[str, int]  #: see `filled_cells`; of all batches
+    previous: _State | None  #: for `undo`; without its history's entries or its own `previous`
+
+    def state(self, apart: bool) -> dict[str, Any]:
+        """What `core.storage` can save."""
+        return vars(self) | {
+            "setup": self.setup.state(),
+            "history": self.history.state(apart),
+            "past": self.past.state(),
+            "before": self.before.state(),
+            "rows": stored_rows(self.rows),
+            "previous": self.previous and self.previous.state(apart),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], path: Path, model: Any, scoring: Any) -> _State:
+        """What gave this `state`."""
+        setup = Setup.from_state(state["setup"], model, scoring)
+        history, previous = History.from_state(state["history"], path), state.get("previous")
+        return cls(
+            setup,
+            history,
+            restored_past(state["past"]),
+            state["score"],
+            restored_past(state["before"]),
+            restored_rows(state["rows"]),
+            state["player_of"],
+            state.get("filled") or assumed_filled(setup.coding.encoding, history.rows),
+            previous and cls.from_state(previous, path, model, scoring),
+        )
 
 
 class Stream:
@@ -108,6 +144,7 @@ class Stream:
         ids: Any = None,
         groups: Any = None,
         order_weights: Any = None,
+        force: bool = False,
         budget: int | None = None,
         tol: float | None = None,
         max_seconds: float | None = None,
@@ -120,6 +157,7 @@ class Stream:
         Args:
             tier: The batch's name; by default its number, from 0.
             ids: Names that no earlier row has; by default a frame's index, or running numbers.
+            force: Take a batch whose labels are all new, or that leaves a filled column empty.
 
         The other keywords are those of `apportion.value_data`, for this batch only.
         """
@@ -135,6 +173,7 @@ class Stream:
         for keyword, values in ("groups", groups), ("order_weights", order_weights):
             require_same_order(values, keyword, X)
         players, player_of, names = as_players(alone, row_names, groups, order_weights)
+        filled = self._screen(X, setup, rows, force)
 
         grouping = None if groups is None else player_of
         batch = Batch(setup, rows, players, grouping, self._rule, self._method, settings)
@@ -152,8 +191,32 @@ class Stream:
             result = replace(result, notes=(*setup.notes, *result.notes))
         entry = Entry(str(alone.names[0]), *digests(rows, named), result, len(result))
         history = history.plus(entry, row_names, rows)
-        self._state = _State(setup, history, past, result.full_score, before, rows, player_of)
+        previous = self._state and replace(
+            self._state, history=replace(self._state.history, entries=()), previous=None
+        )
+        self._state = _State(
+            setup, history, past, result.full_score, before, rows, player_of, filled, previous
+        )
         return result
+
+    def undo(self) -> None:
+        """Take the last batch back, as if it had never come. The one before it then stays."""
+        state = self._begun()
+        if state.previous is not None:
+            history = replace(state.previous.history, entries=state.history.entries[:-1])
+            self._state = replace(state.previous, history=history)
+        elif len(self) == 1 and self._opening:
+            self._state = None
+        else:
+            why = (
+                "is the first, which fixed how the test rows are stored"
+                if len(self) == 1
+                else "came before one that was undone, or was stored in format version 1"
+            )
+            raise InputError(
+                f"Batch {state.history.entries[-1].name!r} cannot be undone: it {why}. "
+                "Start another stream without it."
+            )
 
     def keep(self, which: Any) -> None:
         """Keep only part of the last batch: later batches are valued without the rest.
@@ -234,20 +297,17 @@ class Stream:
                 and loading stay quick however long the history. By default one file holds all.
         """
         state = self._begun()
-        content = vars(state) | {
-            "setup": state.setup.state(),
-            "past": state.past.state(),
-            "before": state.before.state(),
-            "rows": stored_rows(state.rows),
+        path = Path(path).resolve()
+        if apart:
+            state = replace(state, history=state.history.filed_beside(path))
+        content = state.state(apart) | {
             "rule": models.stored_rule(self._rule),
             "method": models.stored_method(self._method),
             "settings": vars(self._settings),
             "memo": self.memo,
         }
-        path = Path(path).resolve()
-        history = state.history.filed_beside(path) if apart else state.history
-        storage.save(path, "stream", FORMAT_VERSION, content | {"history": history.state(apart)})
-        self._state = replace(state, history=history)
+        storage.save(path, "stream", FORMAT_VERSION, content)
+        self._state = state
 
     @classmethod
     def load(cls, path: storage.PathLike, *, model: Any = None, scoring: Any = None) -> Stream:
@@ -257,21 +317,26 @@ class Stream:
         stream._rule = models.restored_rule(content["rule"])
         stream._method = models.restored_method(content["method"])
         stream._settings, stream.memo = Settings(**content["settings"]), content["memo"]
-        stream._state = _State(
-            Setup.from_state(content["setup"], model, scoring),
-            History.from_state(content["history"], Path(path).resolve()),
-            restored_past(content["past"]),
-            content["score"],
-            restored_past(content["before"]),
-            restored_rows(content["rows"]),
-            content["player_of"],
-        )
+        stream._opening = {}
+        stream._state = _State.from_state(content, Path(path).resolve(), model, scoring)
         return stream
 
     def _admit(self, X: Any, y: Any) -> tuple[Setup, Rows]:
         if self._state is None:
             return Setup.begin(X, y, first_tier=np.arange(len(row_ids(X))), **self._opening)
         return self._state.setup.admit(X, y)
+
+    def _screen(self, X: Any, setup: Setup, rows: Rows, force: bool) -> dict[str, int]:
+        """Refuse a surprising batch, or count its filled cells with the earlier ones."""
+        state, filled = self._state, filled_cells(setup.coding.encoding, X, rows)
+        if state is None:
+            return filled
+        shares = {name: count / state.history.rows for name, count in state.filled.items()}
+        emptied = emptied_columns(shares, filled, len(rows))
+        if not force:
+            refuse_surprises(state.setup.coding, setup.coding, rows, emptied)
+        # A column that was emptied on purpose may stay so.
+        return {n: 0 if n in emptied else c + state.filled.get(n, 0) for n, c in filled.items()}
 
     def _begun(self) -> _State:
         if self._state is None:
