@@ -7,8 +7,10 @@ import pytest
 
 import apportion as ap
 from apportion.cli.app import main
+from apportion.core import storage
 
 VALUE = "market.csv --label y --test buyer.csv --tier stage"
+PAY = "pay now.csv --label y --owner vendor --result run.npz --amount 100 --out paid.parquet"
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +35,7 @@ def run(capsys):
             main(line.split())
         printed = capsys.readouterr()
         assert stop.value.code == status, printed.err
-        return printed.err if status else printed.out
+        return printed.err if status else printed.out + printed.err
 
     return command
 
@@ -80,10 +82,118 @@ def test_saved_values_pay_the_same(run):
     assert "to 48 owners" in run("pay run.npz --amount 100")
 
 
+def owed(train):
+    """What the vendors of the rows in run.npz are due."""
+    return ap.payout(ap.load("run.npz"), 100, owners=train.vendor).to_frame().amount.to_dict()
+
+
+def reorderings(train):
+    """The last puts each copy where its original was, so that the features read as before."""
+    return train, train.sample(frac=1, random_state=0), pd.concat([train[24:], train[:24]])
+
+
+@pytest.mark.parametrize("role", ["feature", "ignored", "absent"])
+def test_a_sorted_table_pays_the_same_owners(run, market, role):
+    train, test = market
+    if role == "absent":
+        train.drop(columns="vendor").to_csv("market.csv", index=False)
+    if role == "feature":
+        test.assign(vendor="007").to_csv("buyer.csv", index=False)
+    run(f"value {VALUE} --out run.npz" + " --ignore vendor" * (role == "ignored"))
+    for table, flags in zip(reorderings(train), ["", "", "--ignore stage"], strict=True):
+        table.assign(remark="new").iloc[:, ::-1].to_csv("now.csv", index=False)
+        assert "Warning" not in run(f"{PAY} {flags}")
+        assert amounts() == owed(train)
+
+
+@pytest.mark.parametrize("change", [{"a": 0.5}, {"y": "class 3"}])
+def test_another_table_of_equal_length_is_refused(run, market, change):
+    train, _ = market
+    run(f"value {VALUE} --ignore vendor --out run.npz")
+    pd.concat([train[:1].assign(**change), train[1:]]).to_csv("now.csv", index=False)
+    assert "('a', 'b') are not those that run.npz valued" in run(PAY, status=1)
+    assert "not by content" in run(f"{PAY} --by-id")
+    assert amounts() == owed(train)
+
+
+@pytest.mark.parametrize("keyword", ["tiers", "order_weights"])
+def test_identical_rows_of_different_worth_are_told_apart_or_refused(run, market, keyword):
+    train, test = market
+    train["name"] = [f"row {number}" for number in range(48)]
+    rows = train[["a", "b"]], train.y, test[["a", "b"]], test.y
+    ap.value_data(*rows, ids=train.name, **{keyword: train.stage.to_numpy()}).save("run.npz")
+    for table in reorderings(train):
+        table.to_csv("now.csv", index=False)
+        assert "Identical rows (line" in run(PAY, status=1)
+        for flags in ["--id name", "--tier stage"][: 1 + (keyword == "tiers")]:
+            run(f"{PAY} {flags}")
+            assert amounts() == owed(train)
+
+
+def test_tiers_by_period_tell_identical_rows_apart(run, market):
+    train, _ = market
+    train["stage"] = [f"2024-0{stage}-{10 + row % 9}" for row, stage in enumerate(train.stage)]
+    train.to_csv("market.csv", index=False)
+    run(f"value {VALUE} --tier-period month --ignore vendor --out run.npz")
+    reorderings(train)[-1].to_csv("now.csv", index=False)
+    run(PAY)
+    assert amounts() == owed(train)
+
+
+@pytest.mark.parametrize(
+    "form", [lambda X: X, lambda X: X.to_numpy(), lambda X: X.astype("float32")]
+)
+@pytest.mark.parametrize("labels", [int, bool, str])
+def test_a_result_of_the_library_finds_its_rows(run, form, labels):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 2)) / 700, columns=["a", "b"])
+    table = table.assign(y=(1 * (table.a > 0)).astype(labels), vendor=list("uvw") * 20)
+    table.to_csv("then.csv", index=False)
+    X = form(pd.read_csv("then.csv")[["a", "b"]])
+    ap.value_data(X, table.y).save("run.npz")
+    table[::-1].to_csv("now.csv", index=False)
+    run(PAY)
+    assert amounts() == owed(table)
+
+
+def test_a_table_that_pandas_read_finds_its_rows(run, market):
+    market[0][:24].assign(extra=["None", "some"] * 12).to_csv("now.csv", index=False)
+    table = pd.read_csv("now.csv", dtype={"vendor": str})[::-1]
+    ap.value_data(table[["a", "b", "extra"]], table.y).save("run.npz")
+    run(PAY)
+    assert amounts() == owed(table)
+
+
+def test_a_later_batch_of_a_stream_is_paid_without_ids(run, market):
+    train = market[0][:24].drop(columns="stage")
+    train[:8].to_csv("first.csv", index=False)
+    train[8:].to_csv("second.csv", index=False)
+    run("stream s.npz first.csv --label y --test buyer.csv --ignore vendor")
+    run("stream s.npz second.csv --out run.npz")
+    train[8:][::-1].to_csv("now.csv", index=False)
+    run(PAY)
+    assert amounts() == owed(train[8:])
+
+
+def test_version_1_is_matched_by_id_with_a_warning(run, market):
+    train = market[0].assign(name=[f"row {number}" for number in range(48)])
+    train.to_csv("market.csv", index=False)
+    run(f"value {VALUE} --ignore vendor --id name --out run.npz")
+    state = ap.load("run.npz").state()
+    del state["row_hashes"], state["origin"]
+    storage.save("run.npz", "valuation", 1, state)
+    train[::-1].to_csv("now.csv", index=False)
+    assert "the same --id" in run(PAY, status=1)
+    assert "Warning: The rows were matched with run.npz by id" in run(f"{PAY} --id name")
+    assert amounts() == owed(train)
+
+
 def test_arrays_are_no_saved_result(run, market):
     train, _ = market
     np.savez("arrays.npz", X=train[["a", "b"]], y=np.arange(48) % 8, who=np.arange(48) % 3)
     assert "to 3 owners" in run("pay arrays.npz --owner who --amount 100")
+    run("value arrays.npz --out run.npz")
+    assert "to 3 owners" in run("pay arrays.npz --owner who --amount 100 --result run.npz")
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,9 @@ def run(
     result: Annotated[
         Path | None, flag("FILE", "The table's values, as saved by `value --out run.npz`.")
     ] = None,
+    by_id: Annotated[
+        bool, typer.Option("--by-id", help="Match rows with --result by id, whatever they hold.")
+    ] = False,
     out: Annotated[
         Path | None, flag("FILE", "Write the statement: .csv, .parquet or .json.")
     ] = None,
@@ -51,13 +54,15 @@ def run(
 
     Money.parse(amount, money.decimals)  # refused before the work, not after it
     check_outputs([*flags.inputs, result], (out, TABLES))
-    if result is None and _is_saved(flags.table.train):
+    if result is not None:
+        valuation, loaded, owners = _matched(result, flags, owner, by_id)
+        notes = list(loaded.notes)
+    elif _is_saved(flags.table.train):
         valuation, notes = _open(flags.table.train, flags), []
         owners = _owners_in_result(valuation, owner)
     else:
         loaded, owners = load_with_owners(flags, owner)
-        valuation = _value(flags, loaded) if result is None else _values_of(loaded, result, flags)
-        notes = list(loaded.notes)
+        valuation, notes = _value(flags, loaded), list(loaded.notes)
     statement = ap.payout(
         valuation,
         amount,
@@ -95,11 +100,12 @@ def _is_saved(path: Path) -> bool:
         return False
 
 
-def _open(path: Path, flags: ValueFlags) -> "Valuation":
+def _open(path: Path, flags: ValueFlags, *useful: str) -> "Valuation":
+    allowed = _FOR_SAVED_VALUES.union(useful)
     groups: Any = flags.table, flags.players, flags.model, flags.method, flags.run
     for group in groups:
         for field in fields(group):
-            if field.name not in _FOR_SAVED_VALUES and getattr(group, field.name) != field.default:
+            if field.name not in allowed and getattr(group, field.name) != field.default:
                 raise InputError(
                     f"{path} is valued already, so {option(field.name)} would change nothing. "
                     "Leave it out, or value the table again."
@@ -116,17 +122,26 @@ def _owners_in_result(valuation: "Valuation", owner: str | None) -> Any:
     return None if owner is None else valuation.tiers
 
 
-def _values_of(loaded: Loaded, path: Path, flags: ValueFlags) -> "Valuation":
-    """A saved result, if its players are the table's rows: by their ids, or else by position."""
-    import numpy as np
+def _matched(
+    path: Path, flags: ValueFlags, owner: str | None, by_id: bool
+) -> tuple["Valuation", Loaded, Any]:
+    """A saved result, the table whose rows are its players, and each player's owner."""
+    from apportion.cli.paid_rows import needed_columns, owners_by_content, owners_by_id
+    from apportion.core.columns import column
+    from apportion.tables.files.names import find_name
 
-    valuation = _open(path, flags)
-    positions = np.arange(len(loaded.keywords["y"]))
-    ids = loaded.keywords.get("ids", getattr(loaded.keywords["X"], "index", positions))
-    if valuation.ids.tolist() not in (np.asarray(ids).tolist(), positions.tolist()):
+    valuation = _open(path, flags, "tier", "tier_period")
+    needed = needed_columns(valuation)
+    ignore = [f'"{name}"' for name in listed(flags.table.ignore) if not find_name(name, needed)]
+    flags = replace(flags, table=replace(flags.table, ignore=ignore))
+    loaded, owners = load_with_owners(flags, owner)
+    if not len(valuation) == valuation.rows.sum() == len(loaded.keywords["y"]):
         raise InputError(
-            f"The {len(valuation):,} players of {path} are not the {len(positions):,} rows of "
-            f"{flags.table.train}, in their order. Name the table that was valued, with the same "
-            f"{option('ids')}; or, to pay groups, name the saved result alone."
+            f"The {len(valuation):,} players of {path} are not the {len(loaded.keywords['y']):,} "
+            f"rows of {flags.table.train}. Name the table that was valued; or, to pay groups, "
+            "name the saved result alone."
         )
-    return valuation
+    if owners is not None:
+        column(owners, "owners", len(owners))  # a gap is named by its line, before rows move
+    match = owners_by_id if by_id or not valuation.row_hashes.all() else owners_by_content
+    return valuation, loaded, match(valuation, path, loaded.keywords, owners)
