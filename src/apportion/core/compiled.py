@@ -5,8 +5,20 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+
+from apportion.core.threads import at_fork
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A child that was forked while another thread compiled would wait for that thread for ever.
+at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 
 def kernel(function: Function) -> Function:
@@ -24,8 +36,18 @@ def lean_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
+class _OptionalCache(FunctionCache):
+    """A full disk costs the next process a compilation, and this one nothing."""
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
 def _compile(function: Function, **options: Any) -> Function:
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)  # as silent about overflow as compiled code
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # nowhere to write: compile in each process
-        compiled.enable_caching()
+        compiled._cache = _OptionalCache(function)
     return cast(Function, compiled)

@@ -1,11 +1,16 @@
 """Settings of the whole process, which several threads may need at once."""
 
+import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
+
+at_fork = getattr(os, "register_at_fork", lambda **handlers: None)  # Windows does not fork
 
 
 class SharedContext:
@@ -13,7 +18,12 @@ class SharedContext:
 
     def __init__(self, make: Callable[[], AbstractContextManager[Any]]):
         self._make, self._lock, self._entered = make, threading.Lock(), ExitStack()
-        self._holders = 0
+        self._holders: dict[object, int] = {}  #: the thread of each block that is running
+        at_fork(
+            before=self._lock.acquire,
+            after_in_parent=self._lock.release,
+            after_in_child=self._forget_other_threads,
+        )
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -21,14 +31,21 @@ class SharedContext:
         with self._lock:
             if not self._holders:
                 self._entered.enter_context(self._make())
-            self._holders += 1
+            self._holders[block := object()] = threading.get_ident()
         try:
             yield
         finally:
             with self._lock:
-                self._holders -= 1
+                self._holders.pop(block, None)
                 if not self._holders:
                     self._entered.close()
+
+    def _forget_other_threads(self) -> None:
+        """They do not live on in a forked child, so they would never leave."""
+        self._lock.release()
+        self._holders = {b: t for b, t in self._holders.items() if t == threading.get_ident()}
+        if not self._holders:
+            self._entered.close()
 
 
 _BLAS_LIMIT = SharedContext(lambda: thread_pools().limit(limits=1, user_api="blas"))
@@ -50,3 +67,52 @@ def _libraries(modules: int) -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+_receiver: ContextVar[Callable[[Warning], object] | None] = ContextVar("receiver", default=None)
+
+
+@contextmanager
+def warnings_sent_to(receive: Callable[[Warning], object]) -> Iterator[None]:
+    """Divert every warning of this thread. Other threads keep their filters, and may add more."""
+    outer = _receiver.set(receive)
+    try:
+        with _DIVERSION.held():
+            yield
+    finally:
+        _receiver.reset(outer)
+
+
+class _WhileReceiving(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return _receiver.get() is not None
+
+
+class _DivertedWarning(Warning, metaclass=_WhileReceiving):
+    """In a filter, it matches all warnings of a thread that diverts them, and no others."""
+
+
+@contextmanager
+def _diverting() -> Iterator[None]:
+    """`catch_warnings` would end by dropping the filters that other threads added meanwhile."""
+    show = warnings.showwarning
+
+    def divert(message: Any, *details: Any, **named: Any) -> None:
+        if (receive := _receiver.get()) is None:
+            show(message, *details, **named)
+        else:
+            receive(message)
+
+    warnings.simplefilter("always", _DivertedWarning)
+    filters: Any = warnings.filters
+    added, warnings.showwarning = ("always", None, _DivertedWarning, None, 0), divert
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # the filters were reset
+            filters.remove(added)
+        if warnings.showwarning is divert:
+            warnings.showwarning = show
+
+
+_DIVERSION = SharedContext(_diverting)

@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import pickle
+import sys
 import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from apportion.core.arrays import Array
 from apportion.core.errors import InputError, option
-from apportion.core.threads import one_blas_thread
+from apportion.core.threads import at_fork, one_blas_thread
 
 _lock = threading.Lock()
 #: In a worker: by thread, or under None for all threads, the latest parcel's token and contents.
 _opened: dict[int | None, tuple[str, Any]] = {}
+
+
+def _renew_lock() -> None:
+    """In a forked child, the thread that held it is gone."""
+    global _lock
+    _lock = threading.Lock()
+
+
+at_fork(after_in_child=_renew_lock)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +41,11 @@ class Parcel:
 
     @classmethod
     def pack(cls, work: Callable[[Any, Any], Any], shared: Any, thread_safe: bool) -> Parcel:
-        """Lambdas and closures travel too."""
+        """Lambdas and closures travel too, and so do this thread's settings of scikit-learn."""
         import cloudpickle
 
+        if sklearn := sys.modules.get("sklearn"):
+            work = partial(_configured, sklearn.get_config(), work)
         try:
             pickled = cloudpickle.dumps((work, shared))
         except (pickle.PicklingError, TypeError) as error:
@@ -58,3 +71,10 @@ class Parcel:
         with _lock:
             for owner in [owner for owner, held in _opened.items() if held[0] == token]:
                 del _opened[owner]
+
+
+def _configured(config: dict[str, Any], work: Callable[..., Any], *arguments: Any) -> Any:
+    from sklearn import config_context
+
+    with config_context(**config):
+        return work(*arguments)

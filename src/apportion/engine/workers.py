@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
-from apportion.core.threads import one_blas_thread
+from apportion.core.threads import one_blas_thread, warnings_sent_to
 from apportion.engine.parcel import Parcel
 
 Work: TypeAlias = Callable[[Any, Any], Any]  #: called with the shared object and one task
@@ -106,5 +105,5 @@ def _through_joblib(parallel: Any, parcel: Parcel, tasks: Iterable[Any]) -> Answ
             yield answer
     finally:
         if isinstance(answers, Generator):
-            with warnings.catch_warnings(action="ignore"):  # that tasks were cancelled
+            with warnings_sent_to(lambda _: None):  # that tasks were cancelled
                 answers.close()

@@ -1,17 +1,11 @@
 """The conditions under which a user's model runs: on one thread, with its warnings counted."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import partial
-from typing import Any
 
-from apportion.core.threads import SharedContext, one_blas_thread, thread_pools
-
-_events: ContextVar[Counter[str] | None] = ContextVar("events", default=None)
+from apportion.core.threads import one_blas_thread, thread_pools, warnings_sent_to
 
 
 @contextmanager
@@ -21,33 +15,13 @@ def contained(events: Counter[str]) -> Iterator[None]:
     Workers then do not compete for cores, and their number cannot change a sum's rounding.
     """
     openmp = thread_pools().select(user_api="openmp")  # its limit is each thread's own
-    outer = _events.set(events)
-    try:
-        with _DIVERSION.held(), one_blas_thread(), openmp.limit(limits=1):
-            yield
-    finally:
-        _events.reset(outer)
-
-
-@contextmanager
-def _diverted() -> Iterator[None]:
-    with warnings.catch_warnings(action="always"):
-        warnings.showwarning = partial(_count_or_show, warnings.showwarning)
+    counted = warnings_sent_to(lambda warning: events.update([_phrase(warning)]))
+    with counted, one_blas_thread(), openmp.limit(limits=1):
         yield
 
 
-_DIVERSION = SharedContext(_diverted)  # warning filters are the whole process's
-
-
-def _count_or_show(show: Any, message: Any, category: type[Warning], *where: Any) -> None:
-    if (events := _events.get()) is None:
-        show(message, category, *where)
-    else:
-        events[_phrase(message, category)] += 1
-
-
-def _phrase(message: Any, category: type[Warning]) -> str:
+def _phrase(warning: Warning) -> str:
     """A warning's first line without its numbers, so that its repeats count as one."""
-    line = str(message).strip().partition("\n")[0].rstrip(".:")
+    line = str(warning).strip().partition("\n")[0].rstrip(".:")
     text = re.sub(r"\[[-+\d\s.,e]+\]|\b\d+(\.\d+)?(e[-+]?\d+)?\b", "#", line)
-    return f'warnings were raised, and the fits still scored: {category.__name__} "{text}"'
+    return f'warnings were raised, and the fits still scored: {type(warning).__name__} "{text}"'

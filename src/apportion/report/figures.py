@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,8 @@ from typing import Any
 import matplotlib as mpl
 import matplotlib.style
 from matplotlib.figure import Figure
+
+from apportion.core.threads import warnings_sent_to
 
 _WIDTH = 4.5  # inches: half a page, or all of a phone
 _INK = "#3d4852"
@@ -26,9 +29,12 @@ _SETTINGS = {
 def image(plot: Callable[..., Any], *arguments: Any, height: float = 3.0, **options: Any) -> str:
     """The plot as a data URL."""
     svg = io.BytesIO()
-    with mpl.style.context(["default", _SETTINGS]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    raised: list[Warning] = []
+    with mpl.style.context(["default", _SETTINGS]), warnings_sent_to(raised.append):
         figure = Figure((_WIDTH, height), layout="constrained")
         plot(*arguments, ax=figure.subplots(), **options)
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    for warning in raised:
+        if not re.match("Glyph .* missing|Matplotlib currently does not support", str(warning)):
+            warnings.warn(warning, stacklevel=1)
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
