@@ -54,7 +54,7 @@ def test_only_a_tier_with_unequal_weights_needs_permutations():
 
 
 def test_the_default_budget_is_humane():
-    assert plan(priced(10_000, 1.0, 1.0)) == [("by_size", 2_000)]
+    assert plan(priced(10_000, 1.0, 1.0)) == [("by_size", 200)]
     assert plan(ap.Game(len, 10_000)) == [("by_size", 100_000)]
     assert plan(priced(5, 60.0, 60.0)) == [("exact", 30)]
 

@@ -37,6 +37,13 @@ class Exact:
     reweighted_stderr: Floats | None = None
 
 
+@dataclass(frozen=True)
+class Revised:
+    """An entry of `Game.identity`: checkpoints of format version 1 hold another game than this."""
+
+    reason: str  #: completes "Since then, ..."
+
+
 class ClosedForm(Protocol):
     """Exact values for all tiers at once, as a sum of parts that workers can share out."""
 
@@ -121,6 +128,10 @@ class Game:
         """The game in which the players of a group come and go together."""
         return Grouped(self, group_of, names)
 
+    def is_random(self) -> bool:
+        """Whether a coalition's worth varies by chance, so that no value can be exact."""
+        return False
+
     def take_events(self) -> Counter[str]:
         """What happened since the last call that the result should count, such as warnings."""
         return Counter()
@@ -144,6 +155,9 @@ class Wrapper(Game):
     def expand(self, order: Ints) -> Ints:
         """The inner game's players that are present with these, in order of arrival."""
         raise NotImplementedError
+
+    def is_random(self) -> bool:
+        return self.game.is_random()
 
     def take_events(self) -> Counter[str]:
         return self.game.take_events()
@@ -202,6 +216,12 @@ class Grouped(Wrapper):
 
     def identity(self) -> dict[str, Any]:
         return self.game.identity() | {"groups": (self.group_of, self.ids)}
+
+
+def differ(first: Array, second: Array) -> bool:
+    """Whether two answers to the same question differ by more than rounding."""
+    size = np.abs(first[np.isfinite(first)]).max(initial=0)
+    return not np.allclose(first, second, rtol=0, atol=1e-6 * size, equal_nan=True)
 
 
 def _player_ids(players: Any) -> Array:

@@ -20,6 +20,10 @@ from apportion.estimators.base import Estimate, noise_ratio
 TOO_NOISY = 0.5
 _CLEAR_ENOUGH = 0.3
 _MOST_TIER_NOTES = 5
+_RANDOM = (
+    "The model has randomness of its own, so no value is exact and another run gives others. The "
+    "errors include it, and no budget removes it all. Seed the model, or give it a random_state."
+)
 _WAYS = {
     "exact": "exact enumeration",
     "by_size": "sampling by size",
@@ -63,7 +67,7 @@ def findings(run: Run, chosen: bool) -> dict[str, Any]:
             estimate.stderr,
             estimate.dof,
         )
-        methods[job.work.first : job.work.last + 1] = job.estimator.name
+        methods[job.work.first : job.work.last + 1] = job.method
         if job.problem.ranks is not None:  # the scores vary with the order, so give their means
             gains = np.bincount(job.problem.ranks, estimate.values)
             scores[1 : len(gains) + 1] = scores[0] + np.cumsum(gains)
@@ -73,6 +77,7 @@ def findings(run: Run, chosen: bool) -> dict[str, Any]:
     counts = dict(sorted(run.events.items()))
     notes = [
         *(_choices(run) if chosen and scores.ndim == 1 else ()),
+        *[_RANDOM] * run.is_random,
         *_shortfalls(run, found),
         *(_noise(run, found) if scores.ndim == 1 else ()),
         *_estimators_notes(run, found),
@@ -124,7 +129,7 @@ def _where(run: Run, jobs: list[TierJob]) -> str:
 def _choices(run: Run) -> Iterator[str]:
     by_name: dict[str, list[TierJob]] = {}
     for job in run.jobs:
-        by_name.setdefault(job.estimator.name, []).append(job)
+        by_name.setdefault(job.method, []).append(job)
     ways = _WAYS | ({"exact": "one evaluation a player"} if run.rule.name == "loo" else {})
     choices = (ways.get(name, name) + _where(run, jobs) for name, jobs in by_name.items())
     yield f"Chose {'; '.join(choices)}."

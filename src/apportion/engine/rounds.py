@@ -12,10 +12,19 @@ import numpy as np
 from apportion.core.arrays import Floats
 from apportion.core.precedence import Precedence
 from apportion.estimators.auto import Assignment
-from apportion.estimators.base import Draws, Estimate, Problem, State
+from apportion.estimators.base import (
+    Coalitions,
+    Draws,
+    Estimate,
+    Problem,
+    State,
+    size_chances,
+    uniform_masks,
+)
 from apportion.estimators.permutation import Orders
 
 _EVIDENCE_FOR_TOL = 4  #: times the least budget, before errors are trusted to stop a run
+_REPEATS = 4, 24  #: the least and the most coalitions of a tier to evaluate twice, in a random game
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +107,7 @@ class TierJob(Job):
     """One estimator on one problem. Its seeds come from the tier and the round alone."""
 
     span: tuple[int, int]
+    chance: ChanceJob | None = None  #: in a random game
 
     def __init__(
         self,
@@ -119,7 +129,7 @@ class TierJob(Job):
         rng = np.random.default_rng([self.work.first, self.tally.rounds, self.seed])
         draws = self.estimator.plan(self.problem, self.tally.state, rng)
         if draws is None:
-            self.stopped = "exact"
+            self.stopped = "budget" if self.chance else "exact"
         elif self.tally.spent + len(draws) > self.budget:
             self.stopped = "budget"
         else:
@@ -136,11 +146,51 @@ class TierJob(Job):
             return False
         if self.tally.spent < _EVIDENCE_FOR_TOL * self.work.least:
             return False
-        found = self.estimator.estimate(self.problem, self.tally.state)
-        return self.estimator.error_ratio(found) <= self.tol
+        return self.estimator.error_ratio(self._estimate()) <= self.tol
 
     def estimate(self) -> Estimate | None:
         """The values so far, unless the job was stopped before it had any."""
         if not (self.stopped or self.estimator.can_estimate(self.work.players, self.tally.spent)):
             return None
-        return self.estimator.estimate(self.problem, self.tally.state)
+        return self._estimate()
+
+    def _estimate(self) -> Estimate:
+        found = self.estimator.estimate(self.problem, self.tally.state)
+        return self.chance.added_to(found) if self.chance else found
+
+    @property
+    def method(self) -> str:
+        """The name of the estimator, unless that would claim too much."""
+        return "enumeration" if self.chance and self.estimator.exact else self.estimator.name
+
+
+class ChanceJob(Job):
+    """The error that a random game leaves in a tier's values, however large the budget.
+
+    No estimator sees the chance in a coalition that it evaluates once and takes for known. If it
+    took all so, a value's variance would be the sum of theirs, each times its squared weight.
+    Some coalitions, drawn by those squares and evaluated twice, estimate that sum.
+    """
+
+    def __init__(self, tier: TierJob):
+        players, rule = tier.problem.players, tier.problem.rule
+        squares = size_chances(rule, players) * np.exp(rule.log_weights(players))
+        by_size = np.cumsum(np.convolve(squares, [1, 1]))  # with the player, and without
+        count = int(np.clip(2 * tier.budget, *_REPEATS))
+        sizes = np.searchsorted(by_size, by_size[-1] * (np.arange(count) + 0.5) / count)
+        masks = uniform_masks(sizes, players, np.random.default_rng([tier.work.first, tier.seed]))
+        self.twice, self.weight = Coalitions(masks.repeat(2, axis=0)), by_size[-1]
+        self.span, self.budget, self.tally = tier.span, 2 * count, Tally({})
+
+    def plan(self) -> Draws | None:
+        self.draws = None if self.tally.rounds else self.twice
+        return self.draws
+
+    def _folded(self, draws: Draws, utilities: Floats) -> State:
+        return {"variance": np.mean((utilities[::2] - utilities[1::2]) ** 2, axis=0) / 2}
+
+    def added_to(self, found: Estimate) -> Estimate:
+        """The estimate with this error too."""
+        stderr = np.sqrt(found.stderr**2 + self.weight * self.tally.state["variance"])
+        dof = self.budget / 4  # half the pairs, as some coalitions vary far more than others
+        return replace(found, stderr=stderr, dof=np.minimum(found.dof, dof))

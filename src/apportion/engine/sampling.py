@@ -18,7 +18,7 @@ from apportion.core.threads import one_blas_thread
 from apportion.engine.checkpoint import Checkpoint
 from apportion.engine.pieces import Cutter, evaluate
 from apportion.engine.progress import Progress
-from apportion.engine.rounds import Job, ScoreJob, TierJob, made
+from apportion.engine.rounds import ChanceJob, Job, ScoreJob, TierJob, made
 from apportion.engine.settings import Settings
 from apportion.engine.workers import Workers, hire
 from apportion.estimators.auto import Assignment, tier_weights
@@ -76,7 +76,13 @@ class Run:
                 f"The utility reaches {size:.1e}, which leaves no room to compute its errors. "
                 "Rescale it to between 1e-60 and 1e60."
             )
-        self.jobs = [self._job(item, scores) for item in work]
+        jobs = [self._job(item, scores) for item in work]
+        if self.is_random:
+            for job in jobs:
+                job.chance = ChanceJob(job)
+            chances = [job.chance for job in jobs if job.chance]
+            self._finish(chances, sum(w.budget for w in work), cutter, workers, progress)
+        self.jobs = jobs
         samplers_first = sorted(self.jobs, key=lambda job: job.estimator.exact)
         self._finish(samplers_first, 0, cutter, workers, progress)
 
@@ -106,6 +112,8 @@ class Run:
 
     def _probe(self) -> None:
         """Evaluate nobody and everybody here, so that a broken game fails before any sampling."""
+        # Where the order matters, no score is taken for known, and the errors cover chance too.
+        self.is_random = not self.game.order_matters and self.game.is_random()
         self.game.take_events()
         with one_blas_thread():
             ends = self.game.prefixes(self.precedence.order, np.array([0, self.game.n]))

@@ -19,7 +19,8 @@ from apportion.estimators.loo import Omissions
 from apportion.estimators.permutation import Permutation
 
 _PATIENCE = 120.0  #: seconds, by the game's stated costs, that the default budget may take
-_LEAST_DEFAULT = 2_000
+_LEAST_DEFAULT = 200
+_WORTH_ENUMERATING = 2_000  #: evaluations that exact values may take, however slow they are
 _UNKNOWN_DEFAULT = 100_000  #: the most, for a game that states no costs
 QUICK = 10.0  #: seconds that exact values are always worth
 _QUICK_PLAYERS = 16
@@ -77,7 +78,8 @@ class Planner:
         total = sum(item.budget for item in work)
         affordable = _PATIENCE * total / (sum(map(self._seconds, work)) or 1)
         cap = max(affordable, _LEAST_DEFAULT) if self._states_costs else _UNKNOWN_DEFAULT
-        if total > cap:
+        exact = all(item.estimator.exact for item in work)
+        if total > max(cap, _WORTH_ENUMERATING * exact):
             work = self._samplers()
             work = self._share(work, max(cap, sum(item.least for item in work)), max_seconds)
         room = math.inf if max_seconds else TOLERANCE_ROOM if tol else 1

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from apportion.core.arrays import Array, Ints
-from apportion.core.dataset import Dataset
+from apportion.core.dataset import Dataset, Rows
 from apportion.core.errors import InputError, listing, option, shown
 from apportion.games.learner import Method
 from apportion.games.standins import StandIn, objects, plain_labels, responses, widened
+
+_BOOSTERS = {"lightgbm", "xgboost"}
+#: XGBoost's objectives for many classes, and LightGBM's under all their names.
+_MULTICLASS = ("multi", "softmax", "ova", "ovr")
 
 
 def parts(model: Any) -> Iterator[Any]:
@@ -38,7 +43,7 @@ def repeatable(model: Any) -> Any:
     for part in parts(model):
         if getattr(part, "random_state", 0) is None:
             part.random_state = 0
-        boosted = library(part) & {"lightgbm", "xgboost"}  # where None means every core
+        boosted = library(part) & _BOOSTERS  # where None means every core
         if hasattr(part, "n_jobs") and (part.n_jobs is not None or boosted):
             part.n_jobs = 1
         if "lightgbm" in boosted and not {"verbose", "verbosity"} & set(part.get_params()):
@@ -52,6 +57,7 @@ class Estimator:
     def __init__(self, model: Any, data: Dataset):
         self.template, self.data = repeatable(model), data
         self.labels = None if data.classes is None else plain_labels(data.classes)
+        self.boosted = any(library(part) & _BOOSTERS for part in parts(self.template))
         #: XGBoost takes only the labels 0, 1, ... of the classes that it sees.
         self.renumbers = any("xgboost" in library(part) for part in parts(self.template))
         self.responses = tuple(
@@ -65,7 +71,24 @@ class Estimator:
         if present is not None and self.labels is not None and len(present) < len(self.labels):
             for part in parts(model):
                 _keep_classes(part, self.labels, present)
+        if self.boosted and present is not None and len(present) == 2:
+            for part in parts(model):
+                _allow_two_classes(part)
         return model
+
+    def fitted(self, rows: Rows) -> tuple[Any, Ints | None]:
+        """A fresh copy that was fitted on these rows, and the classes that they have."""
+        present = None if self.labels is None else np.flatnonzero(np.bincount(rows.y))
+        model = self.fresh(present)
+        model.fit(rows.X, self.targets(rows.y, present))
+        return model, present
+
+    def gives_float32(self) -> bool:
+        """Whether its probabilities have single precision, by the first rows that it can fit."""
+        for rows in self.data.train, self.data.scored:
+            with suppress(Exception):  # the run itself tells too few rows from a broken model
+                return self.fitted(rows)[0].predict_proba(rows.head()).dtype == np.float32
+        return False
 
     def labels_of(self, present: Ints) -> Array:
         """What the model calls these classes."""
@@ -105,6 +128,15 @@ class Estimator:
                 f"{listing(labels)}. For a regressor, set {option('task', 'regression')}."
             )
         return present[found] if self.renumbers else found
+
+
+def _allow_two_classes(part: Any) -> None:
+    """Boosting libraries work out `num_class` only from three classes up."""
+    if library(part) & _BOOSTERS and str(getattr(part, "objective", "")).startswith(_MULTICLASS):
+        if not {"num_class", "num_classes"} & set(part.get_params()):
+            part.set_params(num_class=2)
+        if part.objective == "multi:softprob":  # the same fit, but `predict` would give a table
+            part.set_params(objective="multi:softmax")
 
 
 def _keep_classes(part: Any, labels: Array, present: Ints) -> None:

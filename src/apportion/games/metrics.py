@@ -76,8 +76,9 @@ def _roc_auc(answers: Array, y: Ints, weights: Floats) -> Floats:
 
 
 def _log_loss(probabilities: Array, y: Ints, weights: Floats) -> Floats:
-    tiny = np.finfo(np.float64).eps
-    return average(np.log(np.clip(true_probability(probabilities, y), tiny, 1 - tiny)), weights)
+    tiny = np.finfo(probabilities.dtype).eps
+    clipped = np.clip(true_probability(probabilities, y), tiny, 1 - tiny)
+    return average(np.log(clipped, dtype=np.float64), weights)
 
 
 def _brier(probabilities: Array, y: Ints, weights: Floats) -> Floats:

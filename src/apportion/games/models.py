@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import Any, Literal
@@ -11,9 +12,9 @@ import numpy as np
 
 from apportion.core.arrays import Ints
 from apportion.core.dataset import Dataset
-from apportion.core.errors import InputError, option
+from apportion.core.errors import InputError, option, require_memory
 from apportion.games.containment import contained
-from apportion.games.estimator import parts
+from apportion.games.estimator import Estimator, parts
 from apportion.games.learner import Factory, Learner, UnsupportedError
 from apportion.games.probe import require_agreement
 from apportion.games.stepwise import GradientSteps, OwnModel
@@ -93,10 +94,11 @@ def model_game(
             so that nothing is fitted here.
     """
     _require_task(model, data)
-    game_of = partial(ModelGame, data, model, scoring=scoring, empty_score=empty_score)
+    data = _readable(data, model)
+    game_of = partial(_game, data, model, scoring=scoring, empty_score=empty_score)
     if gradient:
         game = game_of(GradientSteps(model, data))
-        game.notes = ("The model took one gradient step per row, so scores depend on the order.",)
+        game.notes += ("The model took one gradient step per row, so scores depend on the order.",)
         return _tried(game, incremental is None)
     if not hasattr(model, "fit"):
         try:
@@ -118,10 +120,35 @@ def model_game(
             reason = str(error)
     refit = refit_learner(model, data)
     game = game_of(refit)
-    game.notes = (f"The model was refitted for each coalition, because {reason}.",)
+    game.notes += (f"The model was refitted for each coalition, because {reason}.",)
     if incremental is None:
         with contained(Counter()):
             refit.check(game.score.methods[0])
+    return game
+
+
+def _readable(data: Dataset, model: Any) -> Dataset:
+    """The data made dense, for a model of scikit-learn's that says it reads nothing sparse."""
+    if not hasattr(data.train.X, "toarray") or not type(model).__module__.startswith("sklearn."):
+        return data
+    if takes(model) == "frames" or model.__sklearn_tags__().input_tags.sparse:
+        return data
+    rows, columns = len(data.train) + len(data.scored), data.train.X.shape[1]
+    require_memory(
+        24 * rows * columns,  # the table, a coalition's rows, and the model's copy of them
+        f"{type(model).__name__} takes no sparse features, and a table of {columns:,} columns",
+        "Leave out columns with many categories, or choose a linear model or a forest.",
+    )
+    train, test = (replace(some, X=some.X.toarray()) for some in (data.train, data.scored))
+    return replace(data, train=train, test=data.test and test)
+
+
+def _game(data: Dataset, model: Any, learner: Learner, **scores: Any) -> ModelGame:
+    """Guesses and updates are clipped as the model's own probabilities would be."""
+    game = ModelGame(data, model, learner, **scores)
+    if game.score.clips and ("estimator" in learner.methods or data.train.X.dtype == np.float32):
+        with contained(Counter()):
+            game.score.single_precision = Estimator(model, data).gives_float32()
     return game
 
 
@@ -143,7 +170,7 @@ def _tried(game: ModelGame, wanted: bool) -> ModelGame:
 
 def _updating(game: ModelGame) -> ModelGame:
     game.incremental = True
-    game.notes = (f"The model ({game.learner.name}) was updated row by row, with no refits.",)
+    game.notes += (f"The model ({game.learner.name}) was updated row by row, with no refits.",)
     return game
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from sklearn import config_context
 from apportion.core.arrays import Array, Ints
 from apportion.core.dataset import Dataset
 from apportion.core.game import Costs
-from apportion.games.estimator import Estimator, parts
+from apportion.games.estimator import Estimator, library, parts
 from apportion.games.learner import Learner, Method
 from apportion.games.standins import guesses, summary, widened
 from apportion.games.trained import TOO_SMALL
@@ -32,7 +33,7 @@ class Refit(Learner):
         self.methods = self.estimator.methods
         self.parts = list(parts(self.estimator.template))
         self.least_rows = _largest(self.parts, ["n_neighbors"])
-        seconds = _seconds(self.parts, len(data.train), _width(data))
+        seconds = _seconds(self.parts, data)
         self.costs = Costs(seconds, seconds)
         self.too_small = 0
 
@@ -50,10 +51,7 @@ class Refit(Learner):
 
     def fit(self, rows: Ints, method: Method) -> Array:
         """The answer of the model fitted on these rows, as a batch of one."""
-        some = self.data.train.take(rows)
-        present = None if self.data.classes is None else np.flatnonzero(np.bincount(some.y))
-        model = self.estimator.fresh(present)
-        model.fit(some.X, self.estimator.targets(some.y, present))
+        model, present = self.estimator.fitted(self.data.train.take(rows))
         return self.estimator.answer(model, present, method)
 
     def _fit_or_guess(self, rows: Ints, method: Method) -> Array:
@@ -159,8 +157,33 @@ def _width(data: Dataset) -> int:
     return int(np.prod(np.shape(data.train.X)[1:]))
 
 
-def _seconds(model_parts: list[Any], rows: int, columns: int) -> float:
+def _seconds(model_parts: list[Any], data: Dataset) -> float:
     """A rough time for one fit on half the rows."""
     fits = sum(hasattr(part, "fit") for part in model_parts)
-    rounds = _largest(model_parts, ["n_estimators"])
-    return fits * rounds * (1e-3 + 2e-8 * rows * columns)
+    rounds = max(_rounds(part, data) for part in model_parts) * math.prod(map(_trials, model_parts))
+    units = sum(np.sum(getattr(part, "hidden_layer_sizes", 0)) for part in model_parts)
+    return float(fits * rounds * (1e-3 + 2e-8 * len(data.train) * (_width(data) + units / 2)))
+
+
+def _rounds(part: Any, data: Dataset) -> int:
+    """Its trees or epochs. Other solvers end long before their `max_iter`."""
+    if hasattr(part, "hidden_layer_sizes"):
+        return _largest([part], ["max_iter"])
+    rounds = _largest([part], ["n_estimators"])
+    if "xgboost" in library(part) and getattr(part, "n_estimators", 0) is None:
+        rounds = 100
+    if hasattr(part, "learning_rate") and hasattr(part, "max_depth"):  # boosted trees
+        classes = 0 if data.classes is None else len(data.classes)
+        return max(rounds, _largest([part], ["max_iter"])) * (classes if classes > 2 else 1)
+    return rounds
+
+
+def _trials(part: Any) -> int:
+    """How often a search fits its model."""
+    if not (hasattr(part, "cv") and hasattr(part, "refit") and hasattr(part, "estimator")):
+        return 1
+    from sklearn.model_selection import ParameterGrid
+
+    grid = getattr(part, "param_grid", None)
+    settings = len(ParameterGrid(grid)) if grid else _largest([part], ["n_iter"])
+    return settings * (5 if part.cv is None else _largest([part, part.cv], ["cv", "n_splits"]))

@@ -13,7 +13,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.dataset import Dataset
-from apportion.core.errors import InputError, listing, option, require_choice
+from apportion.core.errors import InputError, listing, option, require_choice, shown
 from apportion.games import metrics
 from apportion.games.learner import Method
 from apportion.games.named import named_scoring
@@ -25,6 +25,7 @@ _CALIBRATIONS = {
     "mish": lambda p, beta: p * np.tanh(np.log1p(np.exp(p))),
     "swish": lambda p, beta: p / (1 + np.exp(-beta * p)),
 }
+_OF_ONE_LABEL = ("f1", "precision", "recall", "jaccard", "average_precision")
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,8 @@ class Score:
         offered: What the model can be asked. `methods` holds those that this score reads.
     """
 
+    single_precision = False  #: whether to read probabilities as float32
+
     def __init__(self, scoring: Any, data: Dataset, offered: Collection[Method]):
         self.scoring, self.data = plain_scoring(scoring, data), data
         self.test = data.scored
@@ -128,6 +131,24 @@ class Score:
         else:
             self.methods = ("estimator",) if "estimator" in offered else tuple(offered)
 
+    @property
+    def clips(self) -> bool:
+        """Whether it is the log loss, which clips probabilities by the precision of their type."""
+        metric = getattr(getattr(self.scoring, "_score_func", None), "__name__", None)
+        return self.scoring == "neg_log_loss" or metric == "log_loss"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Which label is the positive one, where that matters."""
+        classes = self.data.classes
+        if self.scoring not in _OF_ONE_LABEL or classes is None or len(classes) > 2:
+            return ()
+        return tuple(
+            f"The score {self.scoring} takes the label {shown(label)} as positive."
+            for label, plain in zip(classes, plain_labels(classes).tolist(), strict=True)
+            if plain == 1
+        )
+
     def _first_of(self, wanted: Any, offered: Collection[Method]) -> tuple[Method, ...]:
         for method in wanted:
             if method in offered:
@@ -139,6 +160,8 @@ class Score:
 
     def __call__(self, *answers: Array) -> Floats:
         """Each coalition's score, from its answers to `methods`."""
+        if self.single_precision:
+            answers = tuple(answer.astype(np.float32) for answer in answers)
         if self.metric:
             return self.metric.formula(answers[0], self.test.y, self.data.test_weights)
         if self.methods == ("estimator",):
@@ -152,7 +175,7 @@ class Score:
 
     def of_guesses(self, summaries: Floats) -> Floats:
         """The scores of models that know only class shares, or a mean."""
-        if self.metric:
+        if self.metric or self.single_precision:
             return self(guesses(self.data, summaries, self.methods[0], len(self.test)))
         return self._of_models(guesses(self.data, summaries, "estimator", len(self.test)))
 

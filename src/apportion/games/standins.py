@@ -97,7 +97,7 @@ class StandIn:
         methods: Collection[Method],
         fitted: Any = None,
     ):
-        self._respond, self._methods, self._fitted = respond, methods, fitted
+        self.answer, self._methods, self._fitted = respond, methods, fitted
         self._labels = None if data.classes is None else plain_labels(data.classes)
 
     def __getattr__(self, name: str) -> Any:
@@ -122,7 +122,7 @@ class StandIn:
 
     def _method(self, name: Any) -> Callable[[Any], Array]:
         def method(X: Any) -> Array:
-            answer = self._respond(name, X)
+            answer = self.answer(name, X)
             return answer if name != "predict" or self._labels is None else self._labels[answer]
 
         method.__name__ = name  # scikit-learn reads it

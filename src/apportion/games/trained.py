@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.dataset import Dataset
 from apportion.core.errors import InputError, option
-from apportion.core.game import Costs, Game
+from apportion.core.game import Costs, Game, Revised, differ
 from apportion.games.containment import contained
 from apportion.games.learner import Learner
 from apportion.games.scores import Score
@@ -23,6 +24,7 @@ TOO_SMALL = "coalitions were too small to fit, and predicted their own majority 
 ONE_CLASS = "coalitions held one class, and predicted it"
 
 _CHUNK_NUMBERS = 2**16  # answers are scored while they are still in the cache
+_REPEATED_SIZES = (8, 32)  # and all rows: chance may show only in few rows, or only in many
 
 
 class ModelGame(Game):
@@ -39,7 +41,8 @@ class ModelGame(Game):
             learner.costs.coalition + self.score.cost, learner.costs.step + self.score.cost
         )
         self.incremental = False  #: whether updates stand in for refits
-        self.notes: tuple[str, ...] = ()  #: how the model is trained, and why
+        self.notes: tuple[str, ...] = self.score.notes  #: how the model is trained and scored
+        self._random: bool | None = None
         self._events: Counter[str] = Counter()
         width = (
             1 if data.classes is None or self.score.methods == ("predict",) else len(data.classes)
@@ -131,12 +134,32 @@ class ModelGame(Game):
             )
         return worths
 
+    def is_random(self) -> bool:
+        if self._random is None:  # only a learner that runs the user's code has models to show
+            self._random = "estimator" in self.learner.methods and self._repeats_differ()
+        return self._random
+
+    def _repeats_differ(self) -> bool:
+        """Answers are compared, as scores often agree by luck."""
+        order = np.argsort(self.data.train.keys, kind="stable")
+        asked = {"predict", "predict_proba", *self.score.methods} - {"estimator"}
+        for size in sorted({self.n, *(size for size in _REPEATED_SIZES if size < self.n)}):
+            # The run may never meet these rows alone, so it must not fail on them.
+            with contained(Counter()), suppress(Exception):
+                models = [self.learner.answer(order[:size], "estimator")[0] for _ in range(2)]
+                for method in sorted(asked.intersection(self.learner.methods)):
+                    if differ(*(model.answer(method, self.score.test.X) for model in models)):
+                        return True
+        return False
+
     def take_events(self) -> Counter[str]:
         events, self._events = self._events + self.learner.take_events(), Counter()
         return events
 
     def identity(self) -> dict[str, Any]:
+        clipped = Revised("the log loss of float32 probabilities is clipped as scikit-learn does")
         return self.data.identity() | {
+            **({"clipping": clipped} if self.score.single_precision else {}),
             "model": self.model,
             "way of training": self.learner.name,
             "scoring": self.score.scoring,
