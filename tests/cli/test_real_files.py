@@ -161,11 +161,14 @@ def test_rows_that_spill_are_read_under_their_header(command):
     assert f"{ROWS} rows" in command(f"value a.csv --label y {remedy}")
 
 
-@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="needs paths for pipes")
 def test_pruning_a_pipe_leaves_the_output_alone(command):
-    os.mkfifo("a.csv")
+    reader, writer = os.pipe()
+    with os.fdopen(writer, "w") as pipe:
+        rows().to_csv(pipe, index=False)
     Path("kept.csv").write_text("old")
-    assert "read twice" in command("prune a.csv --label y --out kept.csv", 1)
+    with os.fdopen(reader):
+        assert "read twice" in command(f"prune /dev/fd/{reader} --label y --out kept.csv", 1)
     assert Path("kept.csv").read_text() == "old"
 
 

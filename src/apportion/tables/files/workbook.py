@@ -41,7 +41,8 @@ def read_workbook(
                 chosen = _sheet(book, require_name(sheet, book.sheet_names, path, "sheet"))
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
-            f"{path} cannot be read as a workbook ({error}). Save it as xlsx, without a password."
+            f"{path} cannot be read as a workbook ({error}). Save it as xlsx, without a password "
+            "or stray cells far from the table."
         ) from None
     return _cells(chosen, label, path, headed)
 
