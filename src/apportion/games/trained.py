@@ -42,7 +42,7 @@ class ModelGame(Game):
         )
         self.incremental = False  #: whether updates stand in for refits
         self.notes: tuple[str, ...] = self.score.notes  #: how the model is trained and scored
-        self._random: bool | None = None
+        self.random: bool | None = None  #: what `is_random` found, or is to say untested
         self._events: Counter[str] = Counter()
         width = (
             1 if data.classes is None or self.score.methods == ("predict",) else len(data.classes)
@@ -135,9 +135,9 @@ class ModelGame(Game):
         return worths
 
     def is_random(self) -> bool:
-        if self._random is None:  # only a learner that runs the user's code has models to show
-            self._random = "estimator" in self.learner.methods and self._repeats_differ()
-        return self._random
+        if self.random is None:  # only a learner that runs the user's code has models to show
+            self.random = "estimator" in self.learner.methods and self._repeats_differ()
+        return self.random
 
     def _repeats_differ(self) -> bool:
         """Answers are compared, as scores often agree by luck."""
