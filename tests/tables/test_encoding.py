@@ -211,8 +211,8 @@ def test_unnamed_columns_match_by_position():
 def test_the_notes_say_what_was_done():
     (note,) = Encoding.fit(raw_frame(30)[["size", "colour", "empty"]]).notes
     assert note == (
-        "Standardised 1 column; one-hot encoded 1 column; filled gaps in 'size' with the mean; "
-        "left out 'empty' for lack of values."
+        "Standardised 1 column; one-hot encoded 1 column as categories ('colour'); "
+        "filled gaps in 'size' with the mean; left out 'empty' for lack of values."
     )
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 
 from apportion import InputError
 from apportion.core import storage
@@ -148,3 +149,28 @@ def test_later_batches_may_bring_new_classes(tmp_path):
     assert (coding.classes.tolist(), rows.y.tolist()) == (["m", "z", "a"], [2, 1])
     assert rows.keys[1] == data.test.keys[1]
     np.testing.assert_array_equal(rows.X, data.train.X)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.eye(3, dtype=int),
+        sparse.csr_matrix(np.eye(3)),
+        [[0, 1], [1, 1], [1, 0]],
+        [["a"], ["a", "b"], []],
+        [{"a"}, {"b"}, {"a"}],
+        pd.Series([frozenset("a"), frozenset("ab"), frozenset("a")]),
+        pd.Series([("a",), ("a", "b"), ("a",)]),
+        pd.Series([["a"], ["a", "b"], None]),
+        pl.Series([["a"], ["a", "b"], ["b"]]),
+        pl.Series([[1, 2], [1, 3], [1, 2]]),
+        pl.Series([[1, 2], [1, 3], [1, 2]], dtype=pl.Array(pl.Int64, 2)),
+        pd.DataFrame({"a": [0, 1, 0], "b": [1, 1, 0]}),
+        pl.DataFrame({"a": [0, 1, 0], "b": [1, 1, 0]}),
+    ],
+)
+def test_multi_label_targets_are_called_so(y):
+    with pytest.raises(InputError, match="multi-label"):
+        prepare(np.eye(3), y, first_tier=np.arange(3))
+    with pytest.raises(InputError, match="multi-label"):
+        prepare_with_coding(np.eye(3), [0, 1, 0], first_tier=np.arange(3))[1].including(y)

@@ -22,9 +22,23 @@ def row_name(values: Any, position: int) -> str:
     return f"{index.name or 'row'} {shown(index[position])}"
 
 
+def as_array(values: Any) -> Array:
+    """Any column as NumPy holds it. Text and mixed values stay as given."""
+    kind = str(values.dtype if hasattr(values, "dtype") else getattr(values, "type", "")).lower()
+    if kind.startswith(("extension", "string_view")):  # NumPy would get Arrow's raw storage
+        values = _from_arrow(values)
+    return widened(np.asarray(values, dtype=object if _holds_text(values) else None))
+
+
+def widened(array: Array) -> Array:
+    """Number types that NumPy lacks, such as bfloat16, as float32, which holds them exactly."""
+    foreign = array.dtype.isbuiltin == 2 and np.can_cast(array.dtype, np.float32)
+    return array.astype(np.float32) if foreign else array
+
+
 def column(values: Any, keyword: str, length: int) -> Array:
     """One value per row as an array, with none missing. Text and mixed values stay as given."""
-    array = np.asarray(values, dtype=object if _holds_text(values) else None)
+    array = as_array(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.shape != (length,):
@@ -75,6 +89,15 @@ def declared_order(values: Any) -> list[Any] | None:
     if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
         return list(getattr(dtype, "categories", ()))
     return None
+
+
+def _from_arrow(values: Any) -> Any:
+    import pyarrow as pa
+
+    if hasattr(values, "to_arrow"):
+        values = values.to_arrow()
+    cells = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
+    return cells.to_pylist() if "uuid" in str(cells.type) else cells.to_pandas()
 
 
 def _holds_text(values: Any) -> bool:

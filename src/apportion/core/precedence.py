@@ -89,6 +89,8 @@ def _rank_tiers(
     tiers: Any, players: int, order: Sequence[Any] | None, period: str | None
 ) -> tuple[Ints, Array]:
     name = title(tiers, "tiers")
+    if period is not None and hasattr(tiers, "to_pandas"):
+        tiers = tiers.to_pandas()  # NumPy would get the time in UTC
     values = column(tiers, "tiers", players)
     codes, found = factorize(values if period is None else _periods(values, period, name))
     if order is None and period is None:
@@ -103,6 +105,8 @@ def _periods(dates: Array, period: str, name: str) -> Array:
     if dates.dtype.kind in "OUT" and all(isinstance(date, str) for date in dates):
         with suppress(ValueError):
             dates = np.array([datetime.datetime.fromisoformat(date) for date in dates])
+    if dates.dtype == object and all(hasattr(date, "start_time") for date in dates):
+        dates = np.array([span.start_time for span in dates])  # pandas periods
     if dates.dtype == object and all(isinstance(date, datetime.date) for date in dates):
         # The calendar day where the row was recorded, whatever its time zone.
         days = [datetime.date(date.year, date.month, date.day) for date in dates]
@@ -157,8 +161,9 @@ def _wanted(names: Array, only_tiers: Sequence[Any] | None) -> Bools:
 def _like(names: Array, stated: Any, keyword: str) -> list[Any]:
     """Tier names that a user typed, in the type of the tiers they refer to."""
     stated = [stated] if np.ndim(stated) == 0 else list(stated)
-    if names.dtype.kind not in "Miuf":
-        return stated
+    if names.dtype.kind not in "Miuf":  # periods and UUIDs may be typed as text
+        typed = {str(name): name for name in names} | {name: name for name in names}
+        return [typed.get(name, name) if isinstance(name, str) else name for name in stated]
     try:
         return [names.dtype.type(name) if _needs_cast(name) else name for name in stated]
     except ValueError:

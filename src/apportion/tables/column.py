@@ -91,6 +91,8 @@ class Column:
             and pd.api.types.infer_dtype(self.series) in _NUMERIC_OBJECTS
         ):
             return NUMBERS
+        if self._periods:
+            return DATES
         return (
             NUMBERS if dtype.kind in "biuf" else {"M": DATES, "m": DURATIONS}.get(dtype.kind, TEXT)
         )
@@ -128,6 +130,8 @@ class Column:
     @cached_property
     def dates(self) -> Any:
         """A pandas index; NaT where a cell is missing or no date."""
+        if self._periods:
+            return pd.PeriodIndex(self.series).to_timestamp()
         if self.holds == DATES:
             return pd.DatetimeIndex(self.series)
         return pd.DatetimeIndex(self.spellings.dates.array.take(self.codes, allow_fill=True))
@@ -152,7 +156,7 @@ class Column:
         """One word per cell, for `column_keys`. Text that spells a number or date equals it."""
         if self.holds == NUMBERS:
             return number_cells(self.numbers)
-        if self.holds != TEXT:
+        if self.holds != TEXT and not self._periods:
             return number_cells(days(pd.Index(self.series)))
         spellings = self.spellings
         numbers = np.fmax(spellings.numbers, days(spellings.dates))
@@ -180,6 +184,11 @@ class Column:
         form = {NUMBERS: "a plain number", DATES: "a date like 2024-01-31", DURATIONS: "a duration"}
         remedy = f"Write each as {form[kind]}, or leave it empty if it is unknown{otherwise}."
         self.refuse(cells, f"does not belong in a column of {kind}", remedy)
+
+    @property
+    def _periods(self) -> bool:
+        """Whether it held periods as objects or in Arrow. Stored keys hash those as text."""
+        return isinstance(self.series.dtype, pd.PeriodDtype)
 
     @cached_property
     def _factors(self) -> tuple[Ints, Spellings]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from apportion.core.arrays import Floats, Ints, Keys
 from apportion.core.errors import InputError, option, require_memory
+from apportion.tables.extremes import Taming, taming_notes
 from apportion.tables.inputs import (
     BATCH,
     TEST,
@@ -23,8 +24,10 @@ from apportion.tables.inputs import (
 )
 from apportion.tables.scaling import centres_and_spreads, divisors, offset_of
 
-#: What a model reads: features that are always encoded, any numbers, or frames as they are.
-Takes: TypeAlias = Literal["encoded", "numbers", "frames"]
+#: What a model reads: features that are always encoded, any numbers, numbers between which it
+#: measures distances, or frames as they are.
+Takes: TypeAlias = Literal["encoded", "numbers", "distances", "frames"]
+MEASURES_DISTANCES = ("encoded", "distances")
 
 
 class Encoding(ABC):
@@ -56,13 +59,16 @@ class Encoding(ABC):
             return fit_table(train, rows, test, scale, takes)
         if takes == "frames" and not scale and isinstance(train, np.ndarray):
             return MatrixEncoding(range(train.shape[1]), sparse=False, gaps=True)
-        return MatrixEncoding.fit_matrix(train, rows, test, bool(scale))
+        return MatrixEncoding.fit_matrix(train, rows, test, bool(scale), takes)
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> Encoding:
         """The encoding that gave this `state`."""
         if "features" not in state:
-            return MatrixEncoding(**{**state, "columns": range(state["columns"])})
+            tamings = {column: Taming(**fields) for column, fields in state.get("tamings", ())}
+            return MatrixEncoding(
+                **{**state, "columns": range(state["columns"]), "tamings": tamings}
+            )
         from apportion.tables.table_encoding import restore_table
 
         return restore_table(state)
@@ -100,9 +106,12 @@ class MatrixEncoding(Encoding):
     spreads: Floats | None = None
     notes: tuple[str, ...] = ()
     gaps: bool = False  #: whether NaN is left for the model to fill
+    tamings: Mapping[int, Taming] = field(default_factory=dict)  #: by column; they come first
 
     @classmethod
-    def fit_matrix(cls, train: Any, rows: Ints | slice, test: Any, scale: bool) -> MatrixEncoding:
+    def fit_matrix(
+        cls, train: Any, rows: Ints | slice, test: Any, scale: bool, takes: Takes
+    ) -> MatrixEncoding:
         """See `Encoding.fit`."""
         plain = cls(range(train.shape[1]), sparse=not isinstance(train, np.ndarray))
         if not scale:
@@ -111,13 +120,25 @@ class MatrixEncoding(Encoding):
         parts = [plain.transform(train, TRAINING)[rows]]
         if test is not None:
             parts.append(plain.transform(test, TEST))
-        if not plain.sparse:
-            centres, spreads = centres_and_spreads(np.concatenate(parts))
-            return cls(plain.columns, False, centres, spreads, ("Standardised each column.",))
-        from scipy.sparse import vstack
+        if plain.sparse:
+            from scipy.sparse import vstack
 
-        spreads = centres_and_spreads(vstack(parts, format="csr"))[1]
-        return cls(plain.columns, True, None, spreads, ("Scaled each column to unit variance.",))
+            sample, note = vstack(parts, format="csr"), "Scaled each column to unit variance."
+        else:
+            sample, note = np.concatenate(parts), "Standardised each column."
+        tamings = {
+            column: taming
+            for column, cells in _columns(sample)
+            if (taming := Taming.fit(cells, distances=takes in MEASURES_DISTANCES))
+        }
+        centres, spreads = centres_and_spreads(_tamed(sample, tamings) if tamings else sample)
+        return replace(
+            plain,
+            centres=None if plain.sparse else centres,
+            spreads=spreads,
+            notes=(note, *taming_notes(tamings.items())),
+            tamings=tamings,
+        )
 
     def keyed(self, X: Any, part: str = BATCH) -> tuple[Any, Keys]:
         matrix = self._like_training(as_matrix(read(X, part), len(self.columns), part), part)
@@ -126,7 +147,7 @@ class MatrixEncoding(Encoding):
         if self.spreads is None:
             return matrix, keys
         _require_room(matrix.size, part)
-        scaled = matrix.astype(np.float64)
+        scaled = _tamed(matrix, self.tamings)
         if self.sparse:
             scaled.data /= divisors(self.spreads)[scaled.indices]
         else:
@@ -135,7 +156,8 @@ class MatrixEncoding(Encoding):
         return scaled, keys
 
     def state(self) -> dict[str, Any]:
-        return {**vars(self), "columns": len(self.columns)}
+        tamings = [(column, vars(taming)) for column, taming in self.tamings.items()]
+        return {**vars(self), "columns": len(self.columns), "tamings": tamings}
 
     @property
     def offset(self) -> float:
@@ -152,6 +174,35 @@ class MatrixEncoding(Encoding):
         from scipy.sparse import csr_array
 
         return csr_array(matrix.astype(np.promote_types(matrix.dtype, np.float32), copy=False))
+
+
+def _columns(matrix: Any) -> Iterator[tuple[int, Floats]]:
+    """The positions and cells of the columns that may need taming."""
+    if isinstance(matrix, np.ndarray):
+        yield from enumerate(column.astype(np.float64) for column in matrix.T)
+        return
+    # Sparse columns are many and long: only those that span magnitudes, with just enough zeros.
+    matrix = matrix.tocsc().astype(np.float64, copy=False)
+    matrix.eliminate_zeros()
+    sizes, used = np.abs(matrix.data), np.flatnonzero(np.diff(matrix.indptr))
+    least, most = (end.reduceat(sizes, matrix.indptr[used]) for end in (np.minimum, np.maximum))
+    for column in used[most > 100 * least].tolist():
+        stored = matrix.data[matrix.indptr[column] : matrix.indptr[column + 1]]
+        yield column, np.pad(stored, (0, min(matrix.shape[0] - len(stored), 10 * len(stored))))
+
+
+def _tamed(matrix: Any, tamings: Mapping[int, Taming]) -> Any:
+    """A float64 copy. The zeros of a sparse matrix stay zeros."""
+    matrix = matrix.astype(np.float64)
+    if isinstance(matrix, np.ndarray) or not tamings:
+        for column, taming in tamings.items():
+            matrix[:, column] = taming(matrix[:, column])
+        return matrix
+    matrix = matrix.tocsc()
+    for column, taming in tamings.items():
+        stored = matrix.data[matrix.indptr[column] : matrix.indptr[column + 1]]
+        stored[:] = taming(stored) - taming(0.0)
+    return matrix.tocsr()
 
 
 def _require_room(numbers: int, part: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,8 @@ import pyarrow as pa
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.columns import declared_order
 from apportion.core.errors import InputError, listing, shown
-from apportion.tables.column import DATES, NUMBERS, TEXT, Column, spelled
+from apportion.tables.column import DATES, NUMBERS, TEXT, Column, days, spelled
+from apportion.tables.extremes import Taming, ordinary_range
 from apportion.tables.sample import Sample
 from apportion.tables.scaling import centres_and_spreads
 from apportion.tables.suspects import as_categories, stray_text
@@ -27,10 +28,20 @@ class Measure:
     kind: str
     centre: float  #: the mean, which also fills missing cells
     spread: float  #: the standard deviation; 0 if constant
+    taming: Taming | None = None  #: comes before the centre and the spread
 
     def values(self, column: Column) -> Floats:
         """NaN where missing."""
-        return column.measured(self.kind)
+        values = column.measured(self.kind)
+        return values if self.taming is None else self.taming(values)
+
+    def tamed(self, sample: Sample, *, distances: bool) -> Measure:
+        """The same, unless a few cells would set its spread. See `Taming.fit`."""
+        values = sample.gather(self.values)
+        if (taming := Taming.fit(values, distances=distances)) is None:
+            return self
+        centre, spread = _moments(taming(values))
+        return replace(self, centre=centre, spread=spread, taming=taming)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +93,21 @@ class OneHot:
         return np.where(found < 0, len(self.known), found)[column.codes]
 
 
-Numeric: TypeAlias = Measure | Rank | Cycle
+@dataclass(frozen=True, eq=False)
+class Blank:
+    """Zeros that hold the place of a column without values."""
+
+    name: Any
+    centre = spread = 0.0
+
+    def values(self, column: Column) -> Floats:
+        """0 in every row."""
+        return np.zeros(len(column.series))
+
+
+Numeric: TypeAlias = Measure | Rank | Cycle | Blank
 Feature: TypeAlias = Numeric | OneHot
-FEATURES = {kind.__name__: kind for kind in (Measure, Rank, Cycle, OneHot)}
+FEATURES = {kind.__name__: kind for kind in (Measure, Rank, Cycle, OneHot, Blank)}
 
 _DAY = 86_400_000_000
 
@@ -146,7 +169,9 @@ def _cycles(sample: Sample) -> list[Cycle]:
     dates = sample.filled[0].dates
     zone = pa.array(dates[:0]).type.tz
     times = sample.gather(lambda c: np.where(c.present, _clock(c, zone) % _DAY, np.nan))
-    if np.nanmin(times) == np.nanmax(times):
+    moments = sample.gather(lambda column: days(column.dates))
+    first, last = ordinary_range(moments)  # 9999-12-31 23:59:59 tells no time of day
+    if not np.ptp(times[(first <= moments) & (moments <= last)]):
         return []
     return [
         Cycle(sample.train.name, zone, period, shift) for period in (1, 7) for shift in (0, 0.25)

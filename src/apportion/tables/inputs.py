@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Keys
+from apportion.core.columns import widened
 from apportion.core.errors import InputError, on_command_line, require_memory
 from apportion.tables.keys import matrix_keys
 
@@ -95,7 +96,7 @@ def _array(X: Any, part: str) -> Any:
     if isinstance(X, list) and X and isinstance(X[0], dict):
         return _table(X, part)
     try:
-        array = np.asarray(X)
+        array = widened(np.asarray(X))
     except ValueError:
         raise InputError(
             f"The rows of the {part} differ in length. Give each row the same columns."

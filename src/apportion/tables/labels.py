@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
-from apportion.core.columns import column, factorize, row_name, title
+from apportion.core.columns import as_array, column, factorize, row_name, title
 from apportion.core.errors import InputError, listing, option, require_choice, shown
 from apportion.core.lazy import cached_property
 from apportion.tables.inputs import TEST, TRAINING
@@ -40,6 +40,7 @@ class Labels:
         """Check the user's argument."""
         if hasattr(given, "iloc") and given.shape[1:] == (1,):
             given = given.iloc[:, 0]
+        _refuse_multi_label(given, keyword, length)
         values = column(given, keyword, length)
         if values.dtype == object and all(isinstance(v, Number | np.bool_) for v in values):
             values = np.array(values.tolist())
@@ -246,6 +247,36 @@ def labels_from_text(y: Any, y_test: Any, task: str | None) -> tuple[Any, Any]:
             return y, y_test
     numbers = [_as_series(c.measured(NUMBERS), c.series) for c in sample.columns]
     return numbers[0], None if test is None else numbers[1]
+
+
+def _refuse_multi_label(given: Any, keyword: str, length: int) -> None:
+    shape: tuple[int, ...] = getattr(given, "shape", ())
+    if len(shape) == 2 and shape[0] == length and shape[1] > 1:
+        found = f"has {shape[1]:,} columns"
+    elif len(shape) < 2 and _holds_collections(given):
+        found = "holds collections of labels"
+    else:
+        return
+    raise InputError(
+        f"{title(given, keyword)} {found}, and multi-label or multi-output targets are not "
+        "supported. Give each row a single label, and value the data once for each target. "
+        "For one-hot rows, give the position of the 1, as y.argmax(axis=1) does."
+    )
+
+
+def _holds_collections(given: Any) -> bool:
+    listed = isinstance(given, list | tuple)
+    cells = given if listed else as_array(given)
+    if not listed and (cells.dtype != object or cells.ndim != 1):
+        return cells.ndim == 2 and cells.shape[1] > 1  # a Polars column of arrays
+    kinds = set(map(type, cells))
+    if any(issubclass(kind, set | frozenset) for kind in kinds):
+        return True
+    if not any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        return False
+    sizes = {np.asarray(cell, dtype=object).size for cell in cells}
+    # Nested lists may be one column, and tuples of one length in a column may name classes.
+    return sizes != {1} if listed else len(sizes) > 1 or kinds != {tuple}
 
 
 def _refuse_stray_labels(sample: Sample) -> None:

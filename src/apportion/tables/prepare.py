@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints, Keys
-from apportion.core.columns import column, title, weight_column
+from apportion.core.columns import as_array, column, title, weight_column
 from apportion.core.dataset import Dataset, Rows, balance
 from apportion.core.errors import InputError, option, require_choice
 from apportion.tables.encoding import Encoding, Takes
@@ -24,6 +24,8 @@ from apportion.tables.labels import (
     stray_stops,
     with_classes,
 )
+from apportion.tables.leaks import leak_notes
+from apportion.tables.problems import Problems
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +40,8 @@ class Coding:
         """The same, with any new labels added after the known ones, which keep their codes."""
         if self.classes is None:
             return self
-        return replace(
-            self,
-            classes=with_classes(self.classes, Labels.of(y, "y", len(y)).respelled(self.stops)),
-        )
+        labels = Labels.of(y, "y", y.shape[0] if hasattr(y, "tocsr") else len(y))
+        return replace(self, classes=with_classes(self.classes, labels.respelled(self.stops)))
 
     def rows(self, X: Any, y: Any) -> Rows:
         """Later rows, whose labels are all among the classes."""
@@ -86,25 +86,32 @@ def prepare_with_coding(
         raise InputError("A test set needs both X_test and y_test. Give both or neither.")
     features = read(X, TRAINING)
     test_features = None if X_test is None else read(X_test, TEST)
-    encoding = Encoding.fit(
-        features, test_features, first_tier=first_tier, scale=scale, takes=takes
-    )
-    labels, test_labels = _labels(y, "y", X, features.shape[0]), None
-    if test_features is not None:
-        test_labels = _labels(y_test, "y_test", X_test, test_features.shape[0])
-
-    classes, notes, stops = None, encoding.notes, {}
-    if decide_task(labels, test_labels, first_tier, task) != REGRESSION:
-        stops = stray_stops(labels.distinct)
-        labels, test_labels = labels.respelled(stops), test_labels and test_labels.respelled(stops)
-        classes = with_classes(None, labels)
-        notes += stop_notes(stops) + spelling_notes(classes) + gap_notes(classes)
-        if test_labels is not None and not complete:
-            classes = with_classes(classes, test_labels)
-    elif task is None:
-        notes += ("The target is continuous, so the task is regression.",)
+    problems = Problems()
+    with problems.collected():
+        labels, test_labels = _labels(y, "y", X, features.shape[0]), None
+        if test_features is not None:
+            test_labels = _labels(y_test, "y_test", X_test, test_features.shape[0])
+        classes, stops = None, {}
+        notes: tuple[str, ...] = ()
+        if decide_task(labels, test_labels, first_tier, task) != REGRESSION:
+            stops = stray_stops(labels.distinct)
+            labels = labels.respelled(stops)
+            classes = with_classes(None, labels)
+            notes = stop_notes(stops) + spelling_notes(classes) + gap_notes(classes)
+            if test_labels is not None:
+                test_labels = test_labels.respelled(stops)
+                classes = classes if complete else with_classes(classes, test_labels)
+                test_labels.require_among(classes)
+        elif task is None:
+            notes = ("The target is continuous, so the task is regression.",)
+    with problems.collected():
+        encoding = Encoding.fit(
+            features, test_features, first_tier=first_tier, scale=scale, takes=takes
+        )
+    problems.refuse()
 
     train, test = _rows(*encoding.keyed(features, TRAINING), labels, classes), None
+    notes = encoding.notes + notes + leak_notes(features, train.y)
     if test_labels is not None:
         test = _rows(*encoding.keyed(test_features, TEST), test_labels, classes)
     require_same_order(test_weights, "test_weights", X if test is None else X_test)
@@ -117,7 +124,7 @@ def row_ids(X: Any, ids: Any = None) -> Array:
     """The `ids` keyword, else the frame's index, else positions."""
     length = X.shape[0] if getattr(X, "shape", ()) else read(X, TRAINING).shape[0]
     if ids is None:
-        return np.asarray(X.index) if hasattr(X, "iloc") else np.arange(length)
+        return as_array(X.index) if hasattr(X, "iloc") else np.arange(length)
     require_same_order(ids, "ids", X)
     return column(ids, "ids", length)
 

@@ -106,6 +106,13 @@ def as_categories(column: Column) -> str:
     return 'use .astype("category")'
 
 
+def leaving_out(names: list[Any]) -> str:
+    """How the user leaves out several columns at once."""
+    if on_command_line.get():
+        return f"To go on without these columns, add --ignore {','.join(map(_as_item, names))}"
+    return f"To go on without these columns, drop them all: X.drop(columns={names!r})"
+
+
 def _id_remedy(column: Column, categories: bool) -> str:
     remedy = (
         f"Leave it out with --ignore {_as_item(column.name)}, or name the rows by it with "

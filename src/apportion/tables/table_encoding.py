@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ import numpy as np
 from apportion.core.arrays import Floats, Ints, Keys
 from apportion.core.errors import InputError, listing
 from apportion.tables.column import DATES, NUMBERS
-from apportion.tables.encoding import Encoding, Takes
+from apportion.tables.encoding import MEASURES_DISTANCES, Encoding, Takes
+from apportion.tables.extremes import Taming, taming_notes
 from apportion.tables.features import (
     FEATURES,
+    Blank,
     Cycle,
     Feature,
     Measure,
@@ -23,9 +25,10 @@ from apportion.tables.features import (
     fit_features,
 )
 from apportion.tables.inputs import BATCH, TEST, read
+from apportion.tables.problems import Problems
 from apportion.tables.sample import Sample
 from apportion.tables.scaling import divisors, offset_of
-from apportion.tables.suspects import refuse_ids, refuse_totals
+from apportion.tables.suspects import leaving_out, refuse_ids, refuse_totals
 from apportion.tables.table import Table, as_table, plain_name
 
 #: More one-hot columns than this make the result sparse.
@@ -41,14 +44,19 @@ class TableEncoding(Encoding):
     features: Sequence[Feature]
     scale: bool
     notes: tuple[str, ...] = ()
+    #: Whether each column's first number is moved to that column's position, and the rest behind.
+    in_place: bool = False
 
     def keyed(self, X: Any, part: str = BATCH) -> tuple[Any, Keys]:
         table = as_table(read(X, part), self.columns, part)
         refuse_totals(table)
         widths = np.array([feature.width for feature in self._one_hot], dtype=np.int64)
         width, sparse = len(self._numeric) + widths.sum(), widths.sum() > _WIDE
+        order = self._order
+        moved = bool((np.diff(order) < 0).any())
         table.require_room(
-            8 * len(self.features) + (12 * len(self.features) if sparse else 8 * width)
+            8 * len(self.features)
+            + (1 + moved) * (12 * len(self.features) if sparse else 8 * width)
         )
         numbers = [self._numbers(feature, table) for feature in self._numeric]
         starts = len(numbers) + np.cumsum(widths) - widths
@@ -56,14 +64,30 @@ class TableEncoding(Encoding):
             start + feature.positions(table.columns[feature.name])
             for start, feature in zip(starts, self._one_hot, strict=True)
         ]
-        return (_sparse if sparse else _dense)(numbers, ones, (table.shape[0], width)), table.keys()
+        matrix: Any = (_sparse if sparse else _dense)(numbers, ones, (table.shape[0], width))
+        if moved:
+            matrix = matrix[:, order].sorted_indices() if sparse else matrix.take(order, axis=1)
+        return matrix, table.keys()
 
     def state(self) -> dict[str, Any]:
-        features = [(type(feature).__name__, vars(feature)) for feature in self.features]
+        features = [(type(feature).__name__, asdict(feature)) for feature in self.features]
         return {**vars(self), "features": features}
 
     @property
     def sources(self) -> Ints:
+        return self._unmoved_sources[self._order]
+
+    @property
+    def _order(self) -> Ints:
+        sources = self._unmoved_sources
+        everything = np.arange(len(sources))
+        if not self.in_place:
+            return everything
+        firsts = np.unique(sources, return_index=True)[1]
+        return np.concatenate([firsts, np.delete(everything, firsts)])
+
+    @property
+    def _unmoved_sources(self) -> Ints:
         place = {name: position for position, name in enumerate(self.columns)}
         widths = [1] * len(self._numeric) + [feature.width for feature in self._one_hot]
         features: list[Feature] = [*self._numeric, *self._one_hot]
@@ -117,39 +141,79 @@ def fit_table(
     """See `Encoding.fit`."""
     train.require_room(0)
     names = tuple(train.columns)
-    tests = {} if test is None else as_table(test, names, TEST).columns
-    samples = [Sample(column, rows, tests.get(name)) for name, column in train.columns.items()]
+    problems, tests = Problems(), None
+    if test is not None:
+        with problems.collected():
+            tests = as_table(test, names, TEST)
+    samples = {
+        name: Sample(column, rows, tests.columns[name] if tests else None)
+        for name, column in train.columns.items()
+    }
     if takes == "frames":
-        numeric = [sample for sample in samples if scale and sample.train.holds == NUMBERS]
-        features = [feature for sample in numeric for feature in fit_features(sample)]
-        notes = (f"Standardised {_count(features)} of numbers.",) if features else ()
-        return FrameEncoding(names, features, bool(scale), notes, train.flat)
-    refuse_totals(train)
-    features = list(_checked_features(samples))
+        problems.refuse()
+        numeric = [sample for sample in samples.values() if scale and sample.train.holds == NUMBERS]
+        features = _tamed([f for sample in numeric for f in fit_features(sample)], samples, takes)
+        done = (f"Standardised {_count(features)} of numbers.",) if features else ()
+        return FrameEncoding(
+            names, features, bool(scale), done + _taming_notes(features), flat=train.flat
+        )
+    for table in filter(None, (train, tests)):
+        with problems.collected():
+            refuse_totals(table)
+    features = _checked_features(samples, problems)
     if not features:
         raise InputError("No feature column has any value. Give columns that describe the rows.")
     plain = len(features) == len(names) and all(_kind(feature) == NUMBERS for feature in features)
-    gaps = {sample.train.name for sample in samples if not _complete(sample)}
-    if takes == "numbers" and not scale and plain and all(sample.complete for sample in samples):
-        return TableEncoding(names, features, False, _notes(names, features, False, gaps))
-    # A model may depend on the order of its columns, and values must not.
-    features.sort(key=lambda feature: _place(feature.name))
-    scale = scale is None or bool(scale)
-    return TableEncoding(names, features, scale, _notes(names, features, scale, gaps))
+    gaps = {name for name, sample in samples.items() if not _complete(sample)}
+    own_model = takes != "encoded"
+    if scale is None:
+        scale = not (own_model and plain and all(sample.complete for sample in samples.values()))
+    if scale:
+        features = _tamed(features, samples, takes)
+    notes = _notes(names, features, bool(scale), gaps) + _taming_notes(features)
+    if own_model:  # its settings may refer to columns by position
+        features += [Blank(name) for name, sample in samples.items() if not sample.filled]
+    else:  # so that not even rounding depends on the order of the columns
+        features.sort(key=lambda feature: _place(feature.name))
+    return TableEncoding(names, features, bool(scale), notes, in_place=own_model)
 
 
 def restore_table(state: dict[str, Any]) -> TableEncoding:
     """See `Encoding.from_state`."""
-    features = [FEATURES[kind](**fields) for kind, fields in state["features"]]
+    features = [_restored(kind, **fields) for kind, fields in state["features"]]
     return (FrameEncoding if "flat" in state else TableEncoding)(**{**state, "features": features})
 
 
-def _checked_features(samples: list[Sample]) -> Iterator[Feature]:
-    for sample in samples:
-        features = fit_features(sample)
-        if features and _kind(features[0]) in (NUMBERS, OneHot):
-            refuse_ids(sample, categories=isinstance(features[0], OneHot))
-        yield from features
+def _restored(feature: str, /, **fields: Any) -> Feature:
+    if fields.get("taming"):
+        fields["taming"] = Taming(**fields["taming"])
+    return FEATURES[feature](**fields)
+
+
+def _checked_features(samples: dict[Any, Sample], problems: Problems) -> list[Feature]:
+    """The features of all columns, or one refusal of everything that is wrong."""
+    features: dict[Any, Sequence[Feature]] = {}
+    for name, sample in samples.items():
+        with problems.collected():
+            found = fit_features(sample)
+            if found and _kind(found[0]) in (NUMBERS, OneHot):
+                refuse_ids(sample, categories=isinstance(found[0], OneHot))
+            features[name] = found
+    refused = [name for name in samples if name not in features]
+    problems.refuse(leaving_out(refused) if len(refused) > 1 and features else "")
+    return [feature for found in features.values() for feature in found]
+
+
+def _tamed(features: list[Feature], samples: dict[Any, Sample], takes: Takes) -> list[Feature]:
+    distances = takes in MEASURES_DISTANCES
+    return [
+        f.tamed(samples[f.name], distances=distances) if isinstance(f, Measure) else f
+        for f in features
+    ]
+
+
+def _taming_notes(features: list[Feature]) -> tuple[str, ...]:
+    return taming_notes((f.name, f.taming) for f in features if isinstance(f, Measure) and f.taming)
 
 
 def _place(name: Any) -> tuple[Any, ...]:
@@ -174,7 +238,7 @@ def _notes(
     used = {feature.name for feature in features}
     steps = [
         (numeric if scale else [], "standardised {count}"),
-        (named(OneHot), "one-hot encoded {count}"),
+        (named(OneHot), "one-hot encoded {count} as categories ({all})"),
         (named(Rank), "ranked the ordered categories of {names}"),
         (named(DATES), "read {names} as dates"),
         (named(Cycle), "added the time of day and of the week for {names}"),
@@ -182,7 +246,7 @@ def _notes(
         ([name for name in names if name not in used], "left out {names} for lack of values"),
     ]
     done = "; ".join(
-        step.format(count=_count(chosen), names=listing(chosen, 3))
+        step.format(count=_count(chosen), names=listing(chosen, 3), all=listing(chosen, 30))
         for chosen, step in steps
         if chosen
     )
