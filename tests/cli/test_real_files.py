@@ -62,7 +62,8 @@ def test_a_later_batch_is_read_as_if_it_stood_in_the_first_file(command, column,
     both = pd.concat([a.assign(batch=0), b.assign(batch=1)])
     command("value both.csv --label y --test t.csv --tier batch --out all.csv", both=both, t=test)
     command("stream s.npz a.csv --label y --test t.csv", a=a)
-    command("stream s.npz b.csv --out later.csv", b=b.rename(columns=str.upper))
+    later_call = "stream s.npz b.csv --out later.csv" + " --force" * (later == ["NA"])
+    command(later_call, b=b.rename(columns=str.upper))
     expected = pd.read_csv("all.csv").value[ROWS:].tolist()
     assert pd.read_csv("later.csv").value.tolist() == pytest.approx(expected, abs=1e-12)
 
