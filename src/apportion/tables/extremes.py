@@ -22,7 +22,7 @@ _NINES, _LAST_DAY = (10.0 ** np.arange(3, 19) - 1).astype(np.float32), 2_932_896
 
 @dataclass(frozen=True)
 class Taming:
-    """Caps a column at `low` and `high`, then takes asinh about `pivot` if there is a `unit`."""
+    """Replaces placeholders, caps the rest, then takes asinh about `pivot` if `unit` is not 0."""
 
     low: float = -np.inf
     high: float = np.inf
