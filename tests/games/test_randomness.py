@@ -28,7 +28,8 @@ def shaky(draws, when):
 
 
 def require_honesty(result):
-    assert "exact" not in (result.stopped, result.method)
+    assert result.stopped != "exact"
+    assert "exact" not in repr(result).splitlines()[0]
     assert (result.stderr > 0).all()
     assert "randomness of its own" in " ".join(result.notes)
     assert "exact enumeration" not in " ".join(result.notes)
@@ -64,3 +65,12 @@ def test_explanations_notice_it_too(draws):
     model = shaky(draws, "predict")
     model.fit(*SPLIT[:2])
     require_honesty(ap.explain(model, SPLIT.X_test[:2], SPLIT.X[:9]))
+
+
+def test_cells_notice_it_too(draws):
+    require_honesty(ap.value_cells(*line(features=2), model=shaky(draws, "fit"), groups=OWNERS % 2))
+
+
+def test_dynamic_values_notice_it_too(draws):
+    dynamic = ap.Dynamic(*line(rows=4), model=shaky(draws, "fit"))
+    require_honesty(dynamic.remove([0]))

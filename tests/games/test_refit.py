@@ -226,7 +226,7 @@ def test_what_a_model_takes_and_does():
         "frames"
     }
     assert takes(ap.KNN()) == "encoded"
-    assert {takes(m) for m in (SVC(), HistGradientBoostingClassifier())} == {"numbers"}
+    assert [takes(m) for m in (SVC(), HistGradientBoostingClassifier())] == ["distances", "numbers"]
     assert [task_of(m) for m in (ap.KNN(), SVC(), Ridge())] == [
         None,
         "classification",

@@ -122,6 +122,7 @@ def _explained(
     import numpy as np
 
     from apportion.engine.settings import Settings
+    from apportion.games.models import takes
     from apportion.tables.prepare import prepare_with_coding, row_ids
 
     given = loaded.keywords
@@ -129,7 +130,12 @@ def _explained(
     voting = replace(flags, model="knn-vote") if flags.model == "knn" else flags
     chosen = model_keywords(voting, loaded)
     data, coding = prepare_with_coding(
-        X, y, first_tier=np.arange(len(y)), scale=given["scale"], task=chosen["task"]
+        X,
+        y,
+        first_tier=np.arange(len(y)),
+        scale=given["scale"],
+        task=chosen["task"],
+        takes=takes(chosen["model"]),
     )
     if data.classes is not None and len(data.classes) == 1:
         raise InputError(

@@ -63,7 +63,7 @@ def run(
             stream = _new(state, flags, loaded) if stream is None else _same_tests(stream, loaded)
             result = _append(stream, state, flags, loaded, keep, tier=tier, force=force)
     assert stream is not None
-    id_name = flags.players.group or flags.table.id or "row"
+    id_name = flags.players.group or flags.table.id or stream.memo.get("id name", "row")
     if result is not None:
         print(summary(result, id_name, loaded.notes, is_batch=True), end="\n\n")
     print(f"{stream!r}, in {printable(state)}.")
@@ -90,6 +90,8 @@ def _append(
     if keep is not None:
         stream.keep(result.ids[(-result.values).argsort(kind="stable")[:keep]])
     stream.memo |= {"habits": loaded.habits, "earlier habits": earlier}
+    if ids is not None:
+        stream.memo["id name"] = loaded.id_name
     _save(stream, state)
     return result
 

@@ -38,12 +38,15 @@ _BY_COLUMN = ("categorical_features", "enable_categorical", "monotonic_cst", "mo
 _TRIAL_ROWS = 64
 
 
-def takes(model: Any) -> Literal["encoded", "frames", "numbers"]:
+def takes(model: Any) -> Literal["encoded", "distances", "frames", "numbers"]:
     """Whether a model is handed the user's frame as it is, or features encoded as numbers."""
     if isinstance(model, KNN):
         return "encoded"
     _require_model(model)
-    return "frames" if any(map(_may_select_by_name, parts(model))) else "numbers"
+    if any(map(_may_select_by_name, parts(model))):
+        return "frames"
+    measures = hasattr(model, "n_neighbors") or getattr(model, "kernel", None) == "rbf"
+    return "distances" if measures else "numbers"
 
 
 def _may_select_by_name(part: Any) -> bool:
@@ -51,6 +54,8 @@ def _may_select_by_name(part: Any) -> bool:
         return False
     if part.fit.__module__.partition(".")[0] not in ("sklearn", "lightgbm", "xgboost"):
         return True  # the user's own code expects the user's own table
+    if hasattr(part, "categorical_feature"):
+        return True  # LightGBM reads codes, which must not be standardised
     by_name = (getattr(part, name, None) for name in _BY_COLUMN)
     return hasattr(part, "steps") or any(map(_names_columns, by_name))
 

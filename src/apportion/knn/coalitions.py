@@ -15,7 +15,10 @@ from apportion.knn.ranking import MATCH, ROW, TIED
 WORD = 64
 #: A coalition's rows so far, and the same before the latest tied block that it has a row in.
 _TALLY = np.dtype(
-    [(name, np.int64) for name in ("rows", "matches", "block", "nearer", "nearer_matches")]
+    (
+        np.record,
+        [(name, np.int64) for name in ("rows", "matches", "block", "nearer", "nearer_matches")],
+    )
 )
 
 

@@ -61,7 +61,7 @@ def binary_values(
         k, truth, stop = len(seats), int(test_targets[t]), len(rows)
         good = filled = seated = 0  # nearer: matching rows of the tier, earlier rows, matching ones
         for entry in rows:
-            good += (entry & MATCH) // MATCH
+            good += int(entry & MATCH) // MATCH
         for seat in seats:
             filled, seated = filled + (_label(seat) != NOBODY), seated + (_label(seat) == truth)
         right = wrong = 0.0
@@ -82,7 +82,7 @@ def binary_values(
             pivot = _majority(k, truth) - 1 - seated
             for r in range(stop - 1, start - 1, -1):
                 entry, chance = rows[np.uint64(r)], chances[np.uint64(r)]
-                match = (entry & MATCH) // MATCH
+                match = int(entry & MATCH) // MATCH
                 out[np.uint64(entry >> ROW)] = right if match else wrong
                 good -= match
                 others = good - 1 + match  # only a row with the other label changes the vote

@@ -17,6 +17,7 @@ from apportion.core.rules import Rule
 from apportion.core.valuation import Valuation
 from apportion.engine.settings import Settings
 from apportion.games.models import is_nearest, takes
+from apportion.games.trained import ModelGame
 from apportion.tables.inputs import TRAINING, gapped_keys, is_table, read
 from apportion.tasks.data_game import data_game
 from apportion.tasks.solve import completed, solve
@@ -42,7 +43,10 @@ class RowGames:
         assert self.data.test is not None
         train, test = self._narrowed(self.data.train, kept), self._narrowed(self.data.test, kept)
         data = replace(self.data, train=train, test=test)
-        return self._grouped(data_game(data, self.model, **self.options))
+        game = data_game(data, self.model, **self.options)
+        if isinstance(game, ModelGame):
+            game.random = False  # the game of the columns measures chance, for all of these
+        return self._grouped(game)
 
     def _grouped(self, game: Game) -> Game:
         if self.groups is None:
@@ -140,7 +144,7 @@ class Columns(Game):
         """The rows' values on these columns. Sampled orders of rows come from `seed`."""
         if not mask.any():
             return np.zeros(np.count_nonzero(self.valued))
-        if mask.all() and (self.rows.exact or seed is None):
+        if mask.all() and (self.rows.exact or seed is None) and not self.is_random():
             found = self.whole
         else:
             found = self.rows(self.games.on(mask[self.player_of]), seed or 0)
@@ -155,6 +159,9 @@ class Columns(Game):
 
     def prefixes(self, order: Ints, sizes: Ints) -> Floats:
         return np.array([self._utility(order[:size]) for size in sizes])
+
+    def is_random(self) -> bool:
+        return self.games.whole.is_random()
 
     def take_events(self) -> Counter[str]:
         events, self._events = self._events, Counter()

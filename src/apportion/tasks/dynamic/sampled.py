@@ -59,7 +59,10 @@ def value_tiers(
     if change and isinstance(fresh, Estimator) and work[0].estimator.name == fresh.name:
         note = f"Nothing that {plan.method!r} can use was stored, so it sampled afresh."
         result = replace(result, notes=(note, *result.notes))
-    estimators = (item.estimator for item in work)
+    # What a table holds is later taken for exact.
+    estimators = (
+        None if isinstance(w.estimator, Table) and game.is_random() else w.estimator for w in work
+    )
     return result, [each.memory() if isinstance(each, Updater) else {} for each in estimators]
 
 
