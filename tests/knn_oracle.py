@@ -67,8 +67,9 @@ def share(case, metric="euclidean", weights=None):
 
 def predicted(case, score, empty, tie_order=None):
     """The mean of `score(the K nearest targets, the truth)`, with ties broken by `tie_order`."""
-    tie_order = np.zeros(len(case.y)) if tie_order is None else tie_order
-    ranks = [np.argsort(np.lexsort((tie_order, distances(case.X, p)))) for p in case.X_test]
+    tie_order = np.zeros((len(case.y_test), len(case.y))) if tie_order is None else tie_order
+    pairs = zip(tie_order, case.X_test, strict=True)
+    ranks = [np.argsort(np.lexsort((ties, distances(case.X, p)))) for ties, p in pairs]
 
     def utility(rows):
         if not len(rows):
@@ -77,6 +78,12 @@ def predicted(case, score, empty, tie_order=None):
         return np.mean([score(case.y[n], t) for n, t in zip(nearest, case.y_test, strict=True)])
 
     return utility
+
+
+def among_twins(case, values):
+    """Each value replaced by the mean over the identical rows of its tier."""
+    rows = np.column_stack([case.X, case.y, case.tiers])
+    return np.array([values[(rows == row).all(axis=1)].mean() for row in rows])
 
 
 def vote(case, tie_order=None):

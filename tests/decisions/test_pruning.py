@@ -173,6 +173,91 @@ def test_a_harmful_group_goes_whole():
     assert pruning.keep.tolist() == (~FLIPPED).tolist()
 
 
+@pytest.mark.parametrize("flips", [0.35, 0.5])
+@pytest.mark.parametrize("tested", [False, True])
+def test_a_source_that_the_model_is_better_without_is_not_helpful(flips, tested):
+    rng = np.random.default_rng(0)
+    X, source = rng.normal(size=(1500, 4)), np.arange(1000) % 4
+    y = X[:, 0] > X[:, 1]
+    y[:1000] ^= (source == 0) & (rng.random(1000) < flips)
+    pruning = ap.prune(X[:1000], y[:1000], *(X[1000:], y[1000:]) * tested, groups=source)
+    assert pruning.valuation.values[0] > 0
+    assert (pruning.verdicts == "helpful").tolist() == [False, True, True, True]
+    assert "0 lowers the score" in pruning.notes[-1]
+
+
+def test_agreeing_twins_are_evidence():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.choice(list("xyz"), 600), "b": rng.choice(list("uv"), 600)})
+    assert ap.prune(table, (table.a == "x") ^ (table.b == "u")).keep.all()
+
+
+def test_the_evidence_on_tied_rows_starts_from_the_true_accuracy():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 3, (900, 2))
+    found = ap.prune(X, X.sum(axis=1) % 2 ^ (rng.random(900) < 0.08)).evidence
+    assert found.before["accuracy"] == pytest.approx(0.92, abs=0.04)
+    assert abs(found.change) < 0.03
+
+
+def clusters(classes, size, wrong_share):
+    rng = np.random.default_rng(0)
+    truth = np.repeat(np.arange(classes), size)
+    X = rng.normal(size=(classes, 16))[truth] + 0.05 * rng.normal(size=(len(truth), 16))
+    wrong = rng.permutation(len(truth)) < wrong_share * len(truth)
+    return X, (truth + wrong * rng.integers(1, classes, len(truth))) % classes, wrong
+
+
+def test_a_trace_of_value_from_far_test_rows_is_no_help():
+    X, y, wrong = clusters(500, 6, 0.05)
+    found = ap.verdicts(ap.value_data(X, y, task="classification"))
+    assert (found[wrong] == "helpful").mean() <= 0.05
+    assert (found[~wrong] == "helpful").mean() > 0.9
+
+
+def test_a_trace_of_harm_to_far_test_rows_is_no_harm():
+    X, y, wrong = clusters(1000, 20, 0.1)
+    harmful = ap.verdicts(ap.value_data(X, y, task="classification", test_rows=2000)) == "harmful"
+    assert harmful[wrong].any()
+    assert not harmful[~wrong].any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_largest_targets_of_a_long_tail_stay(seed):
+    X = np.random.default_rng(seed).normal(size=(1000, 4))
+    y = np.exp(X[:, 0] + 0.5 * X[:, 1])
+    largest = np.argsort(-y)[:10]
+    assert (ap.verdicts(ap.value_data(X, y))[largest] == "harmful").sum() <= 2
+    assert (~ap.prune(X, y).keep[largest]).sum() <= 2
+
+
+def test_pruning_that_hurts_drops_nothing():
+    found = []
+    for seed in range(40):
+        pruning = ap.prune(
+            X, y, X_test[:60], np.random.default_rng(seed).permutation(y_test[:60]), level=0.3
+        )
+        found.append(pruning.evidence.finding)
+        assert pruning.keep.all() == (found[-1] == "hurts" or not pruning.count("harmful"))
+        assert len(pruning.harmful()) == pruning.count("harmful")
+    assert {"hurts", "helps"} <= set(found)
+
+
+@pytest.mark.parametrize("decimals", [2, 20])
+def test_copies_of_training_rows_give_no_evidence(decimals):
+    X = np.random.default_rng(0).normal(size=(600, 5))
+    y, tests = X[:, 0] > 0, np.r_[:100, 400:600]
+    pruning = ap.prune(X[:400], y[:400], X[tests].round(decimals), y[tests])
+    assert pruning.held_out.min() >= 100
+    assert "100 copies of training rows give no evidence" in repr(pruning)
+
+
+def test_a_part_of_the_rows_is_not_checked_again():
+    towns = np.r_[:106, :14]
+    table = pd.DataFrame({"town": [f"town {town}" for town in towns], "size": ALL[:120, 0]})
+    assert ap.prune(table, TRUTH[:120]).evidence.is_trial_run
+
+
 def test_apply_keeps_the_kind_of_table(pruning):
     kinds = pd.DataFrame(X), pl.DataFrame(X), sparse.csr_array(X), X.tolist(), pd.Series(y)
     for table, kept in zip(kinds, pruning.apply(*kinds), strict=True):

@@ -149,9 +149,10 @@ def test_kernels_run_without_the_compiler():
     script = """
 import warnings, numpy as np, apportion as ap
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 warnings.simplefilter("error")
 X, y = np.arange(24.0).reshape(12, 2) ** 2 % 7, np.arange(12) % 2
-for model in [GaussianNB()]:
+for model in GaussianNB(), ap.KNN(2), KNeighborsClassifier(3):
     print(ap.value_data(X[:6], y[:6], X[6:], y[6:], model=model).values.round(9) + 0)
 """
     assert run(script, NUMBA_DISABLE_JIT="1") == run(script)

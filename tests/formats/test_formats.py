@@ -40,14 +40,20 @@ def write_files(folder, version):
     ap.shapley(VOTING, budget=300, checkpoint=folder / f"checkpoint-{version}.npz")
 
 
-@pytest.mark.parametrize("name", RESULTS)
-def test_results(name):
-    stored, fresh = ap.load(HERE / f"{name}-1.npz"), RESULTS[name]()
+each_version = pytest.mark.parametrize("version", [1, 2])
+
+
+@pytest.mark.parametrize(
+    "file", ["valuation-1", "valuation-2", "cells-1", "cells-2", "explanation-1"]
+)
+def test_results(file):
+    stored, fresh = ap.load(HERE / f"{file}.npz"), RESULTS[file.partition("-")[0]]()
     pd.testing.assert_frame_equal(stored.to_frame(), fresh.to_frame(), atol=1e-7)
 
 
-def test_a_stream_continues():
-    stored = ap.load(HERE / "stream-1.npz")
+@each_version
+def test_a_stream_continues(version):
+    stored = ap.load(HERE / f"stream-{version}.npz")
     assert stored.find(*OLD) is not None
     assert stored.append(*NEW).values == pytest.approx(stream().append(*NEW).values)
 
@@ -64,12 +70,14 @@ def test_a_stream_of_version_1_screens_and_undoes_later_batches(tmp_path):
     assert np.array_equal(stored.append(*NEW).values, values)
 
 
-def test_dynamic_values_continue():
-    stored, fresh = ap.load(HERE / "dynamic-1.npz"), ap.Dynamic(*OLD, *TEST)
+@each_version
+def test_dynamic_values_continue(version):
+    stored, fresh = ap.load(HERE / f"dynamic-{version}.npz"), ap.Dynamic(*OLD, *TEST)
     assert stored.add(*NEW).values == pytest.approx(fresh.add(*NEW).values)
 
 
-def test_a_checkpoint_continues(tmp_path):
-    copy = shutil.copy(HERE / "checkpoint-1.npz", tmp_path)
+@each_version
+def test_a_checkpoint_continues(tmp_path, version):
+    copy = shutil.copy(HERE / f"checkpoint-{version}.npz", tmp_path)
     continued = ap.shapley(VOTING, budget=600, checkpoint=copy)
     assert continued.values == pytest.approx(ap.shapley(VOTING, budget=600).values)

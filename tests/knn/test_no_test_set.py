@@ -48,3 +48,16 @@ def test_a_sample_of_test_rows_is_seeded_stated_and_blind_to_order_and_names(dig
 def test_refusals(options, message):
     with pytest.raises(ap.InputError, match=message):
         ap.value_data([[0], [1], [2], [4]], [0, 1, 0, 1], **options)
+
+
+@pytest.mark.parametrize("test_rows", [None, 20])
+def test_rows_that_repeat_by_chance_score_each_other(test_rows):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (60, 2))
+    y = X.sum(axis=1) % 2 ^ (rng.random(60) < 0.1)
+    each = np.zeros((60, 60))
+    for row in range(60):
+        rest = np.arange(60) != row
+        each[row, rest] = ap.value_data(X[rest], y[rest], X[[row]], y[[row]]).values
+    result = ap.value_data(X, y, test_rows=test_rows)
+    assert result.values == pytest.approx(each.mean(axis=0), abs=1e-14)

@@ -4,18 +4,23 @@ import numpy as np
 import oracle
 import pytest
 from hypothesis import given, settings
-from knn_oracle import Case, cases, random_case, squared_error, vote
+from knn_oracle import Case, among_twins, cases, random_case, squared_error, vote
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import apportion as ap
 from apportion.tables.prepare import prepare
+from apportion.tables.ties import turns, with_tie_keys
 
 RULES = [*oracle.WEIGHTS.items(), (ap.Beta(3, 1), oracle.beta_weight(3, 1))]
 
 
 def keys(case, task):
-    """The stated tie rule: tied rows come in the order of their hashes."""
-    return prepare(*case.data, first_tier=np.arange(len(case.y)), task=task).train.keys
+    """The stated tie rule: tied rows come in the order of their key plus the test row's."""
+    data = prepare(*case.data, first_tier=np.arange(len(case.y)), task=task)
+    tiers = np.unique(case.tiers, return_inverse=True)[1]
+    train = with_tie_keys(data.train, tiers).tie_keys
+    assert len(set(train)) == len(train)
+    return train + turns(data.test, data.test_weights)[:, None]
 
 
 @pytest.mark.parametrize("classes", [2, 3, 5])
@@ -30,7 +35,7 @@ def test_votes_equal_brute_force(classes, ties, seed):
     result = ap.value_data(*case.data, model=model, tiers=case.tiers, rule=rule)
     utility = vote(case, keys(case, "classification"))
     assert result.method == "knn vote"
-    expected = oracle.semivalue(utility, len(case.y), case.tiers, weight)
+    expected = among_twins(case, oracle.semivalue(utility, len(case.y), case.tiers, weight))
     assert result.values == pytest.approx(expected, abs=1e-12)
     assert result.scores[[0, -1]] == pytest.approx([utility([]), utility(np.arange(len(case.y)))])
 
@@ -40,11 +45,15 @@ def test_votes_equal_brute_force(classes, ties, seed):
 @settings(max_examples=30)
 def test_regression_equals_brute_force(rule, weight, case):
     utility = squared_error(case, keys(case, "regression"))
-    expected = oracle.semivalue(utility, len(case.y), case.tiers, weight)
+    expected, by_size = (
+        among_twins(case, oracle.semivalue(utility, len(case.y), case.tiers, each))
+        for each in (weight, oracle.beta_weight(1, 2))
+    )
     for model in ap.KNN(case.k), KNeighborsRegressor(case.k):
         options = {"tiers": case.tiers, "rule": rule, "task": "regression"}
         result = ap.value_data(*case.data, model=model, **options)
         assert result.method == "knn regression"
+        assert result.reweighted_values == pytest.approx(by_size, abs=1e-12)
         assert result.values == pytest.approx(expected, abs=1e-12)
 
 
@@ -75,6 +84,55 @@ def test_tied_rows_ignore_row_order_and_twins_are_equal(model):
     twins = (X[:200] == X[0]).all(axis=1) & (y[:200] == y[0])
     assert twins.sum() > 1
     assert np.ptp(values[twins]) < 1e-14
+
+
+def levels(seed, rows=1200):
+    """Two columns of three levels, so that all rows tie, and 8% wrong labels."""
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, 3, (rows, 2))
+    return X, X.sum(axis=1) % 2 ^ (rng.random(rows) < 0.08)
+
+
+@pytest.mark.parametrize("names", [(0, 1), (5, 2), ("no", "yes"), ("b", "a")])
+@pytest.mark.parametrize(
+    "players", [{}, {"tiers": np.arange(900)}, {"groups": np.arange(900) // 3}]
+)
+def test_tied_votes_score_as_scikit_learn_does_over_row_orders(names, players):
+    X, y = levels(0)
+    y, model = np.array(names)[y], KNeighborsClassifier()
+    orders = [np.random.default_rng(seed).permutation(900) for seed in range(10)]
+    mean = np.mean([model.fit(X[o], y[o]).score(X[900:], y[900:]) for o in orders])
+    result = ap.value_data(X[:900], y[:900], X[900:], y[900:], model=model, budget=2000, **players)
+    assert result.full_score == pytest.approx(mean, abs=0.03)
+
+
+def test_tied_ratings_score_as_scikit_learn_does_over_row_orders():
+    X, _ = levels(1)
+    y = 1.0 + X.sum(axis=1) + np.random.default_rng(0).integers(-1, 2, 1200)
+    orders, model = (
+        [np.random.default_rng(s).permutation(900) for s in range(20)],
+        KNeighborsRegressor(),
+    )
+    mean = np.mean([model.fit(X[o], y[o]).score(X[900:], y[900:]) for o in orders])
+    result = ap.value_data(X[:900], y[:900], X[900:], y[900:], model=model)
+    assert 1 - result.full_score / result.empty_score == pytest.approx(mean, abs=0.03)
+
+
+def test_sampled_votes_play_the_game_of_the_exact_ones():
+    X, y = levels(2, 40)
+    rows, options = (X[:12] % 2, y[:12], X[12:] % 2, y[12:]), {"model": KNeighborsClassifier(3)}
+    enumerated = ap.value_data(*rows, **options, method=ap.estimators.Enumeration())
+    assert enumerated.values == pytest.approx(ap.value_data(*rows, **options).values, abs=1e-12)
+
+
+def test_tied_owners_ignore_their_names_and_order_and_twins_are_equal():
+    X, y = levels(3, 90)
+    rows, owners = np.r_[:60, :15], np.arange(75) // 15  # the last owner has the first's rows
+    test, model = (X[60:], y[60:]), KNeighborsClassifier()
+    values = ap.value_data(X[rows], y[rows], *test, groups=owners, model=model).values
+    assert values[0] == values[4]
+    back = ap.value_data(X[rows[::-1]], y[rows[::-1]], *test, groups=owners * 7, model=model)
+    assert back.values[::-1] == pytest.approx(values, abs=1e-14)
 
 
 def test_auto_samples_where_the_closed_form_costs_more():

@@ -10,12 +10,17 @@ from sklearn.metrics import get_scorer
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import apportion as ap
-from apportion.tables.prepare import prepare
+from apportion.tables.ties import turns
 from apportion.tasks.data_game import data_game
+from apportion.tasks.study import Study
 
 
 def game_of(data, model, scoring=None, task="classification"):
-    return data_game(prepare(*data, first_tier=np.arange(len(data[1])), task=task), model, scoring)
+    return data_game(Study.of(*data, model=model, task=task).data, model, scoring)
+
+
+def ties(data):
+    return data.train.tie_keys + turns(data.test, data.test_weights)[:, None]
 
 
 def check_every_route(game, utility, start=0):
@@ -35,13 +40,13 @@ def test_share(case):
 @given(cases(ties=True, most=30, classes=3))
 def test_votes_break_ties_as_the_closed_form_does(case):
     game = game_of(case.data, KNeighborsClassifier(case.k))
-    check_every_route(game, vote(case, game.data.train.keys))
+    check_every_route(game, vote(case, ties(game.data)))
 
 
 @given(cases(ties=True, most=30, classes=None))
 def test_regression_breaks_ties_as_the_closed_form_does(case):
     game = game_of(case.data, ap.KNN(case.k), task="regression")
-    check_every_route(game, squared_error(case, game.data.train.keys))
+    check_every_route(game, squared_error(case, ties(game.data)))
 
 
 @given(cases(ties=True, most=40))

@@ -9,6 +9,8 @@ from knn_oracle import Case, cases, distances, random_case, share, share_at
 from scipy import sparse
 
 import apportion as ap
+from apportion.tables.copies import copied_rows
+from apportion.tables.prepare import prepare
 
 RULES = [(name, weight) for name, weight in oracle.WEIGHTS.items()]
 RULES.append((ap.Beta(4, 1.5), oracle.beta_weight(4, 1.5)))
@@ -89,11 +91,13 @@ def test_one_test_row_has_no_known_error():
 @given(case=cases(ties=True, most=7))
 def test_without_a_test_set_rows_are_scored_against_the_others(case):
     X, y = case.X, case.y
+    copied = copied_rows(prepare(X, y, first_tier=np.arange(len(y)), task="classification").train)
 
     def utility(rows):
         scores = []
-        for point, label in zip(X, y, strict=True):
-            seen = rows[~((X[rows] == point).all(axis=1) & (y[rows] == label))]
+        for row, (point, label) in enumerate(zip(X, y, strict=True)):
+            twins = (X[rows] == point).all(axis=1) & (y[rows] == label)
+            seen = rows[~twins if copied[row] else rows != row]
             scores.append(share_at(distances(X[seen], point), y[seen] == label, case.k))
         return np.mean(scores)
 

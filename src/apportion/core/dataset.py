@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Array, Floats, Ints, Keys
+from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +22,23 @@ class Rows:
     #: of named columns and the type that holds a number.
     feature_keys: Keys
     keys: Keys  #: the same with the label as the user gave it: equal for identical rows
+    #: A different key for each row, which orders rows at equal distances. Without them `keys` do,
+    #: alike for every test row, as in streams and dynamic values of format version 1.
+    tie_keys: Keys | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def own_keys(self) -> Keys:
+        """The `tie_keys`, or what stands in for them."""
+        return self.keys if self.tie_keys is None else self.tie_keys
+
     def take(self, rows: Ints) -> Rows:
         """Some of the rows."""
         X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
-        return Rows(X, self.y[rows], self.feature_keys[rows], self.keys[rows])
+        ties = None if self.tie_keys is None else self.tie_keys[rows]
+        return Rows(X, self.y[rows], self.feature_keys[rows], self.keys[rows], ties)
 
     def head(self) -> Any:
         """The features of the first few rows."""
@@ -50,8 +59,9 @@ class Dataset:
     offset: float = 0.0
     notes: tuple[str, ...] = ()  #: what was done to the input, as sentences
     #: Set where `test` was drawn from `train`: how many identical rows each test row stands for.
-    #: Those rows are hidden from it.
-    test_counts: Ints | None = None
+    test_counts: Floats | None = None
+    #: And which training rows are copies. A test row sees neither itself nor its copies.
+    copied: Bools | None = None
 
     @property
     def scored(self) -> Rows:

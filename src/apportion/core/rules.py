@@ -77,6 +77,8 @@ class LeaveOneOut(Rule):
 
 
 SHAPLEY = Beta(1, 1)
+#: Coalitions count in proportion to their size. In small ones, any extreme target does harm.
+LARGE_COALITIONS = Beta(1, 2)
 RULES = {rule.name: rule for rule in (SHAPLEY, Banzhaf(), LeaveOneOut())}
 
 

@@ -59,6 +59,10 @@ class Learner:
         """The answer for one coalition, as a batch of one."""
         return next(self.prefixes(rows, [np.array([len(rows)])], method))
 
+    def identity(self) -> dict[str, Any]:
+        """Its part of `Game.identity`."""
+        return {}
+
     def take_events(self) -> Counter[str]:
         """As `Game.take_events`."""
         return Counter()

@@ -160,6 +160,7 @@ class ModelGame(Game):
         clipped = Revised("the log loss of float32 probabilities is clipped as scikit-learn does")
         return self.data.identity() | {
             **({"clipping": clipped} if self.score.single_precision else {}),
+            **self.learner.identity(),
             "model": self.model,
             "way of training": self.learner.name,
             "scoring": self.score.scoring,

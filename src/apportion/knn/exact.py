@@ -9,12 +9,13 @@ from apportion.core.compiled import kernel, lean_kernel
 from apportion.core.dataset import Dataset, balance
 from apportion.core.game import Exact
 from apportion.core.precedence import Precedence
-from apportion.core.rules import Rule
+from apportion.core.rules import LARGE_COALITIONS, Rule
 from apportion.knn.model import KNN
 from apportion.knn.ranker import Batch, Ranker
 from apportion.knn.ranking import ROW
 from apportion.knn.utilities import Share, Utility, WeightedShare
 
+_VIEWS = 2  # the values, and the reweighted ones
 _MOMENTS = 3  # per weighting w of the test rows: the sums of w v, w^2 v and w^2 v^2
 
 
@@ -44,7 +45,12 @@ class ExactValues:
 
     def __init__(self, utility: Utility, rule: Rule, empty_score: float | None):
         self.utility, self.ranker, data = utility, utility.ranker, utility.data
-        self.rule, self.empty_score = rule, empty_score
+        self.empty_score = empty_score
+        #: Classes are weighed in two ways, and for a continuous target the coalitions are.
+        self.utilities, self.rules = [utility], [rule]
+        if data.classes is None:
+            self.utilities.append(type(utility)(data, self.ranker, LARGE_COALITIONS))
+            self.rules.append(LARGE_COALITIONS)
         tests, self.rows = len(self.ranker.test), len(self.ranker.order)
         self.counts = np.ones(tests) * (1 if data.test_counts is None else data.test_counts)
         #: (test rows, weightings): the weight of each of the rows that a test row stands for
@@ -56,21 +62,20 @@ class ExactValues:
 
     def part(self, index: int) -> Floats:
         """One block's weighted moments for each row, then its share of each tier's gain."""
-        block, tiers = self.blocks[index], len(self.ranker.bounds) - 1
-        total = np.zeros(self.weights.shape[1] * _MOMENTS * self.rows + tiers)
-        moments, sums = self._moments(total), np.zeros((2, self.rows))
+        block, bounds = self.blocks[index], self.ranker.bounds
+        total = np.zeros(_VIEWS * _MOMENTS * self.rows + len(bounds) - 1)
+        moments = np.split(self._moments(total), len(self.utilities))
+        sums = np.zeros((len(moments), 2, self.rows))
         seats = None if self.seats is None else self.seats[block]
-        pending = self.weights[block[0]].copy()
+        pending = np.tile(self.weights[block[0]], (len(moments), 1))
         for batch in self.ranker.batches(block, seats):
-            values, gains = self.utility.evaluate(batch)
-            _add(
-                batch, values, self.ranker.bounds, self.counts, self.weights, pending, sums, moments
-            )
-            tests = batch.tests[batch.lineups.tests]
-            np.add.at(
-                total[-tiers:], batch.lineups.tiers, gains * self.utility.data.test_weights[tests]
-            )
-        _weigh(sums, pending, moments)
+            for utility, *own in zip(self.utilities, pending, sums, moments, strict=True):
+                values, gains = utility.evaluate(batch)
+                _add(batch, values, bounds, self.counts, self.weights, *own)
+            weights = self.utility.data.test_weights[batch.tests[batch.lineups.tests]]
+            np.add.at(total[1 - len(bounds) :], batch.lineups.tiers, gains * weights)
+        for last in zip(sums, pending, moments, strict=True):
+            _weigh(*last)
         if self.seats is not None:
             self.seats[block] = seats
         return total
@@ -80,17 +85,17 @@ class ExactValues:
         bounds, order = self.ranker.bounds, self.ranker.order
         empty = float(self.utility.empty @ self.utility.data.test_weights)
         scores = empty + np.concatenate([[0], np.cumsum(total[1 - len(bounds) :])])
-        found = _summarise(self._moments(total), self.counts @ self.weights**2, order)
+        masses = np.resize(self.counts @ self.weights**2, _VIEWS)
+        found = _summarise(self._moments(total), masses, order)
         if self.empty_score is not None and self.seats is None:
             if empty != self.empty_score:
-                alone = np.exp(self.rule.log_weights(bounds[1])[0])
+                alone = np.exp([rule.log_weights(bounds[1])[:1] for rule in self.rules])
                 found[::2, order[: bounds[1]]] += (empty - self.empty_score) * alone
             scores[0] = self.empty_score
         return Exact(found[0], scores, *found[1:])
 
     def _moments(self, total: Floats) -> Floats:
-        shape = (self.weights.shape[1], _MOMENTS, self.rows)
-        return total[: np.prod(shape)].reshape(shape)
+        return total[: _VIEWS * _MOMENTS * self.rows].reshape(_VIEWS, _MOMENTS, self.rows)
 
 
 def _weightings(data: Dataset, counts: Floats) -> list[Floats]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.dataset import Dataset
-from apportion.core.game import ClosedForm, Costs, Game
+from apportion.core.game import ClosedForm, Costs, Game, Revised
 from apportion.core.lazy import cached_property
 from apportion.core.precedence import Precedence
 from apportion.core.rules import Rule
@@ -20,6 +20,7 @@ from apportion.knn.incremental import Nearest
 from apportion.knn.model import KNN
 from apportion.knn.prefixes import arrivals, share_changes
 from apportion.knn.utilities import Share, SquaredError, Utility, Vote
+from apportion.tables.ties import has_repeats
 
 _UTILITIES: dict[Any, type[Utility]] = {"accuracy": Vote, "neg_mean_squared_error": SquaredError}
 
@@ -69,6 +70,8 @@ class ShareGame(Game):
 
     def identity(self) -> dict[str, Any]:
         model = {"model": self.knn, "empty_score": self.empty_score, "groups": self.player_of}
+        if self.data.copied is not None and has_repeats(self.data.train.keys[~self.data.copied]):
+            model["twins"] = Revised("rows that repeat by chance score each other")
         return self.data.identity() | model
 
 

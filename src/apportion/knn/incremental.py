@@ -10,7 +10,7 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.compiled import kernel, lean_kernel
 from apportion.core.dataset import Dataset
-from apportion.core.game import Costs
+from apportion.core.game import Costs, Revised
 from apportion.core.lazy import cached_property
 from apportion.games.learner import Learner, Method, UnsupportedError, require_settings
 from apportion.games.standins import summary
@@ -95,6 +95,10 @@ class Nearest(Learner):
             some = out[group * WORD : (group + 1) * WORD]
             _predict_each(self._near, seated, counts, self.targets, self.guess, some)
         return self._typed(out, method)
+
+    def identity(self) -> dict[str, Any]:
+        revised = Revised("nearest neighbours order rows at equal distances differently")
+        return {} if self.data.train.tie_keys is None else {"ties": revised}
 
     def _blank(self, count: int, method: Method) -> Floats:
         width = len(self.guess) if method == "predict_proba" else 1

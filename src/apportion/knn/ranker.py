@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
-from apportion.core.dataset import Dataset, Rows
+from apportion.core.dataset import Dataset
 from apportion.core.errors import InputError, require_memory
 from apportion.knn.distances import Distances
 from apportion.knn.model import KNN
 from apportion.knn.ranking import SEAT, Lineups, Side, empty_seats, line_up
+from apportion.tables.ties import turns
 
 MOST_ROWS = 2**29  # a ranked row and its two flags fit 32 bits
 
@@ -44,11 +45,18 @@ class Ranker:
         if len(train) > MOST_ROWS:
             raise InputError(f"{len(train):,} rows exceed {MOST_ROWS:,}. Value them as a stream.")
         self.k, self.strict, self.offset = knn.k, strict, data.offset * (knn.metric != "cosine")
-        order = np.argsort(train.keys) if strict else np.arange(len(train))
+        keys = train.own_keys
+        order = np.argsort(keys) if strict else np.arange(len(train))
         self.order = order[np.argsort(rank[order], kind="stable")] if rank.any() else order
         self.bounds = np.concatenate([[0], np.cumsum(np.bincount(rank))])
-        self.train = _side(train, self.order)
-        self.hides_twins = data.test_counts is not None
+        self.train = Side(train.y[self.order].astype(np.float64), keys[self.order])
+        turned = turns(self.test, data.test_weights) * np.uint64(train.tie_keys is not None)
+        self.tests = Side(self.test.y.astype(np.float64), turned)
+        self.hidden = None  #: a key for each test and training row; equal ones are hidden
+        if data.copied is not None:
+            copies = np.isin(self.test.keys, train.keys[data.copied])
+            own = np.where(copies, self.test.keys, self.test.own_keys)
+            self.hidden = own, np.where(data.copied, train.keys, keys)[self.order]
         self.distances = Distances(train.X, self.order, knn.metric)
         self._spare: list[tuple[Floats, Array, Array]] = []
 
@@ -83,13 +91,13 @@ class Ranker:
         seats = empty_seats(len(tests), self.k) if seats is None else seats
         scratch = block, keys, ranked = self._scratch()
         lengths = self.distances.fill(block[: len(tests)], self.test.X[tests]) + self.offset
-        test = _side(self.test, tests)
         for start in range(0, len(tests), self._batch_size):
             some = slice(start, min(start + self._batch_size, len(tests)))
-            if self.hides_twins:
-                block[some][test.keys[some, None] == self.train.keys] = np.inf
+            if self.hidden is not None:
+                block[some][self.hidden[0][tests[some], None] == self.hidden[1]] = np.inf
+            test = Side(self.tests.targets[tests[some]], self.tests.keys[tests[some]])
             lineups = line_up(
-                block[some], lengths[some], self.train, test.targets[some], self.bounds,
+                block[some], lengths[some], self.train, test, self.bounds,
                 seats[some], self.strict, (keys, ranked),
             )  # fmt: skip
             yield Batch(lineups, tests[some], block[some], keys.view(np.float64))
@@ -103,7 +111,3 @@ class Ranker:
             pairs = self._batch_size * len(self.order)
             block = np.empty((self.block_size, len(self.order)))
             return block, np.empty(pairs, np.uint64), np.empty(pairs, np.uint32)
-
-
-def _side(rows: Rows, order: Ints) -> Side:
-    return Side(rows.y[order].astype(np.float64), rows.keys[order])

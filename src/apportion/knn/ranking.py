@@ -22,16 +22,15 @@ ROUNDING = 4 * np.finfo(np.float64).eps
 TIED, MATCH, ROW = 1, 2, 2
 
 #: One distance at which earlier rows sit. An empty seat is at infinity; an unused entry counts 0.
-SEAT = np.dtype(
-    [
-        ("distance", np.float64),
-        ("count", np.int64),  # rows at this distance
-        ("total", np.float64),  # how many match; or, under a strict order, the row's target
-        ("key", np.uint64),  # breaks ties under a strict order
-        ("place", np.int64),  # rows of the tier that are nearer
-        ("tied", np.int64),  # rows of the tier that are as near
-    ]
-)
+_SEAT_FIELDS = [
+    ("distance", np.float64),
+    ("count", np.int64),  # rows at this distance
+    ("total", np.float64),  # how many match; or, under a strict order, the row's target
+    ("key", np.uint64),  # breaks ties under a strict order
+    ("place", np.int64),  # rows of the tier that are nearer
+    ("tied", np.int64),  # rows of the tier that are as near
+]
+SEAT = np.dtype((np.record, _SEAT_FIELDS))  # records have attributes without Numba too
 
 _SHORT = 24  # up to here, insertion sort beats a call into NumPy
 
@@ -65,7 +64,7 @@ def line_up(
     distances: Floats,
     lengths: Floats,
     train: Side,
-    test_targets: Floats,
+    test: Side,
     bounds: Ints,
     seats: Array,
     strict: bool,
@@ -77,21 +76,22 @@ def line_up(
         distances: (test rows, rows), with the rows tier by tier. Infinity leaves a row out.
         lengths: The size of each test row's coordinates, for the tolerance.
         bounds: Where each tier starts, and where the last one ends.
-        strict: Order tied rows by key, in which order each tier must come. Else they share seats.
+        strict: Order tied rows by their key plus the test row's, modulo 2^64. Each tier must come
+            in the order of its keys. Else tied rows share seats.
         scratch: Room for a uint64 and a uint32 per distance. The result points into the second.
     """
     keys, ranked = scratch
     low_bits = (distances.shape[1] - 1).bit_length() + ROW
     slack = ROUNDING * lengths
     starts, tests, tiers, long = _pack(
-        distances, slack, train.targets, test_targets, bounds, seats, low_bits, keys
+        distances, slack, train.targets, test.targets, bounds, seats, low_bits, keys
     )
     for start, stop in long.tolist():
         keys[start:stop].sort()  # NumPy's SIMD sort is several times faster than Numba's
-    _unpack(keys, starts, tests, distances, slack, low_bits, strict, ranked)
+    _unpack(keys, starts, tests, distances, slack, low_bits, strict, train, test, ranked)
     before, after = np.empty((2, len(tests), seats.shape[1]), dtype=SEAT)
     lineups = Lineups(ranked, starts, tests, tiers, before, after)
-    _seat(lineups, distances, slack, train, strict, seats)
+    _seat(lineups, distances, slack, train, test, strict, seats)
     return lineups
 
 
@@ -202,6 +202,8 @@ def _unpack(
     slack: Floats,
     low_bits: int,
     strict: bool,
+    train: Side,
+    test: Side,
     ranked: Array,
 ) -> None:
     """Read ranked rows from sorted keys. Keys too close to trust are settled on true distances."""
@@ -223,7 +225,9 @@ def _unpack(
             while not rows[np.uint64(i)] & TIED:
                 i += 1
             start, i = i - 1, _block_end(rows, i)
-            _settle(rows[start:i], distances[t], room, strict)
+            _settle(rows[start:i], distances[t], room)
+            if strict:
+                _break_ties(rows[start:i], distances[t], train.keys, test.keys[t])
             doubts -= i - start - 1
 
 
@@ -237,7 +241,7 @@ def _block_end(rows: Array, start: int) -> int:
 
 
 @lean_kernel
-def _settle(rows: Array, to: Floats, slack: float, strict: bool) -> None:
+def _settle(rows: Array, to: Floats, slack: float) -> None:
     """Order a run of rows whose keys were close, and leave only true ties marked."""
     least, most = np.inf, 0.0
     for entry in rows:
@@ -247,16 +251,38 @@ def _settle(rows: Array, to: Floats, slack: float, strict: bool) -> None:
         _sort_by(rows, to)
         for i in range(len(rows)):
             tied = i > 0 and to[rows[i] >> ROW] <= _reach(to[rows[i - 1] >> ROW], slack)
-            rows[i] = rows[i] & ~TIED | tied
+            rows[i] = rows[i] & ~np.uint32(TIED) | tied
+
+
+@lean_kernel
+def _break_ties(rows: Array, to: Floats, keys: Keys, turn: Any) -> None:
+    """Put each block of tied rows in the order of their keys plus `turn`."""
     start = 0
-    while strict and start < len(rows):
-        stop, ascending = _block_end(rows, start), True
-        for i in range(start, stop):
-            rows[i] &= ~TIED
-            ascending &= i == start or rows[i] > rows[i - 1]
+    while start < len(rows):
+        block, ascending = rows[start : _block_end(rows, start)], True
+        for i in range(len(block)):
+            block[i] &= ~np.uint32(TIED)
+            ascending &= i == 0 or block[i] > block[i - 1]
         if not ascending:
-            _sort_by(rows[start:stop], to[:0])
-        start = stop
+            _sort_by(block, to[:0])
+        cut, wrapped = 0, len(block)  # the keys above ~turn wrap around, and so come first
+        while cut < wrapped:
+            middle = (cut + wrapped) // 2
+            cut, wrapped = (
+                (cut, middle) if keys[block[middle] >> ROW] > ~turn else (middle + 1, wrapped)
+            )
+        if 0 < cut < len(block):
+            _reverse(block[:cut])
+            _reverse(block[cut:])
+            _reverse(block)
+        start += len(block)
+
+
+@lean_kernel
+def _reverse(rows: Array) -> None:
+    last = np.uint64(len(rows) - 1)
+    for i in range(np.uint64(len(rows) // 2)):
+        rows[i], rows[last - i] = rows[last - i], rows[i]
 
 
 @lean_kernel
@@ -276,13 +302,19 @@ def _sort_by(rows: Array, to: Floats) -> None:
 
 @lean_kernel
 def _seat(
-    lineups: Lineups, distances: Floats, slack: Floats, train: Side, strict: bool, seats: Array
+    lineups: Lineups,
+    distances: Floats,
+    slack: Floats,
+    train: Side,
+    test: Side,
+    strict: bool,
+    seats: Array,
 ) -> None:
     """Find where the seats stand in each line-up, and who holds them afterwards."""
     for lineup in range(len(lineups.tests)):
         rows = lineups.ranked[lineups.starts[lineup] : lineups.starts[lineup + 1]]
         t, before, after = lineups.tests[lineup], lineups.before[lineup], lineups.after[lineup]
-        _place(seats[t], rows, distances[t], slack[t], train.keys, strict)
+        _place(seats[t], rows, distances[t], slack[t], train.keys, test.keys[t], strict)
         for s in range(len(before)):
             before[s] = seats[t, s]
         _merge(before, rows, distances[t], train, strict, after)
@@ -291,7 +323,9 @@ def _seat(
 
 
 @lean_kernel
-def _place(seats: Array, rows: Array, to: Floats, slack: float, keys: Keys, strict: bool) -> None:
+def _place(
+    seats: Array, rows: Array, to: Floats, slack: float, keys: Keys, turn: Any, strict: bool
+) -> None:
     i = 0
     for seat in seats:
         seat.tied = 0
@@ -300,7 +334,7 @@ def _place(seats: Array, rows: Array, to: Floats, slack: float, keys: Keys, stri
         while i < len(rows) and to[rows[i] >> ROW] <= _reach(seat.distance, slack):
             row = rows[i] >> ROW
             ties = seat.distance <= _reach(to[row], slack)
-            if ties and not (strict and keys[row] < seat.key):
+            if ties and not (strict and keys[row] + turn < seat.key + turn):
                 seat.tied = 0 if strict else _block_end(rows, i) - i
                 break
             i = _block_end(rows, i)

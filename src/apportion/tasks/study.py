@@ -21,14 +21,17 @@ from apportion.engine.settings import Settings
 from apportion.games.models import is_nearest
 from apportion.knn.model import KNN
 from apportion.knn.no_test_set import scored_on_itself
-from apportion.tables.prepare import Coding, require_same_order, row_ids
+from apportion.tables.prepare import Coding, require_same_order, row_ids, scoring_weights
+from apportion.tables.ties import with_tie_keys
 from apportion.tasks.data_game import data_game, prepare_for
 from apportion.tasks.matching import with_origin
-from apportion.tasks.repeats import copies_in, with_overlap
+from apportion.tasks.repeats import copies_in, evened, with_overlap
 from apportion.tasks.row_players import as_players
 from apportion.tasks.solve import completed, solve
+from apportion.tasks.trial import with_tests
 from apportion.tasks.verdicts import cautious
 
+_ENCODED = ("X", "X_test", "test_weights", "model", "tiers")
 _PER_ROW = ("X", "y", "tiers", "groups", "ids", "test_weights")
 
 
@@ -37,6 +40,8 @@ class Study:
     """Rows, a model and a way of valuing."""
 
     keywords: Mapping[str, Any]  #: every keyword of `value_data`
+    #: For part of another study's rows: those rows as it encoded them.
+    encoded: tuple[Dataset, Coding] | None = None
 
     @classmethod
     def of(cls, *rows: Any, **keywords: Any) -> Study:
@@ -58,7 +63,9 @@ class Study:
 
     def but(self, **changes: Any) -> Study:
         """Another study. It has no checkpoint, since a checkpoint belongs to one run."""
-        return Study({**self.keywords, "checkpoint": None, **changes})
+        same_rows = changes.keys().isdisjoint(_ENCODED)
+        keywords = {**self.keywords, "checkpoint": None, **changes}
+        return Study(keywords, self.prepared if same_rows else None)
 
     def estimate(self) -> Valuation:
         """The values; after Ctrl-C, those so far."""
@@ -69,6 +76,8 @@ class Study:
         game.ids = names
         method = "permutation" if gradient else self["method"]
         result = solve(game, players, self["rule"], method, self.settings)
+        if is_nearest(self["model"], data):
+            result = evened(result, data.train, players, player_of)
         result = replace(
             result,
             notes=(*data.notes, *rows.notes, *result.notes),
@@ -124,9 +133,16 @@ class Study:
     @cached_property
     def prepared(self) -> tuple[Dataset, Coding]:
         """The rows, checked, in the form that the model takes; and how they got that form."""
+        if self.encoded is not None:
+            return self.encoded
         rows = (self[key] for key in ("X", "y", "X_test", "y_test"))
         options = {key: self[key] for key in ("test_weights", "scale", "task")}
-        return prepare_for(self["model"], *rows, first_tier=self.tiers.members(0), **options)
+        data, coding = prepare_for(
+            self["model"], *rows, first_tier=self.tiers.members(0), **options
+        )
+        players, player_of, _ = self.players
+        train = with_tie_keys(data.train, players.rank, player_of, players.weights)
+        return replace(data, train=train), coding
 
     @property
     def data(self) -> Dataset:
@@ -166,13 +182,18 @@ class Study:
         if self["X_test"] is None:
             spread = np.zeros(len(self.ids))
             spread[tests] = self.data.test_weights[tests] if weights is None else weights
-            return self.but(test_weights=spread)
+            data = replace(self.data, test_weights=spread / spread.sum())
+            return replace(self.but(test_weights=spread), encoded=(data, self.prepared[1]))
+        data = with_tests(self.data, tests)
         if weights is not None:
-            given = weights
-        elif not isinstance(given, str | None):
+            given, data = weights, replace(data, test_weights=weights / weights.sum())
+        elif isinstance(given, str | None):
+            data = replace(data, test_weights=scoring_weights(given, data.scored))
+        else:
             given = take(given, tests)
         X_test, y_test = take(self["X_test"], tests), take(self["y_test"], tests)
-        return self.but(X_test=X_test, y_test=y_test, test_weights=given, task=self.task)
+        study = self.but(X_test=X_test, y_test=y_test, test_weights=given, task=self.task)
+        return replace(study, encoded=(data, self.prepared[1]))
 
     def trained_on(self, rows: Ints) -> Study:
         """The same with only some training rows, for a study without a test set."""
@@ -180,7 +201,10 @@ class Study:
         weights = self.players[0].weights
         given["order_weights"] = None if weights is None else weights[self.player_of]
         some = {k: take(v, rows) for k, v in given.items() if not isinstance(v, str | None)}
-        return self.but(**(given | some), task=self.task)
+        study, train = self.but(**(given | some), task=self.task), self.data.train.take(rows)
+        shares = scoring_weights(study["test_weights"], train)
+        data = replace(self.data, train=train, test_weights=shares)
+        return replace(study, encoded=(data, self.prepared[1]))
 
 
 def take(table: Any, rows: Ints) -> Any:

@@ -15,14 +15,17 @@ from apportion.core.valuation import Valuation
 VERDICTS = HARMFUL, UNSURE, HELPFUL, UNVALUED = ("harmful", "unsure", "helpful", "not valued")
 
 _ROUNDING = 1e-12  # of the largest value: what is left of a sum that should be 0
+#: Of a tier's mean absolute value. Test rows far from a row all give it a trace of the same sign.
+_NEGLIGIBLE = 0.05
 
 
 def verdicts(result: Valuation, level: float = 0.95) -> Array:
     """The word "harmful", "unsure", "helpful" or "not valued" for each player.
 
     A player is harmful if its value lies below 0 by more than sampling and the choice of test rows
-    can explain, and does so under plain and under class-balanced test weights alike. Without the
-    second condition, most of a rare class would be harmful. Helpful is the mirror image.
+    can explain, and its `reweighted_values` does too. Without the second condition, most of a rare
+    class and the extremes of a continuous target would be harmful. Helpful is the mirror image.
+    A value under a twentieth of the usual size in its tier gets no verdict.
 
     Args:
         result: Exact nearest-neighbour values, or the `valuation` of `apportion.prune`.
@@ -33,10 +36,14 @@ def verdicts(result: Valuation, level: float = 0.95) -> Array:
             "These values do not say how much they depend on the test rows, so they allow no "
             "verdict. Use ap.prune, which measures that for any model."
         )
-    low, high = _bounds(result, level)
-    nothing = _ROUNDING * np.nanmax(np.abs(result.values))
-    cases = [np.isnan(result.values), high < -nothing, low > nothing]
-    return np.array(VERDICTS, dtype=object)[np.select(cases, [3, 0, 2], 1)]
+    errors = normal_reach(level)
+    sampling = result.interval(level)[1] - result.values if (result.stderr > 0).any() else 0.0
+    signs = _signs(result.values, np.hypot(sampling, errors * result.test_stderr), result)
+    if not np.isnan(result.reweighted_values).all():
+        signs *= signs == _signs(
+            result.reweighted_values, errors * result.reweighted_stderr, result
+        )
+    return np.array(VERDICTS, dtype=object)[np.where(np.isnan(result.values), 3, signs + 1)]
 
 
 def cautious(result: Valuation, data: Dataset, player_of: Ints) -> Valuation:
@@ -72,15 +79,9 @@ def normal_reach(level: float) -> float:
     return NormalDist().inv_cdf((1 + level) / 2)
 
 
-def _bounds(result: Valuation, level: float) -> tuple[Floats, Floats]:
-    """The lowest and the highest end of each player's intervals under the two weightings."""
-    errors = normal_reach(level)
-    sampling = result.interval(level)[1] - result.values if (result.stderr > 0).any() else 0.0
-    reach = np.hypot(sampling, errors * result.test_stderr)
-    other, other_reach = result.reweighted_values, errors * result.reweighted_stderr
-    if np.isnan(other).all():  # a continuous target has no classes to balance
-        other, other_reach = result.values, reach
-    return (
-        np.minimum(result.values - reach, other - other_reach),
-        np.maximum(result.values + reach, other + other_reach),
-    )
+def _signs(values: Floats, reach: Floats, result: Valuation) -> Ints:
+    """The sign of each value that is clear of 0 and not negligible in its tier; else 0."""
+    sizes, tiers = np.nan_to_num(np.abs(values)), result.tier_index
+    usual = (np.bincount(tiers, sizes) / np.bincount(tiers))[tiers]
+    clear = (sizes - reach > _ROUNDING * sizes.max()) & (sizes > _NEGLIGIBLE * usual)
+    return np.where(clear, np.sign(values), 0).astype(np.int64)

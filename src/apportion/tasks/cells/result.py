@@ -15,7 +15,7 @@ from apportion.core.results import Tiered, freeze
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  #: 1 could not hold intervals or periods
 _CELLS_SHOWN = 5
 
 

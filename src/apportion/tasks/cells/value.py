@@ -13,6 +13,7 @@ from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
 from apportion.games.mixing import Mixer
 from apportion.tables.inputs import TRAINING, is_table, read
+from apportion.tables.ties import shared_equally, twin_players
 from apportion.tasks.cells.game import Columns, RowGames
 from apportion.tasks.cells.plan import METHODS, column_plan, row_method
 from apportion.tasks.cells.result import CellValuation
@@ -83,6 +84,10 @@ def value_cells(
     by_rows = row_method(games, players, study["rule"], method, len(playing), settings)
     game = Columns(games, by_rows, column_of, blocks[playing])
     found = sample(*column_plan(game, method, settings), several_outputs=True)
+    twins = twin_players(data.train, players.rank, player_of, players.weights)
+    if twins is not None and not games.fits:
+        twins = np.unique(twins[game.valued], return_inverse=True)[1]
+        found |= {name: shared_equally(twins, found[name].T).T for name in ("values", "stderr")}
     return CellValuation(
         **_findings(game, found, playing, len(blocks)),
         ids=names,

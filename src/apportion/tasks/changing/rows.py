@@ -91,8 +91,9 @@ def joined_rows(first: Rows, second: Rows) -> Rows:
         from scipy.sparse import vstack
 
         X = vstack([first.X, second.X], format="csr")
-    others = ("y", "feature_keys", "keys")
-    return Rows(X, *(np.concatenate([vars(first)[name], vars(second)[name]]) for name in others))
+    others = ((vars(first)[name], vars(second)[name]) for name in list(vars(first))[1:])
+    parts: list[Any] = [None if a is None or b is None else np.append(a, b) for a, b in others]
+    return Rows(X, *parts)
 
 
 def stored_rows(rows: Rows) -> dict[str, Any]:

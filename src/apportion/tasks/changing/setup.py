@@ -10,13 +10,18 @@ import numpy as np
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.dataset import Dataset, Rows
 from apportion.core.errors import InputError, listing, option
+from apportion.core.precedence import Precedence
+from apportion.core.valuation import Valuation
+from apportion.games.models import is_nearest
 from apportion.games.trained import ModelGame
 from apportion.knn.game import ShareGame
 from apportion.knn.model import KNN
 from apportion.tables.labels import Labels, spelling_notes
 from apportion.tables.prepare import Coding
+from apportion.tables.ties import with_tie_keys
 from apportion.tasks.changing.rows import restored_rows, stored_rows
 from apportion.tasks.data_game import data_game, prepare_for
+from apportion.tasks.repeats import evened
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,8 @@ class Setup:
     empty_score: float | None
     incremental: bool | None = None  #: see `model_game`
     notes: tuple[str, ...] = ()
+    #: The format version that it began under. Version 1 has its own ties and log loss.
+    version: int = 2
 
     @classmethod
     def begin(
@@ -77,7 +84,7 @@ class Setup:
     def game(self, rows: Rows, probe_rows: Ints | None = None) -> ShareGame | ModelGame:
         """The game of these rows."""
         untried = self.incremental is None and self._one_class(rows)
-        return data_game(
+        game = data_game(
             self.dataset(rows),
             self.model,
             self.scoring,
@@ -85,6 +92,20 @@ class Setup:
             probe_rows=probe_rows,
             incremental=False if untried else self.incremental,
         )
+        if self.version == 1 and isinstance(game, ModelGame):
+            game.score.single_precision = False
+        return game
+
+    def tied(self, rows: Rows, tiers: Ints | int, *players: Any) -> Rows:
+        """The rows with the keys that break their ties. See `with_tie_keys`."""
+        return rows if self.version == 1 else with_tie_keys(rows, tiers, *players)
+
+    def evened(
+        self, result: Valuation, rows: Rows, players: Precedence, player_of: Ints
+    ) -> Valuation:
+        """See `repeats.evened`."""
+        nearest = is_nearest(self.model, self.dataset(rows))
+        return evened(result, rows, players, player_of) if nearest else result
 
     def dataset(self, rows: Rows) -> Dataset:
         """These rows and the test rows, with the classes sorted as if all had come at once."""
@@ -123,7 +144,7 @@ class Setup:
             "model": restored_model(state["model"], model),
             "scoring": restored_scoring(state["scoring"], scoring),
         }
-        return cls(**state | parts)
+        return cls(**state | parts | {"version": state.get("version", 1)})
 
     def _tried_on(self, rows: Rows, probe_rows: Ints | None = None) -> Setup:
         """The setup with its baseline, and with a way of training once a model can be fitted."""

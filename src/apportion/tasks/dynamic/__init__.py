@@ -104,6 +104,7 @@ class Dynamic:
             precedence = tiering.parse(len(names), tiers)
             rows = X, y, X_test, y_test
             players = Data.of(rows, names, first_tier=precedence.members(0), **options)
+            players = players.in_tiers(precedence)
         nobody = np.zeros(0, dtype=bool)
         now = Step(None, nobody, players, precedence, self._plan).taken()
         if isinstance(players, Data):
@@ -241,6 +242,7 @@ class Dynamic:
         if kept.all() and len(players.ids) == len(kept):
             raise InputError("No ids were given, so nothing would change. Name at least one.")
         plan = self._plan.for_update(state.updates + 1, method, limits)
+        players = players.in_tiers(precedence) if isinstance(players, Data) else players
         now = Step(state.now, kept, players, precedence, plan).taken()
         spent, old = state.evaluations + now.result.evaluations, state.now.result
         self._state = _State(now, tiering, state.updates + 1, spent, old.ids, old.values, kept)

@@ -125,6 +125,10 @@ class Data:
         """With fewer rows."""
         return replace(self, rows=self.rows.take(np.flatnonzero(kept)), ids=self.ids[kept])
 
+    def in_tiers(self, precedence: Precedence) -> Data:
+        """With the order of ties that these rows would have if they had all come at once."""
+        return replace(self, rows=self.setup.tied(self.rows, precedence.rank))
+
     def points(self, players: Ints) -> Points:
         """Some of the rows, for the heuristics."""
         metric = self.setup.model.metric if isinstance(self.setup.model, KNN) else "euclidean"

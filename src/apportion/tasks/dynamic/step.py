@@ -16,6 +16,7 @@ from apportion.core.lazy import cached_property
 from apportion.core.precedence import Precedence
 from apportion.core.valuation import Valuation
 from apportion.estimators.base import Estimate
+from apportion.knn.incremental import Nearest
 from apportion.tasks.changing.results import joined, one_tier, taken
 from apportion.tasks.dynamic.direct import Direct
 from apportion.tasks.dynamic.plan import Plan
@@ -73,6 +74,7 @@ class Step:
     def _snapshot(self, result: Valuation, memories: list[Memory]) -> Snapshot:
         if isinstance(self.players, Data):
             setup, rows = self.players.setup, self.players.rows
+            result = setup.evened(result, rows, self.precedence, np.arange(len(rows)))
             copies = copies_in(setup.dataset(rows), self.precedence).astype(np.int64)
             result = replace(
                 cautious(result, setup.dataset(rows), np.arange(len(rows))), copies=copies
@@ -101,7 +103,16 @@ class Step:
         kept = self.kept[members]
         values = Estimate(result.values[members], result.stderr[members], result.dof[members])
         added = len(self.precedence.members(tier)) - int(kept.sum())
-        return Change(kept, added, values, old.memories[tier])
+        return Change(kept, added, values, {} if self._reorders_ties() else old.memories[tier])
+
+    def _reorders_ties(self) -> bool:
+        """Whether a row's twins took its place in the order of ties, so that utilities changed."""
+        old, new = self.old and self.old.players, self.players
+        if not (isinstance(old, Data) and isinstance(new, Data)):
+            return False
+        stayed = old.rows.own_keys[self.kept]
+        breaks_ties = isinstance(getattr(new.game, "learner", None), Nearest)
+        return breaks_ties and not np.array_equal(stayed, new.rows.own_keys[: len(stayed)])
 
     def _untouched(self) -> tuple[list[Valuation], list[Memory]]:
         if self.old is None:

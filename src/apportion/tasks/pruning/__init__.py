@@ -11,7 +11,10 @@ import numpy as np
 from apportion.core.arrays import Array, Bools
 from apportion.core.dataset import Dataset
 from apportion.core.errors import InputError, listing, option
+from apportion.core.rules import parse_rule
 from apportion.core.valuation import Valuation
+from apportion.games.scores import plain_scoring
+from apportion.tables.copies import copied_rows, copied_tests
 from apportion.tables.prepare import row_ids
 from apportion.tasks.pruning.evidence import Evidence, evidence
 from apportion.tasks.pruning.replicates import with_test_errors
@@ -81,6 +84,7 @@ def prune_study(
                 study.trained_on(rest), replace(data, train=data.train.take(rest)), level
             )
         proof = evidence(study, trial.data, kept, level)
+        keep |= proof.finding == "hurts"
     return Pruning(
         valuation=valuation,
         verdicts=found,
@@ -106,14 +110,19 @@ def require_options(holdout: Any, level: Any) -> None:
 
 def _set_aside(study: Study, share: float) -> tuple[Bools, list[str]]:
     data = study.data
-    rows = data.scored
+    rows, notes = data.scored, []
     if data.test is None:
         share = min(share, max(_TRIAL_ROWS, _TRIAL_PAIRS / len(rows)) / len(rows))
-    held = held_out(rows, data.test_weights, share, study.generator())
+        held = held_out(rows, data.test_weights, share, study.generator(), copied_rows(rows))
+    else:
+        fresh = ~copied_tests(data.train, rows)
+        held = held_out(rows, data.test_weights * fresh, share, study.generator())
+        if share and not fresh.all():
+            notes.append(f"The {(~fresh).sum():,} copies of training rows give no evidence.")
     count = int(held.sum())
     if count < _LEAST_HELD:
         note = f"Holding out part of {len(rows):,} rows would prove nothing, so none was held out."
-        return np.zeros_like(held), [note] if share else []
+        return np.zeros_like(held), [*notes, note] if share else []
     if data.test is None:
         return held, [
             f"The evidence comes from a trial run, which set {count:,} rows aside, pruned the rest "
@@ -121,7 +130,8 @@ def _set_aside(study: Study, share: float) -> tuple[Bools, list[str]]:
         ]
     return held, [
         f"The verdicts rest on {len(rows) - count:,} test rows. The other {count:,} had no part in "
-        "them, and give the evidence."
+        "them, and give the evidence.",
+        *notes,
     ]
 
 
@@ -142,19 +152,44 @@ def _judge(
         found = np.where(np.isnan(result.values), UNVALUED, UNSURE).astype(object)
         return result, found, ["The test rows are too few, or too alike, for any verdict."]
     found, data = verdicts(result, level), study.data
+    notes: list[str] = []
+    if len(found) < len(data.train) and study["method"] != "gradient":
+        found, notes = _beside_the_others(study, found, result.ids, level)
     harmful = (found == HARMFUL)[study.player_of]
     if data.classes is None:
-        return result, np.where(found == HARMFUL, UNSURE, found) if harmful.all() else found, []
+        return result, np.where(found == HARMFUL, UNSURE, found) if harmful.all() else found, notes
     untested = np.isinf(result.reweighted_stderr) & (result.values < 0)
     spared = (harmful | untested[study.player_of]) & _endangered(study, harmful)[data.train.y]
     if not spared.any():
-        return result, found, []
+        return result, found, notes
     found[study.player_of[spared]] = UNSURE
     note = (
         f"{spared.sum():,} rows labelled {listing(data.classes[np.unique(data.train.y[spared])])} "
         "look harmful, and were kept: their class has too few test rows, or would vanish."
     )
-    return result, found, [note]
+    return result, found, [*notes, note]
+
+
+def _beside_the_others(
+    study: Study, found: Array, names: Array, level: float
+) -> tuple[Array, list[str]]:
+    """The verdicts on groups, after leaving out each in turn.
+
+    Among few groups, much of a value is the gain over no data at all, which even a bad group has.
+    """
+    unlimited = dict.fromkeys(["order_weights", "budget", "tol", "max_seconds"])
+    study = study.but(rule=parse_rule("loo"), method="auto", **unlimited)
+    omitted = study.value()
+    needless = (omitted.values < 0) & (found != HARMFUL)
+    if not needless.any():
+        return found, []
+    found = np.where(needless, UNSURE, found)
+    if study["scoring"] is None:  # as the evidence scores it
+        study = study.but(scoring=plain_scoring(None, study.data))
+        omitted = study.value()
+    if has_verdicts(omitted := with_test_errors(omitted, study)):
+        found[needless & (verdicts(omitted, level) == HARMFUL)] = HARMFUL
+    return found, [f"With all other groups present, {listing(names[needless])} lowers the score."]
 
 
 def _endangered(study: Study, harmful: Bools) -> Bools:

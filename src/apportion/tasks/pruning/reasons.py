@@ -30,8 +30,8 @@ def reasons(study: Study, test_ids: Array, keep: Bools, rows: Ints) -> tuple[Arr
     data, knn = study.scored, study["model"]
     suggested = _suggestions(study.data, knn, keep, rows)
     if study.data.test is None:
-        keys, first = np.unique(data.train.keys, return_index=True)
-        test_ids = study.ids[first[np.searchsorted(keys, data.scored.keys)]]
+        keys, first = np.unique(data.train.own_keys, return_index=True)
+        test_ids = study.ids[first[np.searchsorted(keys, data.scored.own_keys)]]
     tests, losses = _most_hurt(data, knn, study.tiers.rank, study["rule"], rows)
     hurt = [tuple(test_ids[t[loss < 0]].tolist()) for t, loss in zip(tests, losses, strict=True)]
     return suggested if data.classes is None else data.classes[suggested], hurt

@@ -13,6 +13,7 @@ import numpy as np
 
 from apportion.core.arrays import Floats, Ints
 from apportion.core.dataset import balance
+from apportion.core.rules import LARGE_COALITIONS
 from apportion.core.valuation import Valuation
 from apportion.estimators.base import Estimator
 from apportion.estimators.by_size import BySize
@@ -36,7 +37,7 @@ def with_test_errors(result: Valuation, study: Study) -> Valuation:
     limits = _limits(result, study)
     plain = _values([study.tested_on(part).but(**limits) for part in parts], study.settings.seed())
     found: dict[str, Any] = {"test_stderr": np.sqrt(_test_variance(plain, result.tier_index))}
-    if classes:
+    if classes or study["method"] != "gradient":
         other = _values(
             [_reweighted(study, part).but(**limits) for part in parts], study.settings.seed()
         )
@@ -51,8 +52,11 @@ def _values(studies: list[Study], seed: int) -> list[Valuation]:
 
 
 def _reweighted(study: Study, part: Ints) -> Study:
-    """The study on these test rows with balanced classes, or plain ones if its own are balanced."""
+    """The study whose values on these test rows are the `reweighted_values`."""
     data = study.data
+    if data.classes is None:
+        rule = study["rule"] if study["rule"].name == "loo" else LARGE_COALITIONS
+        return study.tested_on(part).but(rule=rule, method="auto", order_weights=None)
     y, equal = data.scored.y, np.ones(len(part))
     if plain_scoring(study["scoring"], data) == "balanced_accuracy":
         return study.tested_on(part, equal).but(scoring="accuracy")

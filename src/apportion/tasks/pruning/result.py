@@ -40,7 +40,7 @@ class Pruning:
 
     valuation: Valuation  #: what the verdicts rest on
     verdicts: Array  #: "harmful", "unsure", "helpful" or "not valued", for each player
-    keep: Bools  #: for each training row, whether it is not harmful
+    keep: Bools  #: for each training row; all stay if the evidence shows that pruning hurts
     #: The positions of the rows that were set aside: test rows, or without any, training rows.
     held_out: Ints
     evidence: Evidence | None  #: None if no rows were set aside
@@ -88,7 +88,8 @@ class Pruning:
         if len(worst):
             # A model may read columns, such as free text, between which there is no distance.
             with suppress(InputError):
-                suggested, hurts = reasons(self._study, self._test_ids, self.keep, worst)
+                sound = self.verdicts != HARMFUL
+                suggested, hurts = reasons(self._study, self._test_ids, sound, worst)
         return frame.assign(label=labels, suggested_label=suggested, hurts=objects(hurts))
 
     def curves(self, *, steps: int = 20, up_to: float = 1.0, repeats: int = 5) -> Curves:
@@ -120,7 +121,7 @@ class Pruning:
         if not found.dropped:
             return "A trial run on part of the rows dropped none, so there is no evidence."
         verb = {"helps": "raises", "hurts": "lowers", "unclear": "moves"}[found.finding]
-        advice = {"hurts": ", so better keep all rows", "unclear": ", which could be chance"}
+        advice = {"hurts": ", so all rows are kept", "unclear": ", which could be chance"}
         before, after = found.before[found.metric], found.after[found.metric]
         return (
             f"On {found.rows:,} held-out rows, pruning {verb} {metric_name(found.metric)} from "

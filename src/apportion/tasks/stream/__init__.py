@@ -173,12 +173,14 @@ class Stream:
         for keyword, values in ("groups", groups), ("order_weights", order_weights):
             require_same_order(values, keyword, X)
         players, player_of, names = as_players(alone, row_names, groups, order_weights)
+        rows = setup.tied(rows, len(self), player_of, players.weights)
         filled = self._screen(X, setup, rows, force)
 
         grouping = None if groups is None else player_of
         batch = Batch(setup, rows, players, grouping, self._rule, self._method, settings)
         before = self._state.past if self._state else nothing_before(batch)
         result, past = before.value(batch)
+        result = setup.evened(result, rows, players, player_of)
         result = replace(
             with_overlap(cautious(result, setup.dataset(rows), player_of), setup.dataset(rows)),
             ids=names,
