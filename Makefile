@@ -13,6 +13,7 @@ lint: .venv/has-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 install-check: .venv/has-tools
 	bash .ci/install-check $(BIN)/python

@@ -65,7 +65,7 @@ def stream(arguments):
         table(["rows before", "Stream.append", "apportion stream"], lines)
 
 
-class Problem:
+class Subproblem:
     """Breast-cancer rows, a tenth of them with flipped labels, and the accuracy on 200 others."""
 
     def __init__(self, model):
@@ -116,7 +116,7 @@ def _cost_at(error, errors):
 
 def updates(arguments):
     """Error against evaluations: 200 rows, 5-NN accuracy, first valued with 20,000 evaluations"""
-    problem = Problem(KNeighborsClassifier(5))
+    problem = Subproblem(KNeighborsClassifier(5))
     curves = {method: problem.recomputing(method) for method in ("by_size", "permutation")}
     table(["recomputing", *map("{:,}".format, BUDGETS)], ([name, *curves[name]] for name in curves))
     starts = {m: [problem.dynamic(m, seed) for seed in SEEDS] for m in ("reuse", "pivot", "yn")}
@@ -142,7 +142,7 @@ def updates(arguments):
 
 def sequence(arguments):
     """Twenty changes in a row, adding and deleting in turn: the same rows, model and start"""
-    problem = Problem(KNeighborsClassifier(5))
+    problem = Subproblem(KNeighborsClassifier(5))
 
     def line(name):
         first, method = UPDATES[name]
@@ -162,7 +162,7 @@ def defaults(arguments):
     from sklearn.tree import DecisionTreeClassifier
 
     def line(model, rows, scoring=None):
-        problem = Problem(model)
+        problem = Subproblem(model)
         given = problem.X[:rows], problem.y[:rows], *problem.test
         dynamic = ap.Dynamic(*given, model=model, scoring=scoring, progress=False)
         began = time.process_time()

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 import apportion as ap
-from apportion.games.models import model_game, task_of
-from apportion.tables.prepare import prepare
+from apportion.data.prepare import prepare
+from apportion.models.adapters import model_game, task_of
 from benchmarks.harness import peer, run_sections, seconds, table
 from benchmarks.model_zoo import MODELS
 

@@ -11,9 +11,9 @@ from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
 
 import apportion as ap
+from apportion.data.prepare import prepare
 from apportion.estimators.methods import SAMPLERS
-from apportion.tables.prepare import prepare
-from apportion.tasks.data_game import data_game
+from apportion.models.adapters import data_game
 from benchmarks.harness import peer, run_sections, seconds, table
 from benchmarks.vote_game import vote_accuracy
 

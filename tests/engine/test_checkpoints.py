@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 import apportion as ap
 from apportion.core.game import Exact
 from apportion.engine import checkpoint
-from apportion.engine.fingerprint import fingerprints
+from apportion.engine.checkpoint import fingerprints
 
 
 class Fragile(ap.Game):

@@ -14,8 +14,8 @@ import pytest
 from sklearn.dummy import DummyClassifier
 
 import apportion as ap
-from apportion.core import errors
 from apportion.core.compiled import kernel
+from apportion.core.memory import free_memory
 
 linux = pytest.mark.skipif(not psutil.LINUX, reason="needs Linux")
 ROWS = np.eye(2), [0, 1], np.eye(2), [0, 1]
@@ -113,16 +113,16 @@ def test_free_memory_sees_a_container(line, folder, files, unlimited, tmp_path, 
         (group / limit).write_text(f"{most}\n")
         (group / used).write_text("5000\n")
         (group / "memory.stat").write_text(f"anon 4700\n{prefix}inactive_file 300\n")
-    monkeypatch.setattr(errors, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(errors, "_CGROUPS", tmp_path)
-    assert errors.free_memory() == 4_300
+    monkeypatch.setattr("apportion.core.memory._OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr("apportion.core.memory._CGROUPS", tmp_path)
+    assert free_memory() == 4_300
 
 
 @linux
 def test_free_memory_sees_ulimit():
     script = """
 import psutil
-from apportion.core.errors import free_memory
+from apportion.core.memory import free_memory
 me = psutil.Process()
 me.rlimit(psutil.RLIMIT_AS, [me.memory_info().vms + 10**8] * 2)
 print(free_memory())

@@ -10,7 +10,7 @@ import pytest
 
 import apportion as ap
 from apportion.core.game import Exact
-from apportion.engine.workers import hire
+from apportion.engine.workers import worker_pool
 
 RUN = {"budget": 600, "tiers": np.arange(40) // 18}
 
@@ -102,7 +102,7 @@ def test_parts_are_summed_in_index_order():
 def test_few_parts_are_in_flight():
     begun = []
     with (
-        hire(lambda _, index: begun.append(index), None, 2, thread_safe=True) as workers,
+        worker_pool(lambda _, index: begun.append(index), None, 2, thread_safe=True) as workers,
         workers.map(range(100)) as answers,
     ):
         assert max(len(begun) - taken for taken, _ in enumerate(answers)) <= 4

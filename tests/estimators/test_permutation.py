@@ -5,14 +5,14 @@ import oracle
 import pytest
 
 import apportion as ap
-from apportion.estimators.base import Problem
+from apportion.estimators.base import Subproblem
 
 PATIENTS = {(): 0, (0,): 5, (1,): 6, (2,): 3, (0, 1): 12, (0, 2): 10, (1, 2): 13, (0, 1, 2): 20}
 
 
 def over_all_orders(estimator, table):
     game = ap.Game(lambda members: table.get(tuple(members), 0), 3)
-    problem = Problem(3, game([]), game([0, 1, 2]))
+    problem = Subproblem(3, game([]), game([0, 1, 2]))
     state = estimator.start(problem)
     draws = estimator.plan(problem, state, np.random.default_rng(0))
     draws = type(draws)(**vars(draws) | {"orders": np.array([*itertools.permutations(range(3))])})

@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer
 
 import apportion as ap
 from apportion.estimators import Complementary, Kernel, Stratified
-from apportion.estimators.base import Problem
+from apportion.estimators.base import Subproblem
 
 UNBIASED = [
     Stratified(),
@@ -43,7 +43,7 @@ def voting_game():
 
 def sample(estimator, game, budget, seed=0):
     """The estimate and the state after the rounds that fit the budget, and their cost."""
-    problem = Problem(game.n, game([]), game(range(game.n)))
+    problem = Subproblem(game.n, game([]), game(range(game.n)))
     state, rng, spent = estimator.start(problem), np.random.default_rng(seed), 0
     while (draws := estimator.plan(problem, state, rng)) and spent + len(draws) <= budget:
         estimator.fold(problem, state, draws, draws.evaluate(game))

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from apportion.core.errors import InputError
-from apportion.tables.files.options import ReadOptions, Roles
-from apportion.tables.files.reading import read_tables
+from apportion.files.options import ReadOptions, Roles
+from apportion.files.reading import read_tables
 
 ROWS = [
     ["id", "day", "x", "label"],

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apportion.core.errors import InputError
-from apportion.tables.files.options import ReadOptions, Roles
-from apportion.tables.files.reading import read_tables
+from apportion.files.options import ReadOptions, Roles
+from apportion.files.reading import read_tables
 
 CLEAN = """\
 day,amount,city,label

@@ -8,7 +8,7 @@ import pytest
 
 from apportion.cli.outputs import TABLES
 from apportion.core.errors import InputError
-from apportion.tables.files.writing import check_output, write_table
+from apportion.files.writing import check_output, write_table
 
 READERS = {
     ".csv": lambda path: pyarrow.csv.read_csv(path).to_pandas(),

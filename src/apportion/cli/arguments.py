@@ -19,10 +19,8 @@ from apportion.cli.flags import (
     ValueFlags,
 )
 from apportion.core.errors import InputError, listing, option
-from apportion.games.named import named_model, named_scoring, named_task
-from apportion.tables.files.contents import Split
-from apportion.tables.files.names import find_name
-from apportion.tables.files.options import Habits, ReadOptions, Roles
+from apportion.files.options import Habits, ReadOptions, Roles, Split, find_name
+from apportion.models.named import named_model, named_scoring, named_task
 
 _CONNECT_SECONDS = 10
 
@@ -46,7 +44,7 @@ def load_table(
     predicting: bool = False,
 ) -> Loaded:
     """Read the training and test files. See `ReadOptions.habits` and `Roles.predicting`."""
-    from apportion.tables.files.reading import read_tables
+    from apportion.files.reading import read_tables
 
     roles = replace(_roles(table, players), predicting=predicting)
     options = ReadOptions(**asdict(files), habits=habits or {})
@@ -152,7 +150,7 @@ def running(flags: RunFlags) -> Iterator[dict[str, Any]]:
 def _evident_task(loaded: Loaded) -> str:
     import numpy as np
 
-    from apportion.tables.labels import Labels, decide_task
+    from apportion.data.labels import Labels, decide_task
 
     y, y_test = loaded.keywords["y"], loaded.keywords["y_test"]
     test = None if y_test is None else Labels.of(y_test, "y_test", len(y_test))

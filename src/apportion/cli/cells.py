@@ -23,7 +23,7 @@ from apportion.core.errors import require_count
 from apportion.core.printing import bullets, table
 
 if TYPE_CHECKING:
-    from apportion.tasks.cells import CellValuation
+    from apportion.valuation.cells import CellValuation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +99,6 @@ def _summary(result: "CellValuation", loaded: Loaded, show: int) -> str:
 
 
 def _draw(result: "CellValuation", path: Path) -> None:
-    from apportion.plots.cells import figure_size, heatmap
+    from apportion.plots.maps import figure_size, heatmap
 
     write_plot(partial(heatmap, result), figure_size(*result.values.shape), path)

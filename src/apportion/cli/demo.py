@@ -11,7 +11,7 @@ from apportion.core.printing import printable, table
 
 if TYPE_CHECKING:
     from apportion.core.arrays import Array, Ints
-    from apportion.core.valuation import Valuation
+    from apportion.core.results import Valuation
 
 _ORIGINALS = 1000
 _FLIPPED = 100

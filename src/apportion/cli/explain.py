@@ -26,12 +26,13 @@ from apportion.cli.outputs import (
     write_plot,
     write_result,
 )
-from apportion.core.errors import InputError, require_count, require_memory, shown
+from apportion.core.errors import InputError, require_count, shown
+from apportion.core.memory import require_memory
 from apportion.core.printing import bullets, printable, table
-from apportion.games.named import MODEL_NAMES
+from apportion.models.named import MODEL_NAMES
 
 if TYPE_CHECKING:
-    from apportion.tasks.explanation import Explanation
+    from apportion.explaining.explanation import Explanation
 
 _FEATURES_SHOWN = 15
 
@@ -121,9 +122,9 @@ def _explained(
     """The model reads encoded columns, and those from one column of the file act as one."""
     import numpy as np
 
+    from apportion.data.prepare import prepare_with_coding, row_ids
     from apportion.engine.settings import Settings
-    from apportion.games.models import takes
-    from apportion.tables.prepare import prepare_with_coding, row_ids
+    from apportion.models.adapters import takes
 
     given = loaded.keywords
     X, y = given["X"], given["y"]
@@ -165,12 +166,12 @@ def _explained(
         **keywords,
     )
     used, first = np.unique(sources, return_index=True)
-    labelled = data.classes is not None and len(data.classes) == len(result.output_names)
+    classes, outputs = data.classes, result.output_names
     return replace(
         result,
         data=np.asarray(rows)[: len(result), used],
         feature_of=result.feature_of[first],
-        output_names=data.classes if labelled else result.output_names,
+        output_names=classes if classes is not None and len(classes) == len(outputs) else outputs,
         notes=(*loaded.notes, *data.notes, *result.notes),
     )
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from apportion.games.named import MODEL_NAMES
+from apportion.models.named import MODEL_NAMES
 
 
 def flag(metavar: str, help: str, *names: str) -> Any:

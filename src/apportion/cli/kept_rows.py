@@ -17,8 +17,8 @@ from apportion.cli.outputs import TABLES
 from apportion.core.arrays import Bools
 from apportion.core.errors import InputError, option
 from apportion.core.storage import replacing
-from apportion.tables.files.reading import file_format
-from apportion.tables.files.writing import naming_failure, write_table
+from apportion.files.reading import file_format
+from apportion.files.writing import naming_failure, write_table
 
 
 def suffixes(source: Path) -> tuple[str, ...]:
@@ -91,7 +91,7 @@ def _copy_parquet(source: Path, out: Path, keep: Bools) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from apportion.tables.files.parquet import stored_table
+    from apportion.files.parquet import stored_table
 
     table = stored_table(source)
     # Arrow cannot filter views.
@@ -119,7 +119,7 @@ def _copy_arrays(source: Path, out: Path, keep: Bools, flags: ValueFlags) -> Non
 def _sheet(flags: ValueFlags) -> Any:
     import pyarrow as pa
 
-    from apportion.tables.files.workbook import read_workbook
+    from apportion.files.workbook import read_workbook
 
     table, files = flags.table, flags.files
     cells = read_workbook(table.train, table.label, files.sheet, "sheet", files.header)

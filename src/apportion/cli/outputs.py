@@ -17,7 +17,7 @@ def check_outputs(
     inputs: Iterable[Path | None], *outputs: tuple[Path | None, Collection[str]]
 ) -> None:
     """Refuse, before the work, a file with the wrong ending or one that would replace another."""
-    from apportion.tables.files.writing import check_output
+    from apportion.files.writing import check_output
 
     taken = list(inputs)
     for path, suffixes in outputs:
@@ -28,7 +28,7 @@ def check_outputs(
 
 def write_result(result: Any, id_name: str, path: Path) -> None:
     """Write a result's frame, with its ids under the user's name for them, or store it whole."""
-    from apportion.tables.files.writing import naming_failure, write_table
+    from apportion.files.writing import naming_failure, write_table
 
     if path.suffix.lower() == ".npz":
         with naming_failure(path):
@@ -48,7 +48,7 @@ def write_plot(draw: Callable[..., Any], inches: tuple[float, float], path: Path
     from matplotlib.figure import Figure
 
     from apportion.core.storage import replacing
-    from apportion.tables.files.writing import naming_failure
+    from apportion.files.writing import naming_failure
 
     figure = Figure(inches, dpi=150, layout="constrained")
     draw(ax=figure.subplots())

@@ -15,14 +15,14 @@ from apportion.core.arrays import Array, Ints, Keys
 from apportion.core.columns import factorize, row_name
 from apportion.core.errors import InputError, listing
 from apportion.core.precedence import Precedence
-from apportion.core.valuation import Valuation
-from apportion.tables.column import Column
-from apportion.tables.files.names import find_name
-from apportion.tables.inputs import TRAINING, gapped_keys, read
-from apportion.tables.keys import labelled_keys, value_cells
-from apportion.tables.labels import Labels
-from apportion.tables.prepare import row_ids
-from apportion.tables.table import Table
+from apportion.core.results import Valuation
+from apportion.data.column import Column
+from apportion.data.inputs import TRAINING, gapped_keys, read
+from apportion.data.keys import labelled_keys, value_cells
+from apportion.data.labels import Labels
+from apportion.data.prepare import row_ids
+from apportion.data.table import Table
+from apportion.files.options import find_name
 
 _BY_ID = "If you are sure that the ids, or else the positions, are the same, give --by-id."
 

@@ -15,7 +15,7 @@ from apportion.core.errors import InputError, option
 from apportion.core.printing import bullets
 
 if TYPE_CHECKING:
-    from apportion.core.valuation import Valuation
+    from apportion.core.results import Valuation
 
 #: The flags of `value` that still mean something once the values exist.
 _FOR_SAVED_VALUES = {"train", "label", "id", "ignore", "categories", "only_tiers", "no_progress"}
@@ -49,8 +49,8 @@ def run(
     apportion pay train.csv --label income --owner vendor --amount 10000 --result run.npz
     apportion pay run.npz --amount 10000
     """
-    from apportion.tables.files.writing import write_table
-    from apportion.tasks.payout.money import Money
+    from apportion.files.writing import write_table
+    from apportion.market.money import Money
 
     Money.parse(amount, money.decimals)  # refused before the work, not after it
     check_outputs([*flags.inputs, result], (out, TABLES))
@@ -83,7 +83,7 @@ def run(
 
 def _value(flags: ValueFlags, loaded: Loaded) -> "Valuation":
     from apportion.core.rules import parse_rule
-    from apportion.tasks.payout.shares import require_shapley
+    from apportion.market.shares import require_shapley
 
     with valuing(flags, loaded) as keywords:
         require_shapley(parse_rule(keywords["rule"]).name)
@@ -128,7 +128,7 @@ def _matched(
     """A saved result, the table whose rows are its players, and each player's owner."""
     from apportion.cli.paid_rows import needed_columns, owners_by_content, owners_by_id
     from apportion.core.columns import column
-    from apportion.tables.files.names import find_name
+    from apportion.files.options import find_name
 
     valuation = _open(path, flags, "tier", "tier_period")
     needed = needed_columns(valuation)

@@ -10,7 +10,7 @@ from apportion.cli.outputs import TABLES, check_outputs, with_ids
 from apportion.core.printing import printable
 
 if TYPE_CHECKING:
-    from apportion.tasks.pruning import Pruning
+    from apportion.cleaning.result import Pruning
 
 #: Reasons are sought for as many rows as make this many pairs with all rows, or for the least.
 _REASON_PAIRS, _LEAST_REASONS = 2 * 10**9, 1000
@@ -34,7 +34,7 @@ def run(
     """
     from apportion.cli.kept_rows import digest, suffixes, write_kept
     from apportion.cli.summary import pruning_summary
-    from apportion.tables.files.writing import write_table
+    from apportion.files.writing import write_table
 
     check_outputs(flags.inputs, (out, suffixes(flags.table.train)), (verdicts, TABLES))
     valued = digest(flags.table.train) if out else b""

@@ -11,7 +11,7 @@ from apportion.cli.flags import EvidenceFlags, MoneyFlags, ValueFlags, flag
 from apportion.cli.outputs import check_outputs
 from apportion.core.errors import InputError
 from apportion.core.printing import printable
-from apportion.tables.files.names import find_name
+from apportion.files.options import find_name
 
 
 def run(
@@ -30,8 +30,8 @@ def run(
     apportion report train.csv --label income --test test.csv --out report.html
     apportion report train.csv --label income --owner vendor --amount 10000
     """
-    from apportion.report import SUFFIXES
     from apportion.report.wording import headlines
+    from apportion.report.writing import SUFFIXES
 
     is_named, out = out is not None, out or Path("report.html")
     if not is_named and not may_replace(out):

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from apportion.cleaning.verdicts import HARMFUL, VERDICTS, has_verdicts, verdicts, worst_first
 from apportion.core.arrays import Array
 from apportion.core.printing import bullets, printable, table
-from apportion.core.valuation import Valuation
-from apportion.tasks.verdicts import HARMFUL, VERDICTS, has_verdicts, verdicts, worst_first
+from apportion.core.results import Valuation
 
 if TYPE_CHECKING:
-    from apportion.tasks.pruning import Evidence, Pruning
+    from apportion.cleaning.evidence import Evidence
+    from apportion.cleaning.result import Pruning
 
 _PLAYERS_AT_EACH_END = 5
 _TIERS_AT_EACH_END = 6
@@ -139,7 +140,7 @@ def _advice(found: Array | None) -> list[str]:
 
 
 def _evidence(found: Evidence | None) -> list[str]:
-    from apportion.tasks.trial import metric_name
+    from apportion.valuation.retraining import metric_name
 
     if found is None or not found.dropped:
         return []

@@ -1,26 +1,18 @@
-"""Refusals, and the words they share."""
+"""Refusals, and the words they share.
+
+Several refusals as one, so that a table can be mended in one go.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 #: Set by the command, so that a remedy is spelled as a flag and not as a keyword.
 on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
 
 _FLAGS = {"tiers": "tier", "groups": "group", "ids": "id", "X_test": "test", "rng": "seed"}
-_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-#: By controller (version 2 names none): the files of the limit and the use, and the page cache.
-_MEMORY_FILES = {
-    "": ("memory.max", "memory.current", ("active_file", "inactive_file")),
-    "memory": (
-        "memory.limit_in_bytes",
-        "memory.usage_in_bytes",
-        ("total_active_file", "total_inactive_file"),
-    ),
-}
 
 
 class InputError(ValueError):
@@ -73,41 +65,28 @@ def require_count(keyword: str, value: Any) -> None:
         raise InputError(f"{option(keyword, value)} is no count. Give 1 or more.")
 
 
-def free_memory() -> int:
-    """The bytes that can still be allocated, on this machine and within this process's limits."""
-    import psutil
-
-    rooms = [psutil.virtual_memory().available]
-    if psutil.LINUX:
-        process = psutil.Process()
-        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            rooms.append(limit - process.memory_info().vms)
-        with suppress(OSError):  # a kernel without control groups
-            rooms.extend(_room_in_cgroups())
-    return max(min(rooms), 0)
+_MOST_SHOWN = 12
 
 
-def _room_in_cgroups() -> Iterator[int]:
-    """What the limit of each control group around this process leaves, as a container's does."""
-    for line in _OWN_CGROUPS.read_text().splitlines():
-        _, controller, path = line.split(":", 2)
-        if controller not in _MEMORY_FILES:
-            continue
-        *files, cache = _MEMORY_FILES[controller]
-        own = Path(path.lstrip("/"))
-        for group in own, *own.parents:
-            folder = _CGROUPS / controller / group
-            with suppress(OSError, ValueError):  # not visible from here, or its limit is "max"
-                limit, used = (int((folder / name).read_text()) for name in files)
-                counts = map(str.split, (folder / "memory.stat").read_text().splitlines())
-                yield limit - used + sum(int(size) for kind, size in counts if kind in cache)
+class Problems:
+    """The refusals of checks that do not depend on each other."""
 
+    def __init__(self) -> None:
+        self._found: list[InputError] = []
 
-def require_memory(needed: float, purpose: str, remedy: str) -> None:
-    """Refuse work that needs more bytes than are free, before any are allocated."""
-    free = free_memory()
-    if needed > free:
-        raise InputError(
-            f"{purpose} needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
-            f"are free. {remedy}"
-        )
+    @contextmanager
+    def collected(self) -> Iterator[None]:
+        """Run a check, and keep its refusal for `refuse`."""
+        try:
+            yield
+        except InputError as error:
+            self._found.append(error)
+
+    def refuse(self, remedy: str = "") -> None:
+        """Raise all that was found, a line each. Several are followed by their common remedy."""
+        if len(self._found) == 1:
+            raise self._found[0]
+        if self._found:
+            more = len(self._found) - _MOST_SHOWN
+            lines = [*map(str, self._found[:_MOST_SHOWN]), f"And {more:,} more." * (more > 0)]
+            raise InputError("\n".join(filter(None, [*lines, remedy])))

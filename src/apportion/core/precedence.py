@@ -13,7 +13,7 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.columns import column, declared_order, factorize, title, weight_column
 from apportion.core.errors import InputError, listing, option, require_choice
-from apportion.core.lazy import cached_property
+from apportion.core.threads import cached_property
 
 PERIODS = {"day": "D", "week": "D", "month": "M", "year": "Y"}
 

@@ -1,4 +1,4 @@
-"""Settings of the whole process, which several threads may need at once."""
+"""What must stay right when several threads run at once, and after a fork."""
 
 import os
 import sys
@@ -8,9 +8,27 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+Value = TypeVar("Value")
 
 at_fork = getattr(os, "register_at_fork", lambda **handlers: None)  # Windows does not fork
+
+
+class cached_property(Generic[Value]):
+    """`functools.cached_property` without the lock that it has on Python 3.11.
+
+    That lock belongs to the class, so a process forked while another thread holds it would hang.
+    """
+
+    def __init__(self, compute: Callable[[Any], Value]):
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+        return value
 
 
 class SharedContext:

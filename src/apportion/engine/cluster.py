@@ -11,24 +11,24 @@ from typing import Any
 
 from distributed import WorkerPlugin, get_worker
 
-from apportion.engine.parcel import Parcel
+from apportion.engine.workers import Payload
 
 
 class Delivery(WorkerPlugin):
-    """Keeps a parcel on a worker."""
+    """Keeps a payload on a worker."""
 
-    def __init__(self, parcel: Parcel):
-        self.parcel = parcel
-        self.name = f"apportion-{parcel.token}"
+    def __init__(self, payload: Payload):
+        self.payload = payload
+        self.name = f"apportion-{payload.token}"
 
     def teardown(self, worker: Any) -> None:
-        Parcel.discard(self.parcel.token)
+        Payload.discard(self.payload.token)
 
 
 @contextmanager
-def submitting(client: Any, parcel: Parcel) -> Iterator[Callable[[Any], Any]]:
+def submitting(client: Any, payload: Payload) -> Iterator[Callable[[Any], Any]]:
     """A function from a task to its future."""
-    delivery = Delivery(parcel)
+    delivery = Delivery(payload)
     client.register_plugin(delivery)
     try:
         yield partial(client.submit, apportion_task, delivery.name, pure=False)
@@ -38,4 +38,4 @@ def submitting(client: Any, parcel: Parcel) -> Iterator[Callable[[Any], Any]]:
 
 def apportion_task(delivery: str, task: Any) -> Any:
     """Dask's dashboard shows this function's name."""
-    return get_worker().plugins[delivery].parcel.run(task)
+    return get_worker().plugins[delivery].payload.run(task)

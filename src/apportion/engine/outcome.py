@@ -1,4 +1,7 @@
-"""Turn what a closed form or a run found into a `Valuation` that says how it came about."""
+"""Turn what a closed form or a run found into a `Valuation` that says how it came about.
+
+What to say of noise in a game with several outputs, about which the engine is silent.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from apportion.core.arrays import Floats
 from apportion.core.errors import InputError, listing, option, shown
 from apportion.core.game import Exact, Game
 from apportion.core.precedence import Precedence
-from apportion.core.results import STOPS, sealed
+from apportion.core.results import STOPS, Valuation, sealed
 from apportion.core.rules import Rule
-from apportion.core.valuation import Valuation
-from apportion.engine.rounds import TierJob
-from apportion.engine.sampling import Run
+from apportion.engine.sampling import Run, TierJob
 from apportion.estimators.base import Estimate, noise_ratio
 
 TOO_NOISY = 0.5
@@ -176,3 +178,15 @@ def _estimators_notes(run: Run, found: dict[TierJob, Estimate]) -> Iterator[str]
         yield note if len(run.precedence) == 1 else f"Tier {name}: {note}"
     if len(notes) > _MOST_TIER_NOTES:
         yield f"The like holds{_where(run, [job for job, _ in notes[_MOST_TIER_NOTES:]])}."
+
+
+def noise_notes(values: Floats, stderr: Floats, noun: str) -> tuple[str, ...]:
+    """A sentence, if the errors are too large to rank what `noun` names."""
+    valued = ~np.isnan(values)
+    ratio = noise_ratio(values[valued], stderr[valued])
+    note = (
+        f"The noise is still too large to rank the {noun}: standard errors reach "
+        f"{min(ratio, 1):.0%} of the spread of the values. Raise {option('budget')}, or value "
+        "groups of them."
+    )
+    return (note,) if ratio > TOO_NOISY else ()

@@ -16,8 +16,8 @@ from apportion.estimators.base import (
     Coalitions,
     Draws,
     Estimate,
-    Problem,
     State,
+    Subproblem,
     size_chances,
     uniform_masks,
 )
@@ -113,7 +113,7 @@ class TierJob(Job):
         self,
         work: Assignment,
         span: tuple[int, int],
-        problem: Problem,
+        problem: Subproblem,
         seed: int,
         tol: float | None,
         stored: dict[str, Any] | None,

@@ -20,9 +20,12 @@ from apportion.engine.pieces import Cutter, evaluate
 from apportion.engine.progress import Progress
 from apportion.engine.rounds import ChanceJob, Job, ScoreJob, TierJob, made
 from apportion.engine.settings import Settings
-from apportion.engine.workers import Workers, hire
+from apportion.engine.workers import Workers, worker_pool
 from apportion.estimators.auto import Assignment, tier_weights
-from apportion.estimators.base import Problem, require_finite
+from apportion.estimators.base import (
+    Subproblem,
+    require_finite,
+)
 
 
 class _OutOfTimeError(Exception):
@@ -56,7 +59,9 @@ class Run:
             self._save()
             try:
                 shared = self.game, self.precedence.order
-                with hire(evaluate, shared, self.settings.n_jobs, thread_safe=False) as workers:
+                with worker_pool(
+                    evaluate, shared, self.settings.n_jobs, thread_safe=False
+                ) as workers:
                     self._work(work, workers, progress)
             except KeyboardInterrupt:
                 self.cut_short = "interrupted"
@@ -142,7 +147,7 @@ class Run:
     def _job(self, work: Assignment, scores: Floats) -> TierJob:
         start, stop = self.precedence.bounds[[work.first, work.last + 1]].tolist()
         order = self.precedence.order[start:stop]
-        problem = Problem(
+        problem = Subproblem(
             players=work.players,
             empty=scores[work.first],
             full=scores[work.last + 1],

@@ -1,8 +1,14 @@
-"""Where tasks run. Each kind of worker holds one shared object and answers in task order."""
+"""Work and its game, pickled once and unpickled once per worker.
+
+Where tasks run. Each kind of worker holds one shared object and answers in task order.
+"""
 
 from __future__ import annotations
 
+import pickle
 import sys
+import threading
+import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,8 +17,74 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
-from apportion.core.threads import one_blas_thread, warnings_sent_to
-from apportion.engine.parcel import Parcel
+import numpy as np
+
+from apportion.core.arrays import Array
+from apportion.core.errors import InputError, option
+from apportion.core.threads import at_fork, one_blas_thread, warnings_sent_to
+
+_lock = threading.Lock()
+#: In a worker: by thread, or under None for all threads, the latest payload's token and contents.
+_opened: dict[int | None, tuple[str, Any]] = {}
+
+
+def _renew_lock() -> None:
+    """In a forked child, the thread that held it is gone."""
+    global _lock
+    _lock = threading.Lock()
+
+
+at_fork(after_in_child=_renew_lock)
+
+
+@dataclass(frozen=True, eq=False)
+class Payload:
+    """What every task of a run needs."""
+
+    token: str
+    pickled: Array
+    thread_safe: bool
+
+    @classmethod
+    def pack(cls, work: Callable[[Any, Any], Any], shared: Any, thread_safe: bool) -> Payload:
+        """Lambdas and closures travel too, and so do this thread's settings of scikit-learn."""
+        import cloudpickle
+
+        if sklearn := sys.modules.get("sklearn"):
+            work = partial(_with_sklearn_config, sklearn.get_config(), work)
+        try:
+            pickled = cloudpickle.dumps((work, shared))
+        except (pickle.PicklingError, TypeError) as error:
+            raise InputError(
+                f"The game cannot be sent to other processes: {error}. Open files, locks and "
+                f"connections inside the utility, or run with {option('n_jobs', 1)}."
+            ) from error
+        return cls(uuid.uuid4().hex, np.frombuffer(pickled, dtype=np.uint8), thread_safe)
+
+    def run(self, task: Any) -> Any:
+        """Do one task, in a worker."""
+        owner = None if self.thread_safe else threading.get_ident()
+        with _lock:
+            if owner not in _opened or _opened[owner][0] != self.token:
+                _opened[owner] = self.token, pickle.loads(self.pickled.data)
+            work, shared = _opened[owner][1]
+        with one_blas_thread():
+            return work(shared, task)
+
+    @staticmethod
+    def discard(token: str) -> None:
+        """Free this process's copies."""
+        with _lock:
+            for owner in [owner for owner, held in _opened.items() if held[0] == token]:
+                del _opened[owner]
+
+
+def _with_sklearn_config(config: dict[str, Any], work: Callable[..., Any], *arguments: Any) -> Any:
+    from sklearn import config_context
+
+    with config_context(**config):
+        return work(*arguments)
+
 
 Work: TypeAlias = Callable[[Any, Any], Any]  #: called with the shared object and one task
 Answers: TypeAlias = Generator[Any, None, None]
@@ -31,7 +103,9 @@ class Workers:
 
 
 @contextmanager
-def hire(work: Work, shared: Any, n_jobs: int | None, *, thread_safe: bool) -> Iterator[Workers]:
+def worker_pool(
+    work: Work, shared: Any, n_jobs: int | None, *, thread_safe: bool
+) -> Iterator[Workers]:
     """Workers as `n_jobs` and `joblib.parallel_config` say.
 
     Thread-safe work takes all cores by default. Other work may be any function of the user's, so
@@ -42,7 +116,7 @@ def hire(work: Work, shared: Any, n_jobs: int | None, *, thread_safe: bool) -> I
         if client is not None:
             from apportion.engine.cluster import submitting
 
-            with submitting(client, Parcel.pack(work, shared, thread_safe)) as submit:
+            with submitting(client, Payload.pack(work, shared, thread_safe)) as submit:
                 yield Workers(count, partial(_in_order, submit, 2 * count))
         elif count == 1:
             yield Workers(1, lambda tasks: (work(shared, task) for task in tasks))
@@ -52,11 +126,11 @@ def hire(work: Work, shared: Any, n_jobs: int | None, *, thread_safe: bool) -> I
                 yield Workers(count, partial(_in_order, begin, count + 2))
         else:
             with _joblib_pool(count) as parallel:
-                parcel = Parcel.pack(work, shared, thread_safe)
+                payload = Payload.pack(work, shared, thread_safe)
                 try:
-                    yield Workers(count, partial(_through_joblib, parallel, parcel))
+                    yield Workers(count, partial(_through_joblib, parallel, payload))
                 finally:
-                    Parcel.discard(parcel.token)
+                    Payload.discard(payload.token)
 
 
 def _configured(n_jobs: int | None, default: int) -> tuple[Any, int]:
@@ -98,8 +172,8 @@ def _joblib_pool(count: int) -> Any:
     return joblib.Parallel(count, return_as=return_as, batch_size=1, max_nbytes="64K")
 
 
-def _through_joblib(parallel: Any, parcel: Parcel, tasks: Iterable[Any]) -> Answers:
-    answers = parallel((parcel.run, (task,), {}) for task in tasks)
+def _through_joblib(parallel: Any, payload: Payload, tasks: Iterable[Any]) -> Answers:
+    answers = parallel((payload.run, (task,), {}) for task in tasks)
     try:
         for answer in answers:  # noqa: UP028 (`yield from` would close it outside the filter)
             yield answer

@@ -1,16 +1,6 @@
-"""The methods of valuation. Pass one as `method=` to set its options."""
+"""The methods of valuation. Pass one as `method=` to set its options, or subclass `Estimator`."""
 
-from apportion.core.lazy import lazy_exports
+import lazy_loader
 
-_HOMES = {
-    "BySize": "by_size",
-    "Complementary": "complementary",
-    "Enumeration": "exact",
-    "Kernel": "kernel",
-    "Permutation": "permutation",
-    "Stratified": "stratified",
-    "Truncated": "truncated",
-}
-__all__ = list(_HOMES)
-__getattr__ = lazy_exports(__name__, _HOMES)
-__dir__ = __all__.copy
+# The names are in `__init__.pyi`, where editors see them. Each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

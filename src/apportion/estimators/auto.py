@@ -14,8 +14,7 @@ from apportion.core.precedence import Precedence
 from apportion.core.rules import LeaveOneOut, Rule
 from apportion.estimators.base import Estimator
 from apportion.estimators.by_size import BySize
-from apportion.estimators.exact import Enumeration
-from apportion.estimators.loo import Omissions
+from apportion.estimators.exact import Enumeration, Omissions
 from apportion.estimators.permutation import Permutation
 
 _PATIENCE = 120.0  #: seconds, by the game's stated costs, that the default budget may take

@@ -31,7 +31,7 @@ _LEAST_CAP = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Subproblem:
     """One tier's game, as far as an estimator knows it."""
 
     players: int
@@ -98,7 +98,7 @@ class Estimator:
     """
 
     exact: ClassVar[bool] = False  #: whether it runs until `plan` has nothing left, with no error
-    takes_weights: ClassVar[bool] = False  #: whether it honours `Problem.weights`
+    takes_weights: ClassVar[bool] = False  #: whether it honours `Subproblem.weights`
     follows_orders: ClassVar[bool] = False  #: whether it suits a game whose `order_matters`
     most_players: ClassVar[float] = math.inf  #: in one tier; more are refused
 
@@ -127,19 +127,19 @@ class Estimator:
         least = self.least_budget(players)
         return least if self.exact else max(200 * players, 4_096, 2 * least)
 
-    def start(self, problem: Problem) -> State:
+    def start(self, problem: Subproblem) -> State:
         """The state before any draw."""
         raise NotImplementedError
 
-    def plan(self, problem: Problem, state: State, rng: np.random.Generator) -> Draws | None:
+    def plan(self, problem: Subproblem, state: State, rng: np.random.Generator) -> Draws | None:
         """The next round, or None once the values are exact. It leaves `state` as it is."""
         raise NotImplementedError
 
-    def fold(self, problem: Problem, state: State, draws: Any, utilities: Floats) -> None:
+    def fold(self, problem: Subproblem, state: State, draws: Any, utilities: Floats) -> None:
         """Absorb a whole round into `state`. `draws` is the object that `plan` returned."""
         raise NotImplementedError
 
-    def estimate(self, problem: Problem, state: State) -> Estimate:
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
         """The values so far. It leaves `state` as it is, and may be called after every round."""
         raise NotImplementedError
 

@@ -1,4 +1,10 @@
-"""Sampling by size: every evaluation informs every player.
+"""What each coalition size means to a semivalue, and the bands that pool neighbouring sizes.
+
+A model of the utility, from earlier rounds, whose values are known exactly.
+
+Sampling only what the model misses removes variance, and adds no bias however wrong it is.
+
+Sampling by size: every evaluation informs every player.
 
 Each round draws sizes with chances that earlier rounds set, then a uniform coalition of each.
 It subtracts a surrogate fitted to earlier rounds, a mean per size plus an additive part per band
@@ -9,7 +15,9 @@ before, and so is their mean, because its weights are fixed in advance.
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,13 +28,100 @@ from apportion.estimators.base import (
     Coalitions,
     Estimate,
     Estimator,
-    Problem,
     State,
+    Subproblem,
     round_size,
+    size_chances,
     uniform_masks,
 )
-from apportion.estimators.size_bands import Sizes, sizes_of
-from apportion.estimators.surrogate import denoised
+
+_GROWTH = 1.4  #: from one band to the next, going inwards
+_LEAST_BANDS = 16
+_GROWING_BANDS = 16  #: about the most at either end, so that memory stays linear in the players
+
+
+class Sizes:
+    """Tables over the sizes k = 0..n.
+
+    With z = 1 when a player is in a uniform coalition of size k, and 0 otherwise,
+
+        value = sum over k of  contrast[k] * Cov(z, U) + level[k] * mean(U)
+    """
+
+    def __init__(self, players: int, rule: Rule):
+        n, k = players, np.arange(players + 1)
+        chances = size_chances(rule, n)
+        joining, waiting = np.append(0.0, chances), np.append(chances, 0.0)
+        self.share = k / n
+        self.level = joining - waiting
+        self.contrast = n * (joining / np.maximum(k, 1) + waiting / np.maximum(n - k, 1))
+        self.contrast[[0, n]] = 0.0
+        mixing = self.share * (1 - self.share)
+        #: The error that one draw brings to a value, per unit of noise in the utility.
+        self.leverage = np.sqrt(self.contrast**2 * mixing + self.level**2)
+        self.leverage[[0, n]] = 0.0
+        #: Band b holds the sizes from `edges[b]` to `edges[b + 1] - 1`.
+        self.edges = np.array(_edges(n))
+        self.bands = len(self.edges) - 1
+        #: The values of an additive game, per unit of centred slope within each band.
+        self.slope_worth = self.by_band(self.contrast * mixing * n / (n - 1))
+        #: The bands of one size with few enough coalitions to enumerate, fewest first.
+        self.countable = sorted(
+            (math.comb(n, int(size)), band)
+            for band, size in enumerate(self.edges[:-1])
+            if self.edges[band + 1] == size + 1 and min(size, n - size) <= _LEAST_BANDS
+        )
+
+    def by_band(self, by_size: Floats) -> Floats:
+        """Sums over each band's sizes."""
+        return np.add.reduceat(by_size[:-1], self.edges[:-1])
+
+    def by_size(self, by_band: Floats) -> Floats:
+        """Each band's entry at each of its sizes, and 0 for nobody and everybody."""
+        return np.concatenate([[0.0], np.repeat(by_band, np.diff(self.edges)), [0.0]])
+
+
+@lru_cache(maxsize=32)
+def sizes_of(players: int, rule: Rule) -> Sizes:
+    """The tables, built once for the many rounds that need them."""
+    return Sizes(players, rule)
+
+
+def _edges(players: int) -> list[int]:
+    """Single sizes at both ends, where the utility changes fastest, and wider bands between."""
+    widest = max(players // _LEAST_BANDS, 1)
+    growth = max(_GROWTH, widest ** (1 / _GROWING_BANDS))
+    lower, edge = [], 1
+    while 2 * edge <= players + 1:
+        lower.append(edge)
+        edge += min(max(int(edge * (growth - 1)), 1), widest)
+    return sorted({*lower, *(players + 1 - edge for edge in lower)})
+
+
+_SHARPEST = 1e-3  #: the least noise, as a share of a band's variance, so that exact bands divide
+
+
+def denoised(rows: Floats, noise: Floats) -> Floats:
+    """Shrink noisy (bands, players) estimates to the patterns that stand out from the noise.
+
+    A player that helps at one size mostly helps at its neighbours too, so the signal has low rank.
+    This is the optimal shrinkage of singular values (Gavish and Donoho, 2017).
+
+    Args:
+        noise: The variance of one entry of each row.
+    """
+    players = rows.shape[1]
+    rows = rows - rows.mean(axis=1, keepdims=True)
+    gram = rows @ rows.T / players
+    scale = np.sqrt(np.maximum(noise, _SHARPEST * np.diag(gram)))
+    aspect = np.count_nonzero(noise) / players
+    scale[scale == 0] = 1.0
+    strengths, patterns = np.linalg.eigh(gram / np.outer(scale, scale))
+    clear = strengths > (1 + math.sqrt(aspect)) ** 2
+    strengths, patterns = strengths[clear], patterns[:, clear]
+    kept = np.sqrt(np.maximum((strengths - aspect - 1) ** 2 - 4 * aspect, 0)) / strengths
+    return (scale[:, None] * patterns * kept) @ ((patterns.T / scale) @ rows)
+
 
 _LEAST_ROUND = 32
 _BLIND_SHARE = 0.1  #: of the draws ignore the variances seen, which may have missed rare events
@@ -67,7 +162,7 @@ class BySize(Estimator):
     def least_budget(self, players: int) -> int:
         return 2**players - 2 if _tiny(players) else 2 * _LEAST_ROUND
 
-    def start(self, problem: Problem) -> State:
+    def start(self, problem: Subproblem) -> State:
         bands = sizes_of(problem.players, problem.rule).bands
         per_band = (
             "seen",
@@ -88,7 +183,9 @@ class BySize(Estimator):
             "squares": np.zeros((bands, problem.players)),
         }
 
-    def plan(self, problem: Problem, state: State, rng: np.random.Generator) -> Coalitions | None:
+    def plan(
+        self, problem: Subproblem, state: State, rng: np.random.Generator
+    ) -> Coalitions | None:
         n, table = problem.players, sizes_of(problem.players, problem.rule)
         if not state["open"].any():
             return None
@@ -103,7 +200,7 @@ class BySize(Estimator):
         sizes = np.searchsorted(reached / reached[-1], marks, side="right")
         return Sampled(uniform_masks(sizes, n, rng), sizes, count * chances[sizes])
 
-    def fold(self, problem: Problem, state: State, draws: Coalitions, utilities: Floats) -> None:
+    def fold(self, problem: Subproblem, state: State, draws: Coalitions, utilities: Floats) -> None:
         table, gains = sizes_of(problem.players, problem.rule), utilities - problem.empty
         if isinstance(draws, Sampled):
             self._fold_sample(problem, table, state, draws, gains)
@@ -112,7 +209,7 @@ class BySize(Estimator):
         state["spent"] += len(draws)
 
     def _fold_sample(
-        self, problem: Problem, table: Sizes, state: State, draws: Sampled, gains: Floats
+        self, problem: Subproblem, table: Sizes, state: State, draws: Sampled, gains: Floats
     ) -> None:
         # The first round only shapes the surrogate.
         weight = len(draws) * state["drawn"] / (state["drawn"] + _WARM_UP)
@@ -140,7 +237,7 @@ class BySize(Estimator):
         parts = denoised(_parts(state), doubt * state["noise"] / state["weight"] ** 2)
         return parts / np.maximum(table.slope_worth, 1e-100)[:, None]
 
-    def estimate(self, problem: Problem, state: State) -> Estimate:
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
         table = sizes_of(problem.players, problem.rule)
         values = _parts(state).sum(axis=0) + table.level[-1] * (problem.full - problem.empty)
         if not state["fourths"].any():
@@ -199,7 +296,7 @@ def _spreads(state: State) -> Floats:
     return np.sqrt((sums + _SMOOTH * around) / (weights + _SMOOTH))
 
 
-def _means(problem: Problem, table: Sizes, state: State) -> Floats:
+def _means(problem: Subproblem, table: Sizes, state: State) -> Floats:
     """The mean gain at every size, along straight lines between the bands' centres."""
     seen = state["seen"] > 0
     sizes, gains = (state[name][seen] / state["seen"][seen] for name in ("size_sums", "gain_sums"))

@@ -9,7 +9,7 @@ import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints
 from apportion.estimators import moments
-from apportion.estimators.base import Draws, Estimate, Estimator, Problem, State
+from apportion.estimators.base import Draws, Estimate, Estimator, State, Subproblem
 from apportion.estimators.kernel import Kernel
 from apportion.estimators.permutation import random_orders
 
@@ -44,11 +44,11 @@ class ColumnOrders(Estimator):
     def least_budget(self, players: int) -> int:
         return 2 * players
 
-    def start(self, problem: Problem) -> State:
+    def start(self, problem: Subproblem) -> State:
         shape = problem.players, len(problem.empty)
         return moments.no_observations(shape) | {"by_place": np.zeros(shape)}
 
-    def plan(self, problem: Problem, state: State, rng: np.random.Generator) -> SeededCoalitions:
+    def plan(self, problem: Subproblem, state: State, rng: np.random.Generator) -> SeededCoalitions:
         n = problem.players
         count = max(min(state["count"] // _GROWTH, _ROUND_NUMBERS // state["mean"].size), 2)
         arrivals = random_orders(problem, count, rng)
@@ -56,7 +56,7 @@ class ColumnOrders(Estimator):
         return SeededCoalitions(masks.reshape(-1, n), np.repeat(rng.integers(2**63, size=count), n))
 
     def fold(
-        self, problem: Problem, state: State, draws: SeededCoalitions, utilities: Floats
+        self, problem: Subproblem, state: State, draws: SeededCoalitions, utilities: Floats
     ) -> None:
         n = problem.players
         arrivals = draws.masks.reshape(-1, n, n).argmax(axis=1)
@@ -67,7 +67,7 @@ class ColumnOrders(Estimator):
         state["by_place"] += gains.sum(axis=0)
         moments.observe(state, np.take_along_axis(gains - luck, arrivals[:, :, None], axis=1))
 
-    def estimate(self, problem: Problem, state: State) -> Estimate:
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
         plain = moments.mean_estimate(state)
         variances = plain.stderr**2
         # Only the orders in which a column came early say much about its variance.

@@ -10,13 +10,13 @@ import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints
 from apportion.core.errors import require_choice
-from apportion.estimators import strata
+from apportion.estimators import stratified
 from apportion.estimators.base import (
     Coalitions,
     Estimate,
     Estimator,
-    Problem,
     State,
+    Subproblem,
     round_size,
     uniform_masks,
 )
@@ -55,12 +55,14 @@ class Complementary(Estimator):
     def _covers(self, players: int) -> int:
         return 1 + _PILOT_ROUNDS if self.allocation == "neyman" and players > 3 else 1
 
-    def start(self, problem: Problem) -> State:
-        state = {"done": 0, "reach": 0.0, **strata.empty_strata(problem.players)}
+    def start(self, problem: Subproblem) -> State:
+        state = {"done": 0, "reach": 0.0, **stratified.empty_strata(problem.players)}
         state["counts"][-1], state["sums"][-1] = 1, problem.full - problem.empty
         return state | {"shares": np.ones(problem.players // 2 - 1)}
 
-    def plan(self, problem: Problem, state: State, rng: np.random.Generator) -> Coalitions | None:
+    def plan(
+        self, problem: Subproblem, state: State, rng: np.random.Generator
+    ) -> Coalitions | None:
         n = problem.players
         if not state["done"]:
             masks = np.concatenate([_cover(n, rng) for _ in range(self._covers(n))])
@@ -73,9 +75,9 @@ class Complementary(Estimator):
             else:
                 sizes = _proportional_sizes(state["shares"], count, rng)
             masks = uniform_masks(sizes, n, rng)
-        return Coalitions(strata.with_complements(masks))
+        return Coalitions(stratified.with_complements(masks))
 
-    def fold(self, problem: Problem, state: State, draws: Coalitions, utilities: Floats) -> None:
+    def fold(self, problem: Subproblem, state: State, draws: Coalitions, utilities: Floats) -> None:
         contributions = np.subtract(*np.split(utilities, 2))
         masks = draws.masks[: len(contributions)]
         if not state["done"] and self._covers(problem.players) > 1:
@@ -86,9 +88,9 @@ class Complementary(Estimator):
             masks, contributions = masks[end:], contributions[end:]
         _record(state, masks, contributions)
 
-    def estimate(self, problem: Problem, state: State) -> Estimate:
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
         # Sizes 1, n - 1 and n are known exactly.
-        found = strata.mean_of_strata(state, _variances(state), state["counts"], slice(1, -2))
+        found = stratified.mean_of_strata(state, _variances(state), state["counts"], slice(1, -2))
         gap = problem.full - problem.empty - found.values.sum()
         return replace(found, values=found.values + gap / problem.players)
 
@@ -121,7 +123,9 @@ def _record(state: State, masks: Bools, contributions: Floats) -> None:
 def _variances(state: State) -> Floats:
     """Each stratum's variance, with that of its whole size counted as one more observation."""
     whole = {name: state[name].sum(axis=1, keepdims=True) for name in ("counts", "sums", "squares")}
-    return (strata.scatter(state) + strata.scatter(whole) / whole["counts"]) / state["counts"]
+    return (stratified.scatter(state) + stratified.scatter(whole) / whole["counts"]) / state[
+        "counts"
+    ]
 
 
 def _both_sides(by_size: Floats) -> Floats:
@@ -149,7 +153,7 @@ def _widest_sizes(state: State, count: int) -> Ints:
     """Pick the size whose bounds are widest, again and again, narrowing them as a draw would."""
     counts = state["counts"]
     n, size = len(counts), np.arange(1, len(counts) + 1)
-    spread = np.sqrt(2 * strata.scatter(state) * _LOG_CONFIDENCE) / counts
+    spread = np.sqrt(2 * stratified.scatter(state) * _LOG_CONFIDENCE) / counts
     spread = _both_sides(size * spread.sum(axis=1))
     reach = _both_sides(size * (6 * state["reach"] * _LOG_CONFIDENCE / counts).sum(axis=1))
     drawn = (counts.sum(axis=1) / size)[1 : n // 2]

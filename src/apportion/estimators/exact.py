@@ -1,4 +1,7 @@
-"""Enumeration: every coalition, once."""
+"""Enumeration: every coalition, once.
+
+Leave-one-out: what the score loses without each player.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,19 @@ import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints
 from apportion.core.game import Game
-from apportion.core.rules import Rule
-from apportion.estimators.base import Draws, Estimate, Estimator, Problem, State
+from apportion.core.rules import LeaveOneOut, Rule
+from apportion.estimators.base import (
+    Coalitions,
+    Draws,
+    Estimate,
+    Estimator,
+    State,
+    Subproblem,
+    most_draws,
+)
 
 _ROUND = 2**15
-_tables: WeakKeyDictionary[Problem, Floats] = WeakKeyDictionary()  #: too large for the state
+_tables: WeakKeyDictionary[Subproblem, Floats] = WeakKeyDictionary()  #: too large for the state
 
 
 @dataclass(frozen=True)
@@ -53,24 +64,24 @@ class Enumeration(Estimator):
     def least_budget(self, players: int) -> int:
         return 2**players - 2
 
-    def start(self, problem: Problem) -> State:
+    def start(self, problem: Subproblem) -> State:
         return {"next": 1, "values": np.zeros((problem.players, *np.shape(problem.empty)))}
 
-    def plan(self, problem: Problem, state: State, rng: np.random.Generator) -> Codes | None:
+    def plan(self, problem: Subproblem, state: State, rng: np.random.Generator) -> Codes | None:
         stop = min(state["next"] + _ROUND, 2**problem.players - 1)
         return Codes(state["next"], stop) if state["next"] < stop else None
 
-    def fold(self, problem: Problem, state: State, draws: Codes, utilities: Floats) -> None:
+    def fold(self, problem: Subproblem, state: State, draws: Codes, utilities: Floats) -> None:
         state["values"] += np.tensordot(_shares(problem, draws), utilities - problem.empty, (0, 0))
         state["next"] = draws.stop
 
-    def estimate(self, problem: Problem, state: State) -> Estimate:
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
         everybody = _shares(problem, Codes(2**problem.players - 1, 2**problem.players))[0]
         values = state["values"] + np.multiply.outer(everybody, problem.full - problem.empty)
         return Estimate(values, np.zeros_like(values))
 
 
-def _shares(problem: Problem, codes: Codes) -> Floats:
+def _shares(problem: Subproblem, codes: Codes) -> Floats:
     """The factor of each coalition's utility in each player's value."""
     masks = codes.masks(problem.players)
     if problem.weights is not None:
@@ -80,7 +91,7 @@ def _shares(problem: Problem, codes: Codes) -> Floats:
     return np.where(masks, weight[sizes - 1], -weight[sizes])
 
 
-def _weighted_shares(problem: Problem, codes: Ints, masks: Bools) -> Floats:
+def _weighted_shares(problem: Subproblem, codes: Ints, masks: Bools) -> Floats:
     """A player gains a coalition that it completes, and loses one that it follows."""
     joined = codes[:, None] | 1 << np.arange(problem.players)
     if problem not in _tables:
@@ -89,7 +100,7 @@ def _weighted_shares(problem: Problem, codes: Ints, masks: Bools) -> Floats:
     return np.where(masks, chance, -chance)
 
 
-def _chance_per_weight(problem: Problem) -> Floats:
+def _chance_per_weight(problem: Subproblem) -> Floats:
     """The chance that an order begins with each coalition, over that coalition's total weight.
 
     The last player of a coalition is each member with a chance in proportion to its weight.
@@ -107,3 +118,34 @@ def _chance_per_weight(problem: Problem) -> Floats:
         reached = sum(w * table[codes | 1 << i] for i, w in enumerate(problem.weights))
         table[codes] = reached / total[codes]
     return table
+
+
+@dataclass(frozen=True)
+class Omissions(Estimator):
+    """Exact leave-one-out values, from one evaluation a player."""
+
+    name = "exact"
+    exact = True
+
+    def supports(self, rule: Rule) -> bool:
+        return isinstance(rule, LeaveOneOut)
+
+    def least_budget(self, players: int) -> int:
+        return players
+
+    def start(self, problem: Subproblem) -> State:
+        return {"next": 0, "values": np.zeros(problem.players)}
+
+    def plan(
+        self, problem: Subproblem, state: State, rng: np.random.Generator
+    ) -> Coalitions | None:
+        everybody = np.arange(problem.players)
+        omitted = everybody[state["next"] :][: most_draws(problem.players)]
+        return Coalitions(omitted[:, None] != everybody) if len(omitted) else None
+
+    def fold(self, problem: Subproblem, state: State, draws: Coalitions, utilities: Floats) -> None:
+        state["values"][state["next"] :][: len(draws)] = problem.full - utilities
+        state["next"] += len(draws)
+
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
+        return Estimate(state["values"].copy(), np.zeros(problem.players))

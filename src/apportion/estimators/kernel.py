@@ -19,12 +19,12 @@ from apportion.estimators.base import (
     Coalitions,
     Estimate,
     Estimator,
-    Problem,
     State,
+    Subproblem,
     round_size,
     uniform_masks,
 )
-from apportion.estimators.strata import with_complements
+from apportion.estimators.stratified import with_complements
 
 _BLOCK = 2_048
 _ROUNDING = 1e-12
@@ -51,7 +51,7 @@ class Kernel(Estimator):
     def least_budget(self, players: int) -> int:
         return 2 * players + _first_draws(players)
 
-    def start(self, problem: Problem) -> State:
+    def start(self, problem: Subproblem) -> State:
         n, outputs = problem.players, np.size(problem.empty)
         if self.unbiased:
             return moments.no_observations((n, outputs))
@@ -59,7 +59,9 @@ class Kernel(Estimator):
         masks = np.empty((0, math.ceil(n / 8)), dtype=np.uint8)
         return {"count": 0, "masks": masks, "targets": np.empty((0, outputs))}
 
-    def plan(self, problem: Problem, state: State, rng: np.random.Generator) -> Coalitions | None:
+    def plan(
+        self, problem: Subproblem, state: State, rng: np.random.Generator
+    ) -> Coalitions | None:
         n = problem.players
         if "outer" not in state:
             return Coalitions(with_complements(np.eye(n, dtype=bool)))
@@ -73,7 +75,7 @@ class Kernel(Estimator):
         masks = uniform_masks(rng.choice(sizes, count, p=weights / weights.sum()), n, rng)
         return Coalitions(with_complements(masks) if self.paired else masks)
 
-    def fold(self, problem: Problem, state: State, draws: Coalitions, utilities: Floats) -> None:
+    def fold(self, problem: Subproblem, state: State, draws: Coalitions, utilities: Floats) -> None:
         gains = (utilities - problem.empty).reshape(len(draws), -1)
         if "outer" not in state:
             contrasts = np.subtract(*np.split(gains, 2)) / 2
@@ -91,7 +93,7 @@ class Kernel(Estimator):
             state["targets"] = np.concatenate([state["targets"], gains])
             state["count"] += len(masks)
 
-    def estimate(self, problem: Problem, state: State) -> Estimate:
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
         n, total = problem.players, problem.full - problem.empty
         if n <= 3:
             shifts = state["outer"]

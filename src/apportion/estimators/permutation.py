@@ -14,8 +14,8 @@ from apportion.estimators.base import (
     Draws,
     Estimate,
     Estimator,
-    Problem,
     State,
+    Subproblem,
     one_by_one,
     round_size,
     size_chances,
@@ -70,20 +70,20 @@ class Permutation(Estimator):
     def usual_budget(self, players: int) -> int:
         return 1_000 * players
 
-    def start(self, problem: Problem) -> State:
+    def start(self, problem: Subproblem) -> State:
         return moments.no_observations(problem.players) | {"fourths": np.zeros(problem.players)}
 
-    def plan(self, problem: Problem, state: State, rng: np.random.Generator) -> Orders:
+    def plan(self, problem: Subproblem, state: State, rng: np.random.Generator) -> Orders:
         count = round_size(state["count"], problem.players, least=2)
         last = problem.players - (problem.ranks is None)
         return Orders(random_orders(problem, count, rng), np.arange(1, last + 1))
 
-    def fold(self, problem: Problem, state: State, draws: Orders, utilities: Floats) -> None:
+    def fold(self, problem: Subproblem, state: State, draws: Orders, utilities: Floats) -> None:
         scores = utilities.reshape(len(draws.orders), -1)
         gains = np.diff(scores, prepend=problem.empty, append=problem.full)[:, : problem.players]
         self._credit(problem, state, draws.orders, gains)
 
-    def _credit(self, problem: Problem, state: State, orders: Ints, gains: Floats) -> None:
+    def _credit(self, problem: Subproblem, state: State, orders: Ints, gains: Floats) -> None:
         if not problem.rule.efficient:
             gains = gains * (problem.players * size_chances(problem.rule, problem.players))
         marginals = np.empty_like(gains)
@@ -91,7 +91,7 @@ class Permutation(Estimator):
         moments.observe(state, marginals)
         state["fourths"] += np.square(np.square(marginals - state["mean"])).sum(axis=0)
 
-    def estimate(self, problem: Problem, state: State) -> Estimate:
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
         plain = moments.mean_estimate(state)
         if not state["fourths"].any():
             return plain
@@ -103,7 +103,7 @@ class Permutation(Estimator):
         return Estimate(plain.values, stderr, plain.dof + moments.PRIOR_EVIDENCE)
 
 
-def random_orders(problem: Problem, count: int, rng: np.random.Generator) -> Ints:
+def random_orders(problem: Subproblem, count: int, rng: np.random.Generator) -> Ints:
     """Orders whose last player is, again and again, chosen in proportion to the order weights."""
     # Drawn player by player, so that a later tier leaves the keys of an earlier one as they are.
     keys = -rng.standard_exponential((problem.players, count)).T

@@ -12,7 +12,7 @@ from apportion.core.arrays import Floats, Ints
 from apportion.core.errors import InputError, require_count
 from apportion.core.game import Game
 from apportion.core.rules import Rule
-from apportion.estimators.base import Estimate, Problem, State, require_finite, round_size
+from apportion.estimators.base import Estimate, State, Subproblem, require_finite, round_size
 from apportion.estimators.permutation import Orders, Permutation, random_orders
 
 
@@ -74,14 +74,14 @@ class Truncated(Permutation):
     def usual_budget(self, players: int) -> int:
         return max(200 * players, 4_096)
 
-    def start(self, problem: Problem) -> State:
+    def start(self, problem: Subproblem) -> State:
         return super().start(problem) | {"steps": 0}
 
-    def _tolerance(self, problem: Problem) -> float:
+    def _tolerance(self, problem: Subproblem) -> float:
         gain = abs(problem.full - problem.empty)
         return 0.01 * gain if self.tolerance is None else self.tolerance
 
-    def plan(self, problem: Problem, state: State, rng: np.random.Generator) -> ShortOrders:
+    def plan(self, problem: Subproblem, state: State, rng: np.random.Generator) -> ShortOrders:
         n = problem.players
         return ShortOrders(
             random_orders(problem, round_size(state["steps"] // n, n, least=2), rng),
@@ -91,7 +91,7 @@ class Truncated(Permutation):
             patience=self.patience,
         )
 
-    def fold(self, problem: Problem, state: State, draws: Orders, utilities: Floats) -> None:
+    def fold(self, problem: Subproblem, state: State, draws: Orders, utilities: Floats) -> None:
         scores = utilities.reshape(len(draws.orders), -1)
         gains = np.diff(scores, prepend=problem.empty, append=problem.full)
         last = np.abs(scores[:, -self.patience :] - problem.full)
@@ -100,7 +100,7 @@ class Truncated(Permutation):
         self._credit(problem, state, draws.orders, np.nan_to_num(gains))
         state["steps"] += int(np.isfinite(utilities).sum())
 
-    def estimate(self, problem: Problem, state: State) -> Estimate:
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
         found = super().estimate(problem, state)
         skipped = 1 - state["steps"] / (state["count"] * (problem.players - 1))
         note = (

@@ -1,15 +1,6 @@
-"""Games to solve: classic ones, those of the plane, and those that train a model."""
+"""Games with known answers, games in the plane, and the protocol for models of your own."""
 
-from apportion.core.lazy import lazy_exports
+import lazy_loader
 
-_HOMES = {
-    "Airport": "classic",
-    "Gloves": "classic",
-    "HullArea": "plane",
-    "HullPerimeter": "plane",
-    "IncrementalModel": "stepwise",
-    "Voting": "classic",
-}
-__all__ = list(_HOMES)
-__getattr__ = lazy_exports(__name__, _HOMES)
-__dir__ = __all__.copy
+# The names are in `__init__.pyi`, where editors see them. Each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,22 +1,6 @@
 """Plots that take a result and an `ax`, return the `ax`, and leave Matplotlib's settings alone."""
 
-from apportion.core.lazy import lazy_exports
+import lazy_loader
 
-_HOMES = {
-    "against": "metadata",
-    "allocation": "values",
-    "bar": "explanation",
-    "beeswarm": "explanation",
-    "curves": "removal",
-    "heatmap": "cells",
-    "distribution": "values",
-    "extremes": "metadata",
-    "gains": "values",
-    "overlay": "explanation",
-    "payouts": "values",
-    "points": "plane",
-    "waterfall": "explanation",
-}
-__all__ = list(_HOMES)
-__getattr__ = lazy_exports(__name__, _HOMES)
-__dir__ = __all__.copy
+# The names are in `__init__.pyi`, where editors see them. Each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.errors import InputError, require_count
+from apportion.explaining.explanation import Explanation
 from apportion.plots import style
-from apportion.plots.parts import label
-from apportion.tasks.explanation import Explanation
+from apportion.plots.style import label
 
 _LONGEST_LABEL = 48
 _SWARM_BINS = 80

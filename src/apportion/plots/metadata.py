@@ -7,14 +7,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
+from apportion.cleaning.verdicts import normal_reach
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.columns import title
 from apportion.core.errors import InputError
-from apportion.core.valuation import Valuation
+from apportion.core.results import Valuation
 from apportion.plots import style
-from apportion.plots.parts import bulk, by_sign, label, legend_above, named_rows, valued
-from apportion.tasks.matching import require_players_order
-from apportion.tasks.verdicts import normal_reach
+from apportion.plots.style import bulk, by_sign, label, legend_above, named_rows, valued
+from apportion.valuation.problem import require_players_order
 
 _MOST_CATEGORIES = 12
 _BINS = 12

@@ -1,11 +1,19 @@
-"""What all plots share."""
+"""What all plots share.
 
+Pieces that the plots of values share.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from numpy.typing import ArrayLike
+
+from apportion.core.arrays import Floats
+from apportion.core.errors import InputError
+from apportion.core.results import Valuation
 
 #: Vermilion and blue from the Okabe-Ito palette, which colour-blind readers can tell apart.
 NEGATIVE, POSITIVE = "#d55e00", "#0072b2"
@@ -36,3 +44,56 @@ def diverging(values: ArrayLike) -> dict[str, Any]:
 def literal(text: Any) -> str:
     """A user's text as Matplotlib should be given it, so that dollar signs start no formula."""
     return str(text).replace("$", r"\$")
+
+
+def label(*texts: Any, longest: int = 24) -> str:
+    """A user's text, or a range of two, on one short line."""
+    room = longest // len(texts)
+    lines = ("".join(c if c.isprintable() else " " for c in str(text)) for text in texts)
+    return literal(" to ".join(t if len(t) <= room else f"{t[: room - 1]}…" for t in lines))
+
+
+def valued(result: Valuation | Any) -> Floats:
+    """The values of a result, or the given numbers, of which at least one is not NaN."""
+    values = np.asarray(result.values if isinstance(result, Valuation) else result, np.float64)
+    if values.ndim != 1 or np.isnan(values).all():
+        raise InputError("There are no values to draw. Give a valuation, or one number per row.")
+    return values
+
+
+def bulk(values: Floats) -> tuple[float, float]:
+    """The range of the values without far outliers, which would squeeze the rest into a line."""
+    low, high = np.quantile(values, [0.01, 0.99])
+    spread = high - low or np.inf
+    return max(values.min(), low - spread / 2), min(values.max(), high + spread / 2)
+
+
+def named_rows(ax: Axes | None, names: Sequence[str], inches_each: float = 0.3) -> Axes:
+    """Axes for horizontal bars, with the first name at the top."""
+    ax = axes(ax, (6, 1.2 + inches_each * len(names)))
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    ax.axvline(0, color=NEUTRAL, lw=0.8)
+    ax.locator_params(axis="x", nbins=4)
+    return ax
+
+
+def figures_beside(ax: Axes, places: Any, ends: Any, texts: Sequence[str]) -> None:
+    """Write a text to the right of each bar, and make room for it."""
+    for place, end, text in zip(places, np.fmax(ends, 0), texts, strict=True):
+        ax.annotate(text, (end, place), (4, 0), textcoords="offset points", va="center", size=9)
+    left, right = ax.dataLim.intervalx.clip([-np.inf, 0], [0, np.inf])
+    width = (right - left) or 1.0
+    ax.set_xlim(left - 0.02 * width, right + 0.3 * width)
+
+
+def legend_above(ax: Axes) -> None:
+    """A legend of two entries, where it hides no bar."""
+    ax.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+
+
+def by_sign(values: Any) -> list[str]:
+    """A colour for each value."""
+    return [NEGATIVE if value < 0 else POSITIVE for value in values]

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from apportion.cleaning.pruning import prune_study, require_options
+from apportion.cleaning.result import Pruning
 from apportion.core.errors import InputError, option
-from apportion.core.valuation import Valuation
-from apportion.tables.prepare import require_same_order
-from apportion.tasks.curves import Curves
-from apportion.tasks.payout import Statement, owner_column, payout
-from apportion.tasks.payout.money import Money
-from apportion.tasks.payout.shares import require_shapley
-from apportion.tasks.pruning import Pruning, prune_study, require_options
-from apportion.tasks.study import Study
+from apportion.core.results import Valuation
+from apportion.data.prepare import require_same_order
+from apportion.market.money import Money
+from apportion.market.payout import Statement, owner_column, payout
+from apportion.market.shares import require_shapley
+from apportion.valuation.curves import Curves
+from apportion.valuation.problem import Study
 
 _MOST_COLUMNS = 6  # to plot against, which bounds the size of the page
 

@@ -1,24 +1,59 @@
-"""From findings to HTML. Every table and plot has a bounded size, whatever the data's."""
+"""Plots as images inside the page. In an image, nothing that a label holds can act as markup.
+
+From findings to HTML. Every table and plot has a bounded size, whatever the data's.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import base64
+import io
+import re
+import warnings
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
 import jinja2
+import matplotlib as mpl
+import matplotlib.style
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import apportion
 from apportion import plots
+from apportion.cleaning.verdicts import HELPFUL, VERDICTS
+from apportion.core.threads import warnings_sent_to
+from apportion.plots.values import TierRanges
 from apportion.report import wording
-from apportion.report.figures import image
 from apportion.report.findings import Findings
-from apportion.tasks.spans import Spans
-from apportion.tasks.study import Study
-from apportion.tasks.trial import metric_name
-from apportion.tasks.verdicts import HELPFUL, VERDICTS
+from apportion.valuation.problem import Study
+from apportion.valuation.retraining import metric_name
+
+_WIDTH = 4.5  # inches: half a page, or all of a phone
+_INK = "#3d4852"
+_SETTINGS = {
+    "svg.fonttype": "none",  # the browser's fonts have every script
+    "svg.hashsalt": "apportion",
+    "font.sans-serif": ["DejaVu Sans", "Helvetica Neue", "Arial"],
+    "axes.edgecolor": "#b8c0c8",
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], _INK),
+}
+
+
+def image(plot: Callable[..., Any], *arguments: Any, height: float = 3.0, **options: Any) -> str:
+    """The plot as a data URL."""
+    svg = io.BytesIO()
+    raised: list[Warning] = []
+    with mpl.style.context(["default", _SETTINGS]), warnings_sent_to(raised.append):
+        figure = Figure((_WIDTH, height), layout="constrained")
+        plot(*arguments, ax=figure.subplots(), **options)
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    for warning in raised:
+        if not re.match("Glyph .* missing|Matplotlib currently does not support", str(warning)):
+            warnings.warn(warning, stacklevel=1)
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
 
 _LISTED = 10  # rows at each end, classes, and half the owners
 _MOST_NOTES, _LONGEST_NOTE = 30, 600
@@ -77,10 +112,10 @@ def _named(column: Any, name: str) -> pd.Series:
 
 def _tiers(findings: Findings) -> list[tuple[Any, ...]]:
     """Name, rows, gain and score."""
-    spans = Spans.of(findings.valuation)
-    names = [" to ".join(wording.short(name, 40) for name in ends) for ends in spans.ends]
-    rows = spans.totals(findings.valuation.rows).astype(int)
-    return list(zip(names, rows, spans.gains, spans.scores, strict=True))
+    ranges = TierRanges.of(findings.valuation)
+    names = [" to ".join(wording.short(name, 40) for name in ends) for ends in ranges.ends]
+    rows = ranges.totals(findings.valuation.rows).astype(int)
+    return list(zip(names, rows, ranges.gains, ranges.scores, strict=True))
 
 
 def _owners(findings: Findings) -> list[dict[str, Any]]:

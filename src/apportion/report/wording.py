@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from apportion.games.scores import plain_scoring
-from apportion.knn.model import KNN
+from apportion.cleaning.result import Pruning
+from apportion.cleaning.verdicts import HARMFUL
+from apportion.models.scores import plain_scoring
+from apportion.neighbours.ranker import KNN
 from apportion.report.findings import Findings
-from apportion.tasks.pruning import Pruning
-from apportion.tasks.study import Study
-from apportion.tasks.trial import metric_name
-from apportion.tasks.verdicts import HARMFUL
+from apportion.valuation.problem import Study
+from apportion.valuation.retraining import metric_name
 
 SHARE = "share of correct neighbours"
 _PERCENTAGES = ("accuracy", "balanced_accuracy", SHARE)

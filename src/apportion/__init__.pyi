@@ -1,0 +1,33 @@
+from . import estimators as estimators
+from . import games as games
+from . import plots as plots
+from .changing.dynamic import Dynamic as Dynamic
+from .changing.stream import Stream as Stream
+from .cleaning.evidence import Evidence as Evidence
+from .cleaning.pruning import prune as prune
+from .cleaning.result import Pruning as Pruning
+from .cleaning.verdicts import verdicts as verdicts
+from .core.errors import InputError as InputError
+from .core.game import ClosedForm as ClosedForm
+from .core.game import Costs as Costs
+from .core.game import Exact as Exact
+from .core.game import Game as Game
+from .core.results import Valuation as Valuation
+from .core.rules import Beta as Beta
+from .explaining.explain import explain as explain
+from .explaining.explanation import Explanation as Explanation
+from .loading import load as load
+from .market.payout import Statement as Statement
+from .market.payout import payout as payout
+from .models.scores import Probability as Probability
+from .neighbours.ranker import KNN as KNN
+from .report.findings import Findings as Findings
+from .report.writing import write_report as write_report
+from .valuation.cells import CellValuation as CellValuation
+from .valuation.cells import value_cells as value_cells
+from .valuation.curves import Curves as Curves
+from .valuation.curves import curves as curves
+from .valuation.values import shapley as shapley
+from .valuation.values import value_data as value_data
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Values of data that changes: streams, and dynamic values."""

@@ -1,0 +1,188 @@
+"""Who is playing now: some of a game's players, or rows of data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from apportion.changing import parts as coded
+from apportion.changing.heuristics import TierRows
+from apportion.changing.setup import Setup
+from apportion.core.arrays import Array, Bools, Floats, Ints
+from apportion.core.errors import InputError, listing, option
+from apportion.core.game import ClosedForm, Exact, Game, Given
+from apportion.core.precedence import Precedence
+from apportion.core.rules import Rule
+from apportion.core.threads import cached_property
+from apportion.data.dataset import Rows
+from apportion.neighbours.ranker import KNN
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """Players of a game that may have more."""
+
+    whole: Game
+    ids: Array
+
+    @classmethod
+    def of(cls, game: Any, ids: Any) -> Members:
+        """These players of the game, or all of them."""
+        if not isinstance(game, Game):
+            raise InputError(
+                f"game is a {type(game).__name__}. Give an apportion.Game, or rows with their "
+                "labels and test rows."
+            )
+        if game.order_matters:
+            raise InputError("This game's score depends on the order, so nothing can be updated.")
+        wanted = slice(None) if ids is None else coded.places(ids, game.ids, "The game")
+        if not len(names := game.ids[wanted]):
+            raise InputError("No ids were given. Name at least one player.")
+        return cls(game, names)
+
+    @cached_property
+    def game(self) -> Game:
+        """The game among these players alone."""
+        members = coded.places(self.ids, self.whole.ids, "The game")
+        everybody = np.array_equal(members, np.arange(self.whole.n))
+        return self.whole if everybody else Subgame(self.whole, members, members[:0])
+
+    def plus(self, ids: Any, game: Game | None) -> Members:
+        """With more players, who may belong to a larger game."""
+        try:
+            new = Members.of(game or self.whole, ids)
+        except InputError as error:
+            raise InputError(f"{error} For new players, give a larger game=.") from None
+        if game is not None:
+            Members(game, self.ids).require_agreement(self.witness())
+        return Members(new.whole, _with_new(self.ids, new.ids))
+
+    def only(self, kept: Bools) -> Members:
+        """With fewer players."""
+        return Members(self.whole, self.ids[kept])
+
+    def points(self, players: Ints) -> TierRows:
+        """A game has none."""
+        raise InputError(
+            f"The heuristics need rows of data to find neighbours. Use {option('method', 'auto')}."
+        )
+
+    def witness(self) -> Floats:
+        """A few utilities, by which to recognise the game."""
+        return self.game.prefixes(
+            np.arange(self.game.n), np.unique(np.linspace(0, self.game.n, 4, dtype=int))
+        )
+
+    def require_agreement(self, witness: Floats) -> None:
+        """Refuse a game in which old coalitions have other utilities."""
+        if not np.allclose(found := self.witness(), witness, rtol=1e-9, atol=1e-12):
+            raise InputError(
+                f"This game gives old coalitions the utilities {listing(found)}, and they had "
+                f"{listing(witness)}. Give a game in which they stay the same."
+            )
+
+    def state(self) -> dict[str, Any]:
+        """What `core.storage` can save."""
+        return {"ids": self.ids, "witness": self.witness()}
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Training rows."""
+
+    setup: Setup
+    rows: Rows
+    ids: Array
+    seen: int  #: rows so far, the deleted ones included, so that no running number comes twice
+
+    @classmethod
+    def of(cls, rows: tuple[Any, Any, Any, Any], ids: Array, **options: Any) -> Data:
+        """The first training and test rows. The options are those of `Setup.begin`."""
+        setup, coded_rows = Setup.begin(*rows, **options)
+        return cls(setup, coded_rows, ids.copy(), len(ids))
+
+    @cached_property
+    def game(self) -> Game:
+        """The game of these rows."""
+        game = self.setup.game(self.rows)
+        game.ids = self.ids
+        return game
+
+    def plus(self, X: Any, y: Any, ids: Any) -> Data:
+        """With one more row, or several."""
+        X, y, ids = coded.as_rows(X, y, ids)
+        named = coded.own_ids(X, ids)
+        setup, rows = self.setup.admit(X, y)
+        if named is None:
+            start = max(self.seen, self.ids.max() + 1 if self.ids.dtype.kind in "iu" else 0)
+            named = int(start) + np.arange(len(rows))
+        joined = coded.joined_rows(self.rows, rows)
+        return Data(setup, joined, _with_new(self.ids, named), self.seen + len(rows))
+
+    def only(self, kept: Bools) -> Data:
+        """With fewer rows."""
+        return replace(self, rows=self.rows.take(np.flatnonzero(kept)), ids=self.ids[kept])
+
+    def in_tiers(self, precedence: Precedence) -> Data:
+        """With the order of ties that these rows would have if they had all come at once."""
+        return replace(self, rows=self.setup.tied(self.rows, precedence.rank))
+
+    def points(self, players: Ints) -> TierRows:
+        """Some of the rows, for the heuristics."""
+        metric = self.setup.model.metric if isinstance(self.setup.model, KNN) else "euclidean"
+        return TierRows(self.rows.take(players), metric)
+
+    def state(self) -> dict[str, Any]:
+        """What `core.storage` can save."""
+        rows = coded.stored_rows(self.rows)
+        return {"setup": self.setup.state(), "rows": rows, "ids": self.ids, "seen": self.seen}
+
+
+def restored_players(state: dict[str, Any], game: Any, model: Any, scoring: Any) -> Members | Data:
+    """The players that gave this `state`, with any code of the user's handed in again."""
+    if "setup" in state:
+        setup = Setup.from_state(state["setup"], model, scoring)
+        return Data(setup, coded.restored_rows(state["rows"]), state["ids"], state["seen"])
+    if game is None:
+        raise InputError(
+            "The stored values need your game, and files hold no code. "
+            "Give it again: apportion.load(path, game=...)."
+        )
+    members = Members.of(game, state["ids"])
+    members.require_agreement(state["witness"])
+    return members
+
+
+class Subgame(Given):
+    """Some of a game's players. It keeps the closed form, in which the others come last."""
+
+    def closed_form(self, precedence: Precedence, rule: Rule) -> ClosedForm | None:
+        rank = np.full(self.game.n, len(precedence))
+        rank[self.members] = precedence.rank
+        tiers = int(rank.max()) + 1
+        form = self.game.closed_form(Precedence(rank, np.arange(tiers), np.ones(tiers, bool)), rule)
+        return form and _Narrowed(form, self.members, len(precedence))
+
+
+class _Narrowed:
+    def __init__(self, form: ClosedForm, members: Ints, tiers: int):
+        self.form, self.members, self.tiers = form, members, tiers
+        self.name, self.parts, self.cost = form.name, form.parts, form.cost
+
+    def part(self, index: int) -> Floats:
+        return self.form.part(index)
+
+    def finish(self, total: Floats) -> Exact:
+        exact = self.form.finish(total)
+        return Exact(exact.values[self.members], exact.scores[: self.tiers + 1])
+
+
+def _with_new(ids: Array, new: Array) -> Array:
+    present = set(ids)
+    if repeated := [name for name in new if name in present]:
+        raise InputError(
+            f"The ids {listing(repeated)} are present already. Remove them first, or give others."
+        )
+    return coded.joined_names([ids, new])

@@ -1,0 +1,1 @@
+"""Which rows to drop, and the evidence for it."""

@@ -1,0 +1,1 @@
+"""Checking the user's rows, and encoding them for a model."""

@@ -1,0 +1,273 @@
+"""One column of a table, and what its cells can be read as.
+
+The cells of a column that decide its encoding: the first tier's and the test rows'.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
+from apportion.core.columns import row_name
+from apportion.core.errors import InputError, shown
+from apportion.core.threads import cached_property
+from apportion.data.keys import number_cells, text_cells
+from apportion.files.spelling import CODE, NUMBER, OFFSET
+
+NUMBERS, DATES, DURATIONS, TEXT = "numbers", "dates", "durations", "text"
+
+_ISO_DATE = rf"\d{{4}}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?{OFFSET}?)?"
+_NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+_MICROSECONDS_A_DAY = 86_400e6
+_LARGEST = 1e150  # its square is still a float
+
+
+@dataclass(frozen=True, eq=False)
+class Spellings:
+    """Distinct cells as text, and what each spells."""
+
+    texts: Any  #: a pandas Series
+
+    def match(self, pattern: str) -> Bools:
+        """Which texts are this pattern, whatever their case and padding."""
+        return self._stripped.str.fullmatch(f"(?:{pattern})", case=False).to_numpy(bool)
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """NaN for a text that is no number. Truth values are 1 and 0."""
+        numbers = np.full(len(self.texts), np.nan)
+        spelled = self.match(NUMBER)
+        numbers[spelled] = self._stripped[spelled].astype("float64[pyarrow]")
+        numbers[self.match("true")], numbers[self.match("false")] = 1, 0
+        return numbers
+
+    @cached_property
+    def padded(self) -> Bools:
+        """Which are codes such as 007."""
+        return self.match(CODE)
+
+    @cached_property
+    def dates(self) -> Any:
+        """NaT for a text that is no ISO date. In UTC if any text names an offset."""
+        texts = self._stripped.where(self.match(_ISO_DATE))
+        dates = pd.DatetimeIndex(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce"))
+        return dates if self.match(rf".*:\d\d[.\d]*{OFFSET}").any() else dates.tz_localize(None)
+
+    @cached_property
+    def _stripped(self) -> Any:
+        return self.texts.str.strip()
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A pandas column. Each reading of it is made once, on first use."""
+
+    name: Any
+    series: Any
+    part: str  #: which of the user's tables it is from
+
+    @classmethod
+    def of(cls, name: Any, series: Any, part: str) -> Column:
+        """A column in the plainest type that holds its cells."""
+        dtype = series.dtype
+        if isinstance(dtype, pd.SparseDtype):
+            series = series.sparse.to_dense()
+        elif isinstance(dtype, pd.PeriodDtype):
+            series = series.dt.to_timestamp()
+        elif isinstance(dtype, pd.ArrowDtype):
+            cells = series.array.__arrow_array__().to_pandas(date_as_object=False)
+            series = cells.set_axis(series.index)
+        if series.dtype == object:
+            series = series.infer_objects()
+        return cls(name, series, part)
+
+    @cached_property
+    def holds(self) -> str:
+        """What its type says of it. Categoricals and mixed objects count as text."""
+        dtype = self.series.dtype
+        if (
+            self.series.dtype == object
+            and pd.api.types.infer_dtype(self.series) in _NUMERIC_OBJECTS
+        ):
+            return NUMBERS
+        if self._periods:
+            return DATES
+        return (
+            NUMBERS if dtype.kind in "biuf" else {"M": DATES, "m": DURATIONS}.get(dtype.kind, TEXT)
+        )
+
+    @cached_property
+    def nested(self) -> Bools:
+        """Which cells hold a collection or a complex number."""
+        if self.series.dtype != object or self.holds != TEXT:
+            return np.full(len(self.series), self.series.dtype.kind == "c")
+        kinds = (list, dict, set, np.ndarray)
+        return np.array([isinstance(cell, kinds) for cell in self.series.to_numpy()], dtype=bool)
+
+    @property
+    def codes(self) -> Ints:
+        """Each cell's position in `spellings`; -1 where it is missing or blank."""
+        return self._factors[0]
+
+    @property
+    def spellings(self) -> Spellings:
+        """The distinct cells."""
+        return self._factors[1]
+
+    @cached_property
+    def present(self) -> Bools:
+        """Which cells have a value."""
+        return self.codes >= 0 if self.holds == TEXT else self.series.notna().to_numpy()
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """NaN where a cell is missing or no number."""
+        if self.holds != NUMBERS:
+            return self.spread(self.spellings.numbers, np.nan)
+        return self.series.to_numpy(np.float64, na_value=np.nan)
+
+    @cached_property
+    def dates(self) -> Any:
+        """A pandas index; NaT where a cell is missing or no date."""
+        if self._periods:
+            return pd.PeriodIndex(self.series).to_timestamp()
+        if self.holds == DATES:
+            return pd.DatetimeIndex(self.series)
+        return pd.DatetimeIndex(self.spellings.dates.array.take(self.codes, allow_fill=True))
+
+    def measured(self, kind: str) -> Floats:
+        """The cells as numbers, or as days for dates and durations. Anything else is refused."""
+        if kind == NUMBERS:
+            values = self.numbers
+        elif kind == DATES:
+            values = days(self.dates)
+        elif self.holds == DURATIONS:
+            values = days(pd.TimedeltaIndex(self.series))
+        else:
+            values = np.full(len(self.series), np.nan)
+        if not (values.min() > -_LARGEST and values.max() < _LARGEST):
+            self.refuse(np.isinf(values), "is infinite", "Replace it, or leave the cell empty.")
+            self.refuse(np.abs(values) >= _LARGEST, "is too large to measure by", "Replace it.")
+            self.refuse_among(np.isnan(values) & self.present, kind)
+        return values
+
+    def cells(self) -> Keys:
+        """One word per cell, for `column_keys`. Text that spells a number or date equals it."""
+        if self.holds == NUMBERS:
+            return number_cells(self.numbers)
+        if self.holds != TEXT and not self._periods:
+            return number_cells(days(pd.Index(self.series)))
+        spellings = self.spellings
+        numbers = np.fmax(spellings.numbers, days(spellings.dates))
+        words = np.isnan(numbers) | spellings.padded | (np.abs(numbers) >= 2**53)
+        cells = number_cells(numbers)
+        cells[words] = text_cells(spellings.texts[words].tolist())
+        return self.spread(cells, number_cells(np.array([np.nan]))[0])
+
+    def spread(self, per_spelling: Array, missing: Any) -> Array:
+        """One entry per cell, from one per spelling."""
+        return np.append(per_spelling, missing)[self.codes]
+
+    def refuse(self, cells: Bools, fault: str, remedy: str) -> None:
+        """Refuse the first of some cells, if there is one."""
+        if (rows := np.flatnonzero(cells)).size:
+            count = f" ({rows.size:,} such cells in all)" if rows.size > 1 else ""
+            raise InputError(
+                f"Column {shown(self.name)} has {shown(self.series.iloc[rows[0]])} in "
+                f"{row_name(self.series, rows[0])} of the {self.part}, which {fault}{count}. "
+                f"{remedy}"
+            )
+
+    def refuse_among(self, cells: Bools, kind: str, otherwise: str = "") -> None:
+        """Refuse cells that are not of the kind that the column is taken to hold."""
+        form = {NUMBERS: "a plain number", DATES: "a date like 2024-01-31", DURATIONS: "a duration"}
+        remedy = f"Write each as {form[kind]}, or leave it empty if it is unknown{otherwise}."
+        self.refuse(cells, f"does not belong in a column of {kind}", remedy)
+
+    @property
+    def _periods(self) -> bool:
+        """Whether it held periods as objects or in Arrow. Stored keys hash those as text."""
+        return isinstance(self.series.dtype, pd.PeriodDtype)
+
+    @cached_property
+    def _factors(self) -> tuple[Ints, Spellings]:
+        series = self.series
+        if self.nested.any():
+            series = series.map(
+                lambda cell: str(cell.tolist() if hasattr(cell, "tolist") else cell)
+            )
+        codes, distinct = pd.factorize(series)
+        spellings = Spellings(spelled(distinct))
+        if (blank := spellings.match("")).any():
+            codes = np.where(blank[codes], -1, codes)
+        return codes, spellings
+
+
+def spelled(values: Any) -> Any:
+    """A pandas index as a Series of text, in which 1 and 1.0 read the same."""
+    if not isinstance(values.dtype, pd.StringDtype):
+        whole = (isinstance(value, float) and value.is_integer() for value in values)
+        values = [str(int(v) if is_whole else v) for v, is_whole in zip(values, whole, strict=True)]
+    return pd.Series(values, dtype="string[pyarrow]")
+
+
+def days(times: Any) -> Floats:
+    """Dates as days since 1970 (UTC), or durations as days; NaN where missing."""
+    return np.where(times.isna(), np.nan, times.as_unit("us").asi8 / _MICROSECONDS_A_DAY)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Some rows of a training column, and all of the test column."""
+
+    train: Column
+    rows: Ints | slice
+    test: Column | None = None
+
+    @property
+    def columns(self) -> list[Column]:
+        """The training column, and the test column if there is one."""
+        return [self.train] if self.test is None else [self.train, self.test]
+
+    def gather(self, reading: Callable[[Column], Array]) -> Array:
+        """The sample's part of something that has one entry per cell."""
+        parts = [self._part(column, reading(column)) for column in self.columns]
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    @cached_property
+    def filled(self) -> list[Column]:
+        """The columns that have any value in the sample."""
+        return [column for column in self.columns if self._part(column, column.present).any()]
+
+    @property
+    def complete(self) -> bool:
+        """Whether no cell is missing."""
+        return bool(self.gather(lambda column: column.present).all())
+
+    @property
+    def declared(self) -> bool:
+        """Whether the user made it a categorical."""
+        return isinstance(self.train.series.dtype, pd.CategoricalDtype)
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        """The distinct cells as text."""
+        return Spellings(pd.Series(self.counts.index))
+
+    @cached_property
+    def counts(self) -> Any:
+        """How often each of the spellings occurs, as a pandas Series."""
+        tallies = []
+        for column in self.filled:
+            texts = column.spellings.texts
+            counts = np.bincount(self._part(column, column.codes) + 1, minlength=len(texts) + 1)[1:]
+            tallies.append(pd.Series(counts, index=texts)[counts > 0])
+        return pd.concat(tallies).groupby(level=0, sort=False).sum()
+
+    def _part(self, column: Column, cells: Array) -> Array:
+        return cells[self.rows] if column is self.train else cells

@@ -1,0 +1,190 @@
+"""The ways in which a column becomes numbers, and the choice between them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.columns import declared_order
+from apportion.core.errors import InputError, listing, shown
+from apportion.data.column import DATES, NUMBERS, TEXT, Column, Sample, days, spelled
+from apportion.data.scaling import Taming, centres_and_spreads, ordinary_range
+from apportion.data.suspects import as_categories, stray_text
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """A number per cell: the number itself, or days for a date or a duration."""
+
+    name: Any
+    kind: str
+    centre: float  #: the mean, which also fills missing cells
+    spread: float  #: the standard deviation; 0 if constant
+    taming: Taming | None = None  #: comes before the centre and the spread
+
+    def values(self, column: Column) -> Floats:
+        """NaN where missing."""
+        values = column.measured(self.kind)
+        return values if self.taming is None else self.taming(values)
+
+    def tamed(self, sample: Sample, *, distances: bool) -> Measure:
+        """The same, unless a few cells would set its spread. See `Taming.fit`."""
+        values = sample.gather(self.values)
+        if (taming := Taming.fit(values, distances=distances)) is None:
+            return self
+        centre, spread = _moments(taming(values))
+        return replace(self, centre=centre, spread=spread, taming=taming)
+
+
+@dataclass(frozen=True, eq=False)
+class Rank:
+    """A cell's place among ordered categories."""
+
+    name: Any
+    order: list[str]
+    centre: float
+    spread: float
+
+    def values(self, column: Column) -> Floats:
+        """NaN where missing."""
+        return _ranks(column, self.order)
+
+
+@dataclass(frozen=True, eq=False)
+class Cycle:
+    """One coordinate of a timestamp's place on the circle of a day or a week."""
+
+    name: Any
+    zone: str | None  #: whose clock tells the time of day
+    period: int  #: in days
+    shift: float  #: in turns: 0 for the sine, 1/4 for the cosine
+    centre = 0.0
+    spread = 1.0  # the two coordinates together already vary as much as one standardised column
+
+    def values(self, column: Column) -> Floats:
+        """NaN where missing."""
+        turns = _clock(column, self.zone) % (self.period * _DAY) / (self.period * _DAY)
+        return np.where(column.present, np.sin(2 * np.pi * (turns + self.shift)), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot:
+    """A column per known category, and a last one for all others. Missing is the category ''."""
+
+    name: Any
+    known: list[str]
+
+    @property
+    def width(self) -> int:
+        """The number of encoded columns."""
+        return len(self.known) + 1
+
+    def positions(self, column: Column) -> Ints:
+        """Which of its columns is 1 in each row."""
+        found = pd.Index(self.known).get_indexer([*column.spellings.texts.tolist(), ""])
+        return np.where(found < 0, len(self.known), found)[column.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Blank:
+    """Zeros that hold the place of a column without values."""
+
+    name: Any
+    centre = spread = 0.0
+
+    def values(self, column: Column) -> Floats:
+        """0 in every row."""
+        return np.zeros(len(column.series))
+
+
+Numeric: TypeAlias = Measure | Rank | Cycle | Blank
+Feature: TypeAlias = Numeric | OneHot
+FEATURES = {kind.__name__: kind for kind in (Measure, Rank, Cycle, OneHot, Blank)}
+
+_DAY = 86_400_000_000
+
+
+def fit_features(sample: Sample) -> Sequence[Feature]:
+    """How to encode one column. One without any value gets no feature."""
+    name = sample.train.name
+    for column in sample.columns:
+        column.refuse(column.nested, "is no single value", "Give each number its own column.")
+    if (order := declared_order(sample.train.series)) is not None:
+        texts = spelled(pd.Index(order)).tolist()
+        ranks = sample.gather(lambda column: _ranks(column, texts))
+        return [Rank(name, texts, *_moments(ranks))] if sample.filled else []
+    if not sample.filled:
+        return []
+    kind = _kind(sample)
+    if kind == TEXT:
+        missing = [] if sample.complete else [""]
+        return [OneHot(name, missing + sorted(sample.spellings.texts.tolist()))]
+    measure = Measure(name, kind, *_moments(sample.gather(lambda column: column.measured(kind))))
+    return [measure, *_cycles(sample)] if kind == DATES else [measure]
+
+
+def _kind(sample: Sample) -> str:
+    typed = [column.holds for column in sample.filled if column.holds != TEXT]
+    if sample.declared:
+        return TEXT
+    if len(typed) == len(sample.filled) or set(typed) - {NUMBERS}:
+        return typed[0]
+    spellings = sample.spellings
+    if not np.isnan(spellings.numbers).any():
+        return TEXT if spellings.padded.any() and not typed else NUMBERS
+    if not spellings.dates.hasnans:
+        return DATES
+    if found := stray_text(sample):
+        column, cells, kind = found
+        column.refuse_among(cells, kind, f"; for categories, {as_categories(sample.train)}")
+    return TEXT
+
+
+def _moments(values: Floats) -> tuple[float, float]:
+    missing = np.isnan(values)
+    centres, spreads = centres_and_spreads((values[~missing] if missing.any() else values)[:, None])
+    return float(centres[0]), float(spreads[0])
+
+
+def _ranks(column: Column, order: list[str]) -> Floats:
+    found = pd.Index(order).get_indexer(column.spellings.texts)
+    column.refuse(
+        column.spread(found < 0, False),
+        f"is not among its ordered categories ({listing(order)})",
+        "Correct it, or add it to the training column's categories.",
+    )
+    return column.spread(found, np.nan)
+
+
+def _cycles(sample: Sample) -> list[Cycle]:
+    """Timestamps also tell the time of day and of the week; plain dates do not."""
+    dates = sample.filled[0].dates
+    zone = pa.array(dates[:0]).type.tz
+    times = sample.gather(lambda c: np.where(c.present, _clock(c, zone) % _DAY, np.nan))
+    moments = sample.gather(lambda column: days(column.dates))
+    first, last = ordinary_range(moments)  # 9999-12-31 23:59:59 tells no time of day
+    if not np.ptp(times[(first <= moments) & (moments <= last)]):
+        return []
+    return [
+        Cycle(sample.train.name, zone, period, shift) for period in (1, 7) for shift in (0, 0.25)
+    ]
+
+
+def _clock(column: Column, zone: str | None) -> Array:
+    """Microseconds since 1970 on the clocks of a time zone."""
+    dates = column.dates
+    if dates.tz is not None and zone is not None:
+        dates = dates.tz_convert(zone).tz_localize(None)
+    elif (dates.tz is None) != (zone is None) and column.present.any():
+        here, there = ("lacks", "has") if zone else ("has", "lacks")
+        raise InputError(
+            f"Column {shown(column.name)} {here} a time zone in the {column.part}, and {there} "
+            "one in the training data. Give it a time zone in both or in neither."
+        )
+    return dates.as_unit("us").asi8

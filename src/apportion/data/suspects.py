@@ -1,0 +1,174 @@
+"""Refusals of tables that could be encoded, but would give values that mean nothing."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from typing import Any
+
+import numpy as np
+
+from apportion.core.arrays import Bools, Floats, Ints
+from apportion.core.columns import row_name
+from apportion.core.errors import InputError, listing, on_command_line, shown
+from apportion.data.column import DATES, NUMBERS, TEXT, Column, Sample
+from apportion.data.table import Table
+from apportion.files.spelling import DATE_IN_FIGURES, NUMBER, PLACEHOLDER, are_levels
+
+_DIGITS = r"\d(?:[\d,.' ]*\d)?"
+#: A number with separators, a sign of currency or comparison, or a unit.
+_DRESSED = rf"[-+(<>~≤≥= ]*[$€£¥₹]? ?-?{_DIGITS} ?(?:[%$€£)+]|[a-zµ°][a-z/²³]{{0,7}}\.?)?"
+_ORDINAL = r"\d+(?:st|nd|rd|th)"
+_DATE_LIKE = rf"(?:{DATE_IN_FIGURES})(?:[T ].*)?"
+_TOTAL = r"(?:grand |sub-?)?totals?\b.*|sum:?|all"
+
+_ID_NAME = (
+    r"unnamed \d+|index|level 0|idx|id .*|.* (key|idx|no|nr)"
+    r"|(.* )?(uu|gu|row|user|customer|patient|order|sample|item|record)?id"
+)
+_COUNTER_NAME = r"(.* )?(row|record|line|index|number|num|no|nr|serial)|"
+_AXIS_NAME = r"(.* )?([txyz]|time|step|age|dose|(second|minute|hour|day|week|month|year)s?)( .*)?"
+
+#: Rows from which it is no accident that all values differ, or that they count upwards.
+_UNIQUE_ROWS, _COUNTER_ROWS, _NAMED_COUNTER_ROWS = 20, 50, 5
+
+
+def stray_text(sample: Sample) -> tuple[Column, Bools, str] | None:
+    """In text that is mostly numbers or dates: a column, its other cells, and which of the two."""
+    spellings, counts = sample.spellings, sample.counts.to_numpy()
+    placeholder = spellings.match(PLACEHOLDER)
+
+    def most(chosen: Bools) -> bool:
+        return counts[chosen].sum() > counts[~placeholder].sum() / 2
+
+    plain = spellings.match(NUMBER)
+    dressed = spellings.match(_DRESSED) & ~spellings.match(_ORDINAL) & ~plain
+    if spellings.texts[dressed].str.replace(_DIGITS, "", regex=True).nunique() > 5:
+        dressed[:] = False  # codes such as 12A and 14F
+    if most(spellings.match(_DATE_LIKE)):
+        kind, stray = DATES, spellings.dates.isna()
+    elif most(plain | dressed) and not spellings.padded.any():
+        kind, stray = NUMBERS, ~plain
+        if are_levels(counts, stray & ~placeholder):
+            return None
+    else:
+        return None
+    for column in sample.filled:
+        cells = column.spread(column.spellings.texts.isin(spellings.texts[stray]).to_numpy(), False)
+        if cells.any():
+            return column, cells, kind
+    return None
+
+
+def refuse_ids(sample: Sample, *, categories: bool) -> None:
+    """Refuse a column that names rows. Later tiers may repeat the ids of the rows they copy."""
+    column = sample.train
+    if sample.declared:
+        return
+    if categories:
+        found = _all_differ(Sample(column, slice(None))) or _all_differ(sample)
+    else:
+        found = column.holds in (NUMBERS, TEXT) and any(
+            _are_ids(column, rows) for rows in (slice(None), sample.rows)
+        )
+    if found:
+        raise InputError(
+            f"Column {shown(column.name)} looks like an id or free text: its values "
+            f"({listing(column.series.dropna(), 3)}) differ from row to row. "
+            f"{_id_remedy(column, categories)}"
+        )
+
+
+def refuse_totals(table: Table) -> None:
+    """Refuse a row that holds the sums of the other rows."""
+    columns = [column for column in table.columns.values() if column.holds == NUMBERS]
+    sums: dict[int, list[Column]] = {}
+    for column in columns:
+        if (row := _sum_row(column.numbers)) is not None:
+            sums.setdefault(row, []).append(column)
+    length = table.shape[0]
+    for row, summed in sums.items():
+        filled = sum(column.present[row] for column in columns)
+        several = length >= 5 and len(summed) >= max(2, filled / 2)
+        last = length >= 10 and row == length - 1 and any(np.nanmin(c.numbers) >= 0 for c in summed)
+        if several or last or _says_total(table, row):
+            raise InputError(
+                f"In the {table.part}, {row_name(table.frame, row)} looks like a totals row: it "
+                f"holds the sum of the other rows in {listing(c.name for c in summed)}. Remove it."
+            )
+
+
+def as_categories(column: Column) -> str:
+    """How the user declares that a column holds categories."""
+    if on_command_line.get():
+        return f"give --categories {_as_item(column.name)}"
+    return 'use .astype("category")'
+
+
+def leaving_out(names: list[Any]) -> str:
+    """How the user leaves out several columns at once."""
+    if on_command_line.get():
+        return f"To go on without these columns, add --ignore {','.join(map(_as_item, names))}"
+    return f"To go on without these columns, drop them all: X.drop(columns={names!r})"
+
+
+def _id_remedy(column: Column, categories: bool) -> str:
+    remedy = (
+        f"Leave it out with --ignore {_as_item(column.name)}, or name the rows by it with "
+        f"--id {shlex.quote(str(column.name))}."
+        if on_command_line.get()
+        else "Drop it from the features; pass it as ids= to see it in the result."
+    )
+    return f"{remedy} If it is a feature, {as_categories(column) if categories else 'rename it'}."
+
+
+def _as_item(name: Any) -> str:
+    """A name as it is typed into a shell, for a flag that splits its value at commas."""
+    text = str(name).replace('"', '""')
+    return shlex.quote(f'"{text}"' if "," in text or '"' in text else text)
+
+
+def _all_differ(sample: Sample) -> bool:
+    """Allows for a few duplicated rows."""
+    if not sample.filled:
+        return False
+    cells = sample.counts.sum()
+    return cells >= _UNIQUE_ROWS and len(sample.counts) >= 0.9 * cells
+
+
+def _are_ids(column: Column, rows: Ints | slice) -> bool:
+    name, numbers = column.name, column.numbers[rows]
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+", str(name))).lower()
+    if re.fullmatch(_ID_NAME, words):
+        numbers = numbers[~np.isnan(numbers)]
+        enough = len(numbers) >= _UNIQUE_ROWS and len(np.unique(numbers)) >= 0.9 * len(numbers)
+        return (enough and not (numbers % 1).any()) or _counts_up(numbers, _NAMED_COUNTER_ROWS)
+    if re.fullmatch(_COUNTER_NAME, words):
+        return _counts_up(np.sort(numbers), _UNIQUE_ROWS)
+    if column.series.dtype.kind == "f" or re.fullmatch(_AXIS_NAME, words):
+        return False
+    return numbers[0] in (0, 1) and _counts_up(numbers, _COUNTER_ROWS)
+
+
+def _counts_up(numbers: Floats, least: int) -> bool:
+    spans = len(numbers) >= least and numbers[-1] - numbers[0] == len(numbers) - 1
+    return bool(spans and (np.diff(numbers) == 1).all())
+
+
+def _sum_row(numbers: Floats) -> int | None:
+    """The row whose number is the sum of at least three others, and larger than any of them."""
+    with np.errstate(all="ignore"):
+        half = numbers.sum() / 2
+        if np.isnan(half):
+            numbers = np.where(np.isnan(numbers), 0.0, numbers)
+            half = numbers.sum() / 2
+        row = int(numbers.argmax() if half > 0 else numbers.argmin())
+        if not abs(numbers[row] - half) < 1e-6 * abs(half):
+            return None
+    dense = np.count_nonzero(numbers) >= max(4, len(numbers) / 2)
+    return row if dense and (np.abs(numbers) >= abs(numbers[row])).sum() == 1 else None
+
+
+def _says_total(table: Table, row: int) -> bool:
+    cells = [table.frame.index[row], *table.frame.iloc[row]]
+    return any(re.fullmatch(_TOTAL, str(cell).strip(), re.IGNORECASE) for cell in cells)

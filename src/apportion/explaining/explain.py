@@ -1,0 +1,256 @@
+"""SHAP values: what each feature adds to a prediction."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.errors import InputError, option, require_count
+from apportion.core.memory import require_memory
+from apportion.core.results import STOPS
+from apportion.core.rules import SHAPLEY
+from apportion.data.players import feature_players
+from apportion.engine.outcome import noise_notes
+from apportion.engine.progress import Progress
+from apportion.engine.settings import Settings
+from apportion.engine.solve import sample
+from apportion.estimators.auto import TOLERANCE_ROOM, Assignment, Planner
+from apportion.estimators.base import Estimator
+from apportion.estimators.kernel import Kernel
+from apportion.estimators.methods import parse_method, require_meaning
+from apportion.estimators.paired_orders import ROUND_PREDICTIONS, PairedOrders
+from apportion.explaining.explanation import Explanation
+from apportion.explaining.game import Features, Predictor
+from apportion.explaining.mixing import Mixer, mixer
+
+_METHODS = ("auto", "exact", "paired_orders", "kernel", "unbiased_kernel")
+_USUAL_COALITIONS = 2_048
+_USUAL_BACKGROUND = 100  #: a larger one needs fewer coalitions for the same error
+_SECOND_RUN = 5  #: times the roughest estimate's seconds, for a better one to be worth starting
+_BATCH_NUMBERS = 2**19  #: in one input to the model
+_LEAST_BATCH = 8
+_CHUNK_NUMBERS = 2**20  #: in the predictions of one round, for the rows that run together
+
+
+def explain(
+    model: Any,
+    X: Any,
+    background: Any,
+    *,
+    groups: Any = None,
+    patch: int | None = None,
+    tiers: Any = None,
+    tier_order: Sequence[Any] | None = None,
+    tier_period: str | None = None,
+    only_tiers: Sequence[Any] | None = None,
+    order_weights: Any = None,
+    ids: Any = None,
+    method: str | Estimator = "auto",
+    budget: int | None = None,
+    tol: float | None = None,
+    max_seconds: float | None = None,
+    batch_size: int | None = None,
+    rng: Any = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Explanation:
+    """What each feature adds to the model's prediction for each row of `X`.
+
+    Args:
+        model: A fitted model, or a function from rows to one number or one row of numbers each.
+            A classifier's probabilities are explained; for anything else pass the method itself.
+        X: The rows to explain, or one row: an array of any shape, a pandas or a Polars frame.
+        background: Rows like them, which stand in for absent features.
+        groups: Columns that act as one: a label for each column, or `{name: [columns]}`.
+        patch: For images, the side in pixels of square patches that act as one.
+        tiers: One for each column, or `{column or group: tier}`. Earlier tiers arrive first.
+        tier_order: The tiers, earliest first. Text needs it.
+        tier_period: "day", "week", "month" or "year", to make tiers of the features' dates.
+        only_tiers: The tiers to value; the others' values are NaN.
+        order_weights: One positive number for each feature. A heavier one tends to come later.
+        ids: The rows' names; by default a frame's index, or positions.
+        method: "auto", "exact", "paired_orders", "kernel", "unbiased_kernel" or a `Kernel`.
+        budget: The most coalitions for each row. Each costs one prediction per background row.
+        tol: Stop sampling once the errors are this share of the spread of the values.
+        max_seconds: Stop sampling after this time, which all rows share.
+        batch_size: The most rows in one call of the model; by default 4 MB of them, or 8 if more.
+        rng: A seed or a generator; None for fresh draws.
+        n_jobs: How many processes call the model, or -1 for one on each core.
+        progress: Whether to report on standard error; by default, for long runs.
+
+    After Ctrl-C or `max_seconds`, the result holds the rows that have estimates, and says so.
+    """
+    settings = Settings(
+        budget=budget, tol=tol, max_seconds=max_seconds, rng=rng, n_jobs=n_jobs, progress=progress
+    )
+    predict, rows = Predictor(model), mixer(X, background)
+    names = _ids(rows, ids)
+    precedence, player_of, features = feature_players(
+        rows,
+        groups=groups,
+        patch=patch,
+        tiers=tiers,
+        tier_order=tier_order,
+        tier_period=tier_period,
+        only_tiers=only_tiers,
+        order_weights=order_weights,
+    )
+    sampler = PairedOrders(rows.background)
+    chosen, batch = _method(method, sampler), _batch_size(batch_size, rows)
+    first = np.zeros(1, dtype=np.int64)
+    shape = predict(rows.mix(np.ones((1, 1, len(player_of)), dtype=bool), first, first)).shape[1:]
+    outputs = math.prod(shape)
+    game_of = partial(
+        Features, predict, rows, player_of=player_of, outputs=outputs, batch_size=batch
+    )
+    planner = _RowPlanner(game_of(first), precedence, SHAPLEY, chosen, sampler)
+    require_meaning(planner.game, precedence, SHAPLEY, chosen)
+    require_memory(
+        48 * rows.rows * len(features) * outputs, "The explanation", "Explain fewer rows at a time."
+    )
+    parts = _run_chunks(planner, game_of, _chunks(planner, settings, rows, outputs), settings)
+    found = _joined(parts, shape)
+    found["notes"] += noise_notes(found["values"], found["stderr"], "features")
+    if (done := len(found["values"])) < rows.rows:
+        found["notes"] += (f"Only the first {done:,} of the {rows.rows:,} rows were explained.",)
+    return Explanation(
+        **found,
+        ids=names[:done],
+        feature_names=features,
+        output_names=predict.output_names(outputs),
+        data=np.asarray(rows.explained())[:done],
+        feature_of=player_of.reshape(rows.shape),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _RowPlanner(Planner):
+    """Its default budget is for one explained row, however many run together."""
+
+    game: Features
+
+    def assign(
+        self, budget: int | None, tol: float | None, max_seconds: float | None
+    ) -> list[Assignment]:
+        if budget is not None:
+            return super().assign(budget, tol, max_seconds)
+        usual = _USUAL_COALITIONS * min(_USUAL_BACKGROUND / self.game.background, 1)
+        least = sum(item.least * (1 if item.estimator.exact else 2) for item in self._samplers())
+        work = super().assign(max(int(usual), least + len(self.precedence) + 1), None, None)
+        room = math.inf if max_seconds else TOLERANCE_ROOM if tol else 1
+        return [w if w.estimator.exact else replace(w, budget=w.budget * room) for w in work]
+
+
+def _ids(rows: Mixer, ids: Any) -> Array:
+    if ids is None:
+        return np.asarray(getattr(rows.explained(), "index", np.arange(rows.rows)))
+    from apportion.data.prepare import row_ids
+
+    return row_ids(rows.explained(), ids)
+
+
+def _method(method: Any, sampler: PairedOrders) -> Estimator | str:
+    if method not in _METHODS and not isinstance(method, Kernel):
+        raise InputError(
+            f"{option('method', method)} does not explain predictions. "
+            f"Choose from {', '.join(map(repr, _METHODS))}."
+        )
+    return sampler if method == sampler.name else parse_method(method)
+
+
+def _batch_size(stated: Any, rows: Mixer) -> int:
+    if stated is None:
+        return max(_BATCH_NUMBERS // len(rows.names), _LEAST_BATCH)
+    require_count("batch_size", stated)
+    return int(stated)
+
+
+def _chunks(planner: Planner, settings: Settings, rows: Mixer, outputs: int) -> list[Ints]:
+    """Rows that share their draws and calls of the model, as many as memory allows."""
+    held = 1.0
+    for item in planner.assign(settings.budget, settings.tol, settings.max_seconds):
+        if isinstance(item.estimator, PairedOrders):
+            held += max(4 * item.players * rows.background, ROUND_PREDICTIONS)
+        else:
+            held += min(item.budget, _CHUNK_NUMBERS)
+    require_memory(40 * held * outputs, "Explaining one row", "Use a smaller background.")
+    step = max(int(_CHUNK_NUMBERS // (held * outputs)), 1)
+    return np.array_split(np.arange(rows.rows), math.ceil(rows.rows / step))
+
+
+def _run_chunks(
+    planner: _RowPlanner,
+    game_of: Callable[[Ints], Features],
+    chunks: list[Ints],
+    settings: Settings,
+) -> list[dict[str, Any]]:
+    """Every chunk has the same seed, so a row's values do not depend on the other rows."""
+    if len(chunks) == 1:
+        return [_run(replace(planner, game=game_of(chunks[0])), settings)]
+    parts: list[dict[str, Any]] = []
+    quiet = replace(settings, rng=settings.seed(), progress=False)
+    with Progress(settings.progress, "rows", settings.max_seconds) as progress:
+        try:
+            for rows in chunks:
+                share = (progress.deadline - time.monotonic()) / (len(chunks) - len(parts))
+                if parts and share <= 0:
+                    parts[-1]["stopped"] = "time"
+                    break
+                parts.append(_run_within(share, replace(planner, game=game_of(rows)), quiet))
+                progress.update(rows[-1] + 1, chunks[-1][-1] + 1)
+                if parts[-1]["stopped"] == "interrupted":
+                    break
+        except KeyboardInterrupt:
+            if not parts:
+                raise
+            parts[-1]["stopped"] = "interrupted"
+    return parts
+
+
+def _run(planner: Planner, settings: Settings) -> dict[str, Any]:
+    return sample(planner, settings, several_outputs=True)
+
+
+def _run_within(seconds: float, planner: Planner, settings: Settings) -> dict[str, Any]:
+    """A share of the time may be too short for any estimate, so the roughest one comes first."""
+    if settings.max_seconds is None:
+        return _run(planner, settings)
+    started = time.monotonic()
+    work = planner.assign(settings.budget, settings.tol, settings.max_seconds)
+    least = sum(item.least for item in work) + len(planner.precedence) + 1
+    rough = _run(planner, replace(settings, budget=least, max_seconds=None))
+    taken = time.monotonic() - started
+    if rough["stopped"] in ("exact", "interrupted"):
+        return rough
+    if seconds < _SECOND_RUN * taken:
+        return rough | {"stopped": "time"}
+    return _run(planner, replace(settings, max_seconds=seconds - taken))
+
+
+def _joined(parts: list[dict[str, Any]], shape: tuple[int, ...]) -> dict[str, Any]:
+    """The chunks' findings as fields of an `Explanation`, with outputs of this shape."""
+
+    def by_row(arrays: list[Floats]) -> Floats:
+        joined = np.concatenate([array.swapaxes(0, 1) for array in arrays])
+        return joined.reshape(*joined.shape[:2], *shape)
+
+    scores = by_row([part["scores"] for part in parts])
+    dofs = [np.broadcast_to(part["dof"][:, None, None], part["values"].shape) for part in parts]
+    return {
+        "values": by_row([part["values"] for part in parts]),
+        "stderr": by_row([part["stderr"] for part in parts]),
+        "dof": by_row(dofs),
+        "base_values": scores[:, 0],
+        "predictions": scores[:, -1],
+        "method": ", ".join(dict.fromkeys(m for m in parts[0]["methods"] if m != "skipped")),
+        "evaluations": max(part["evaluations"] for part in parts),
+        "stopped": min((part["stopped"] for part in parts), key=STOPS.index),
+        "notes": max((part["notes"] for part in parts), key=len),
+    }

@@ -1,0 +1,135 @@
+"""Sheets of Excel workbooks."""
+
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
+
+from apportion.core.errors import InputError, listing, option
+from apportion.core.memory import require_memory
+from apportion.files.cells import (
+    HEADER_WITHIN,
+    Cells,
+    by_place,
+    find_header,
+    from_text,
+    names_label,
+    require_header,
+)
+from apportion.files.options import require_name, tidy
+
+_BYTES_PER_CELL = 150
+_ROWS_AT_ONCE = 1000  #: between looks at the free memory
+_REMEDY = "Keep fewer rows or columns, or save the sheet as CSV."
+
+
+def read_workbook(
+    path: Path, label: str | None, sheet: str | None, keyword: str, headed: bool | None
+) -> Cells:
+    """The table on one sheet, with the sheet's row numbers. `keyword` is the option for `sheet`."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        require_memory(2 * unpacked, f"Reading {path}", _REMEDY)
+        with CalamineWorkbook.from_path(path) as book:
+            if sheet is None:
+                chosen = _only_table(book, label, path, keyword)
+            else:
+                chosen = _sheet(book, require_name(sheet, book.sheet_names, path, "sheet"))
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path} cannot be read as a workbook ({error}). Save it as xlsx, without a password "
+            "or stray cells far from the table."
+        ) from None
+    return _cells(chosen, label, path, headed)
+
+
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=True)
+
+
+def _only_table(book: CalamineWorkbook, label: str | None, path: Path, key: str) -> CalamineSheet:
+    """The one sheet with anything on it, or else the one whose header names the label."""
+    sheets = [_sheet(book, name) for name in book.sheet_names]
+    filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
+    tops = {sheet: _texts(sheet.to_python(nrows=HEADER_WITHIN)) for sheet in filled}
+    named = [sheet for sheet, top in tops.items() if any(names_label(row, label) for row in top)]
+    # Notes that list the columns name the label too, but further down, and are shorter.
+    longest = max(named or filled, key=lambda sheet: sheet.height)
+    headed = [s for s in named if s is longest or names_label(_first_full(tops[s]), label)]
+    if len(candidates := headed or filled) > 1:
+        raise InputError(
+            f"{path} has several sheets that could be meant "
+            f"({listing((sheet.name for sheet in candidates), 10)}). "
+            f"Choose one, as in {option(key, longest.name)}."
+        )
+    return candidates[0]
+
+
+def _cells(sheet: CalamineSheet, label: str | None, path: Path, headed: bool | None) -> Cells:
+    if not (filled := _filled_rows(sheet, path)):
+        raise InputError(f"Sheet {sheet.name!r} of {path} is empty. Name one with a table.")
+    numbers, rows = list(filled), list(filled.values())
+    if headed is False:
+        numbers.insert(0, 0)
+        used = (any(map(_is_filled, column)) for column in zip(*rows, strict=True))
+        rows.insert(0, [by_place(n) if is_used else "" for n, is_used in enumerate(used, 1)])
+    at = 0 if headed is False else find_header(_texts(rows[:HEADER_WITHIN]), label)
+    columns = list(zip(*rows[at:], strict=True))
+    header = [_text(column[0]) for column in columns]
+    texts = [pa.array(map(_text, column[1:]), pa.large_string()) for column in columns]
+    if headed is None:
+        require_header(header, texts, label, f"Row {numbers[at]} of {path}")
+    cells = from_text(path, header, texts, pd.Index(numbers[at + 1 :], name="row"))
+    cells.fractions = {tidy(_text(c[0])) for c in columns if any(map(_is_fraction, c))}
+    if at:
+        cells.notes.append(f"Row {numbers[at]} of {path} was read as its header.")
+    return cells
+
+
+def _filled_rows(sheet: CalamineSheet, path: Path) -> dict[int, list[Any]]:
+    """The rows that show anything, by their numbers. One stray cell can add a million others."""
+    if sheet.start is None:
+        return {}
+    blank = [""] * sheet.width
+    rows: dict[int, list[Any]] = {}
+    every: Iterable[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    for number, row in enumerate(every, 1):
+        if row != blank and any(map(_is_filled, row)):
+            if len(rows) % _ROWS_AT_ONCE == 0:
+                cells = sheet.width * (len(rows) + min(_ROWS_AT_ONCE, sheet.height))
+                require_memory(_BYTES_PER_CELL * cells, f"Reading {path}", _REMEDY)
+            rows[number] = row
+    # A merged cell shows its value in all its rows, and stores it in the first.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        if top + 1 in rows and 0 <= (column := left - sheet.start[1]) < sheet.width:
+            for number in rows.keys() & range(top + 2, bottom + 2):
+                rows[number][column] = rows[top + 1][column]
+    return rows
+
+
+def _first_full(rows: list[list[str]]) -> list[str]:
+    return rows[find_header(rows, None)]
+
+
+def _is_filled(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def _texts(rows: list[list[Any]]) -> list[list[str]]:
+    return [[_text(cell) for cell in row] for row in rows]
+
+
+def _is_fraction(cell: Any) -> bool:
+    return isinstance(cell, float) and not cell.is_integer()
+
+
+def _text(cell: Any) -> str:
+    """A cell as a CSV file would hold it, since people type numbers and dates as text too."""
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return cell.value if isinstance(cell, CellError) else str(cell)

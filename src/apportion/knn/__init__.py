@@ -1,1 +1,0 @@
-"""Nearest neighbours: distances, rankings and the exact kernels."""

@@ -1,0 +1,155 @@
+"""The result of a payout.
+
+Splitting an amount of money among the owners of valued data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.columns import column, factorize
+from apportion.core.errors import InputError, option
+from apportion.core.precedence import Precedence
+from apportion.core.printing import table
+from apportion.core.results import Valuation, freeze
+from apportion.market.money import Money
+from apportion.market.shares import Ledger, net
+from apportion.valuation.problem import require_players_order
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OWNERS_SHOWN = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Statement:
+    """Who is paid what. Arrays are read-only and list the owners in order of first appearance."""
+
+    total: Decimal
+    owners: Array
+    rows: Ints
+    copies: Ints  #: how many of those rows are identical to a row of an earlier tier
+    values: Floats  #: the sum over the owner's rows in the tiers that take part, copies included
+    shares: Floats  #: the owner's part of the total, before rounding
+    amounts: Array  #: Decimals that sum to `total`
+    #: An interval for each amount's sampling error. Both ends are the amount where it is exact.
+    low: Array
+    high: Array
+    level: float  #: the confidence of that interval
+    notes: tuple[str, ...]  #: why anyone gets less than the values suggest, as sentences
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per owner, indexed by owner."""
+        import pandas as pd
+
+        columns = {
+            "rows": self.rows,
+            "copies": self.copies,
+            "value": self.values,
+            "share": self.shares,
+            "amount": self.amounts,
+            "amount_low": self.low,
+            "amount_high": self.high,
+        }
+        return pd.DataFrame(columns, index=pd.Index(self.owners, name="owner", tupleize_cols=False))
+
+    def __repr__(self) -> str:
+        largest = np.argsort(-self.shares, kind="stable")[:_OWNERS_SHOWN]
+        columns = {
+            "owner": list(self.owners[largest]),
+            "rows": [f"{count:,}" for count in self.rows[largest]],
+            "copies": [f"{count:,}" for count in self.copies[largest]],
+            "value": [f"{value:.4g}" for value in self.values[largest]],
+            "share": [f"{share:.2%}" for share in self.shares[largest]],
+            "amount": [f"{amount:,f}" for amount in self.amounts[largest]],
+        }
+        if (self.low != self.high).any():
+            ends = zip(self.low[largest], self.high[largest], strict=True)
+            columns[f"{100 * self.level:g}% interval"] = [f"{a:,f} to {b:,f}" for a, b in ends]
+        owners = "1 owner" if len(self) == 1 else f"{len(self):,} owners"
+        rows = [list(columns), *zip(*columns.values(), strict=True)]
+        lines = [f"Payout of {self.total:,f} to {owners}", *table(rows)]
+        if hidden := len(self) - len(largest):
+            rest = self.total - self.amounts[largest].sum()
+            lines.append(f"  and {hidden:,} more, with {rest:,f} in all")
+        return "\n".join([*lines, *(f"  - {note}" for note in self.notes)])
+
+
+def payout(
+    result: Valuation,
+    amount: Decimal | float | str,
+    *,
+    owners: Any = None,
+    pay_copies: bool = False,
+    only_tiers: Sequence[Any] | None = None,
+    decimals: int = 2,
+    level: float = 0.95,
+) -> Statement:
+    """Split an amount among owners, by their Shapley values.
+
+    Each tier gets a pool in proportion to what it adds to the score, and the pool goes to the
+    tier's owners in proportion to their net values. What loses gets nothing, and nobody is billed.
+
+    Args:
+        result: Shapley values, with or without tiers.
+        amount: What there is to pay.
+        owners: One per player. By default the players' ids, which after `groups=` are the groups.
+        pay_copies: Whether exact copies of an earlier tier's rows earn their value, as in Zheng
+            et al. (2024). By default they earn nothing.
+        only_tiers: Split the whole amount among these tiers alone.
+        decimals: Decimal places of the currency: 2 for cents, 0 for yen.
+        level: The confidence of the interval around an amount that rests on sampled values.
+    """
+    if not isinstance(result, Valuation):
+        raise InputError(
+            f"result is a {type(result).__name__}. Give what value_data or shapley returned."
+        )
+    money = Money.parse(amount, decimals)
+    require_players_order(owners, "owners", result)
+    owner_of, names = factorize(result.ids if owners is None else owner_column(owners, result.rows))
+    tiers = result.tier_names
+    paid = Precedence.parse(len(tiers), tiers, tier_order=list(tiers), only_tiers=only_tiers).wanted
+    ledger = Ledger(result, owner_of, paid, pay_copies)
+    shares = ledger.shares()
+    amounts = money.split(shares, names)
+    lowest, highest = ledger.bounds(level)
+    low, high = amounts.copy(), amounts.copy()
+    unsure = lowest < highest
+    low[unsure] = np.minimum(amounts[unsure], money.portions(lowest[unsure]))
+    high[unsure] = np.maximum(amounts[unsure], money.portions(highest[unsure]))
+    return Statement(
+        total=money.total,
+        owners=names,
+        rows=np.bincount(owner_of, result.rows).astype(np.int64),
+        copies=np.bincount(owner_of, result.copies).astype(np.int64),
+        values=net(owner_of, ledger.values),
+        shares=shares,
+        amounts=amounts,
+        low=low,
+        high=high,
+        level=level,
+        notes=tuple(ledger.notes()),
+    )
+
+
+def owner_column(owners: Any, rows: Ints) -> Array:
+    """One owner for each player. `rows` counts each player's rows."""
+    if len(rows) < rows.sum() == np.size(owners):
+        raise InputError(
+            f"{option('owners')} has an entry for each row, and the players are {len(rows):,} "
+            "groups of rows. Give one for each group, or leave it out to pay the groups."
+        )
+    return column(owners, "owners", len(rows))

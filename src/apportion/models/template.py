@@ -1,0 +1,171 @@
+"""The conditions under which a user's model runs: on one thread, with its warnings counted.
+
+A scikit-learn-style model, made repeatable and given the labels that it needs.
+"""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from apportion.core.arrays import Array, Ints
+from apportion.core.errors import InputError, listing, option, shown
+from apportion.core.threads import one_blas_thread, thread_pools, warnings_sent_to
+from apportion.data.dataset import Dataset, Rows
+from apportion.models.learner import Method, StandIn, objects, plain_labels, responses, widened
+
+
+@contextmanager
+def contained(events: Counter[str]) -> Iterator[None]:
+    """Count warnings instead of showing them, and keep numerical libraries to one thread.
+
+    Workers then do not compete for cores, and their number cannot change a sum's rounding.
+    """
+    openmp = thread_pools().select(user_api="openmp")  # its limit is each thread's own
+    counted = warnings_sent_to(lambda warning: events.update([_phrase(warning)]))
+    with counted, one_blas_thread(), openmp.limit(limits=1):
+        yield
+
+
+def _phrase(warning: Warning) -> str:
+    """A warning's first line without its numbers, so that its repeats count as one."""
+    line = str(warning).strip().partition("\n")[0].rstrip(".:")
+    text = re.sub(r"\[[-+\d\s.,e]+\]|\b\d+(\.\d+)?(e[-+]?\d+)?\b", "#", line)
+    return f'warnings were raised, and the fits still scored: {type(warning).__name__} "{text}"'
+
+
+_BOOSTERS = {"lightgbm", "xgboost"}
+#: XGBoost's objectives for many classes, and LightGBM's under all their names.
+_MULTICLASS = ("multi", "softmax", "ova", "ovr")
+
+
+def parts(model: Any) -> Iterator[Any]:
+    """The model and all its parameters: a pipeline's steps, inner models and splitters too."""
+    yield model
+    if hasattr(model, "get_params"):
+        yield from model.get_params(deep=True).values()
+
+
+def library(part: Any) -> set[str]:
+    """The packages that a model's class and its bases come from."""
+    return {kind.__module__.partition(".")[0] for kind in type(part).__mro__}
+
+
+def repeatable(model: Any) -> Any:
+    """An unfitted copy with its unset seeds fixed, on one thread."""
+    if hasattr(model, "get_params"):
+        from sklearn.base import clone
+
+        model = clone(model)
+    model = copy.deepcopy(model)  # frozen steps survive cloning as the user's own objects
+    for part in parts(model):
+        if getattr(part, "random_state", 0) is None:
+            part.random_state = 0
+        boosted = library(part) & _BOOSTERS  # where None means every core
+        if hasattr(part, "n_jobs") and (part.n_jobs is not None or boosted):
+            part.n_jobs = 1
+        if "lightgbm" in boosted and not {"verbose", "verbosity"} & set(part.get_params()):
+            part.set_params(verbose=-1)
+    return model
+
+
+class Template:
+    """Makes fresh copies of a model, and translates between its labels and class positions."""
+
+    def __init__(self, model: Any, data: Dataset):
+        self.model, self.data = repeatable(model), data
+        self.labels = None if data.classes is None else plain_labels(data.classes)
+        self.boosted = any(library(part) & _BOOSTERS for part in parts(self.model))
+        #: XGBoost takes only the labels 0, 1, ... of the classes that it sees.
+        self.renumbers = any("xgboost" in library(part) for part in parts(self.model))
+        self.responses = tuple(method for method in responses(data) if hasattr(self.model, method))
+        self.methods: tuple[Method, ...] = (*self.responses, "estimator")
+
+    def fresh(self, present: Ints | None = None) -> Any:
+        """An unfitted copy, whose settings by class name only the `present` classes."""
+        model = copy.deepcopy(self.model)
+        if present is not None and self.labels is not None and len(present) < len(self.labels):
+            for part in parts(model):
+                _keep_classes(part, self.labels, present)
+        if self.boosted and present is not None and len(present) == 2:
+            for part in parts(model):
+                _allow_two_classes(part)
+        return model
+
+    def fitted(self, rows: Rows) -> tuple[Any, Ints | None]:
+        """A fresh copy that was fitted on these rows, and the classes that they have."""
+        present = None if self.labels is None else np.flatnonzero(np.bincount(rows.y))
+        model = self.fresh(present)
+        model.fit(rows.X, self.targets(rows.y, present))
+        return model, present
+
+    def gives_float32(self) -> bool:
+        """Whether its probabilities have single precision, by the first rows that it can fit."""
+        for rows in self.data.train, self.data.scored:
+            with suppress(Exception):  # the run itself tells too few rows from a broken model
+                return self.fitted(rows)[0].predict_proba(rows.head()).dtype == np.float32
+        return False
+
+    def labels_of(self, present: Ints) -> Array:
+        """What the model calls these classes."""
+        assert self.labels is not None
+        return np.arange(len(present)) if self.renumbers else self.labels[present]
+
+    def targets(self, y: Array, present: Ints | None) -> Array:
+        """`Rows.y` as the model should see it."""
+        return y if present is None else self.labels_of(present)[np.searchsorted(present, y)]
+
+    def answer(self, fitted: Any, present: Ints | None, method: Method) -> Array:
+        """A fitted model's answer for the test rows, as a batch of one."""
+        respond = partial(self._respond, fitted, present)
+        if method == "estimator":
+            return objects([StandIn(self.data, respond, self.responses, fitted)])
+        return respond(method, self.data.scored.X)[None]
+
+    def _respond(self, fitted: Any, present: Ints | None, method: Method, X: Any) -> Array:
+        answer = np.asarray(getattr(fitted, method)(X))
+        if present is None or self.labels is None:
+            return answer.astype(np.float64, copy=False).reshape(-1)
+        if method == "predict":
+            return self._positions(answer.reshape(-1), present)
+        if hasattr(fitted, "classes_"):
+            present = self._positions(np.asarray(fitted.classes_), present)
+            if answer.ndim == 2:
+                answer, present = answer[:, np.argsort(present)], np.sort(present)
+        return widened(answer[None].astype(np.float64), present, len(self.labels), method)[0]
+
+    def _positions(self, predicted: Array, present: Ints) -> Ints:
+        assert self.labels is not None
+        labels = self.labels_of(present) if self.renumbers else self.labels
+        found = np.searchsorted(labels, predicted).clip(max=len(labels) - 1)
+        if (wrong := predicted[labels[found] != predicted]).size:
+            raise InputError(
+                f"The model predicted {shown(wrong[0])}, which is none of the labels "
+                f"{listing(labels)}. For a regressor, set {option('task', 'regression')}."
+            )
+        return present[found] if self.renumbers else found
+
+
+def _allow_two_classes(part: Any) -> None:
+    """Boosting libraries work out `num_class` only from three classes up."""
+    if library(part) & _BOOSTERS and str(getattr(part, "objective", "")).startswith(_MULTICLASS):
+        if not {"num_class", "num_classes"} & set(part.get_params()):
+            part.set_params(num_class=2)
+        if part.objective == "multi:softprob":  # the same fit, but `predict` would give a table
+            part.set_params(objective="multi:softmax")
+
+
+def _keep_classes(part: Any, labels: Array, present: Ints) -> None:
+    if isinstance(weights := getattr(part, "class_weight", None), dict):
+        part.class_weight = {label: weights.get(label, 1) for label in labels[present].tolist()}
+    for name in ("priors", "class_prior"):
+        if np.shape(priors := getattr(part, name, ())) == labels.shape:
+            kept = np.asarray(priors)[present]
+            setattr(part, name, kept / kept.sum())

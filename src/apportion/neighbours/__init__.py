@@ -1,0 +1,1 @@
+"""Nearest neighbours: sources of nearness, rankings, and the exact kernels."""

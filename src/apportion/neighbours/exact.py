@@ -1,0 +1,297 @@
+"""The scores of nearest neighbours that have exact values, behind one interface.
+
+Exact values as a mean over test rows, with the spread across them.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.compiled import kernel, lean_kernel
+from apportion.core.game import Exact
+from apportion.core.memory import free_memory
+from apportion.core.precedence import Precedence
+from apportion.core.rules import LARGE_COALITIONS, Rule
+from apportion.data.dataset import Dataset, balance
+from apportion.models.learner import guesses, summary
+from apportion.neighbours import regression, swap, votes, weighted
+from apportion.neighbours.ranker import KNN, RankedBatch, Ranker
+from apportion.neighbours.ranking import ROW
+
+
+class Utility:
+    """What the K seats of a test row are worth, and from that the value of each ranked row."""
+
+    name: str
+    strict = True  #: as for `Ranker`
+    pair_cost = 2e-9  #: rough seconds for one ranked row
+
+    def __init__(self, data: Dataset, ranker: Ranker, rule: Rule):
+        assert data.test is not None
+        self.ranker, self.data = ranker, data
+        self.truths = data.test.y.astype(np.float64)
+        self.odds = swap.odds_for(rule, int(np.diff(ranker.bounds).max()), ranker.k)
+        self.empty = self._empty()  #: each test row's score when nobody is seated
+
+    def _empty(self) -> Floats:
+        return np.zeros(len(self.truths))
+
+    def _guess(self) -> Floats:
+        known = summary(self.data, self.ranker.test.y, self.data.test_weights)
+        return guesses(self.data, known[None], "predict", len(self.truths))[0]
+
+    def evaluate(self, batch: RankedBatch) -> tuple[Floats, Floats]:
+        """The (test rows, rows) values, written over the distances, and each line-up's gain."""
+        values = batch.distances
+        if batch.lineups.starts[-1] < values.size:
+            values.fill(0)
+        return values, self._write(batch, values)
+
+    def _write(self, batch: RankedBatch, values: Floats) -> Floats:
+        raise NotImplementedError
+
+
+class Share(Utility):
+    """The share of the K seats that rows with the right label hold."""
+
+    name = "knn"
+    strict = False
+
+    def _write(self, batch: RankedBatch, values: Floats) -> Floats:
+        swap.share_values(batch.lineups, self.odds, values)
+        return swap.share_gains(batch.lineups)
+
+
+class WeightedShare(Share):
+    """The same, under order weights."""
+
+    def weigh(self, weights: Floats) -> bool:
+        """Take the rows' order weights. False if the data has too many ties, or is too large."""
+        ranker = self.ranker
+        weights, starts = weights[ranker.order], ranker.bounds[:-1]
+        self.weights = weights / np.repeat(
+            np.maximum.reduceat(weights, starts), np.diff(ranker.bounds)
+        )
+        times, self.widths = weighted.quadrature(self.weights, ranker.k)
+        ties = [
+            weighted.tie_work(batch.lineups)
+            for block in ranker.blocks(np.arange(len(self.truths)))
+            for batch in ranker.batches(block)
+        ]
+        work, largest = sum(work for work, _ in ties), max(size for _, size in ties)
+        numbers = len(weights) * (times.size + weighted.LANES * ranker.k) + 2 * largest**2
+        if 8 * numbers > free_memory() / 4:
+            return False
+        per_time = 1e-10 * ranker.k + 2e-9 * work / (len(weights) * len(self.truths))
+        self.pair_cost = per_time * times.size
+        self.presence = -self.weights[:, None] * times[:, None, :]
+        np.exp(self.presence, out=self.presence)
+        return True
+
+    def _write(self, batch: RankedBatch, values: Floats) -> Floats:
+        weighted.weighted_values(
+            batch.lineups, self.weights, self.presence, self.widths, batch.room, values
+        )
+        return swap.share_gains(batch.lineups)
+
+
+class Vote(Utility):
+    """Whether the seated rows' commonest label is the right one."""
+
+    name = "knn vote"
+
+    def __init__(self, data: Dataset, ranker: Ranker, rule: Rule):
+        super().__init__(data, ranker, rule)
+        assert data.classes is not None
+        self.classes = len(data.classes)
+        self.pair_cost = 1e-8
+        if self.classes > 2:
+            # A term per degree and class; the K empty seats of a first tier go one at a time.
+            lone = 1 + 10 * ranker.k / len(ranker.order)
+            self.pair_cost = 1e-10 * self.classes * (ranker.k + 2) ** 3 * lone
+
+    def _empty(self) -> Floats:
+        return 1.0 * (self._guess() == self.truths)
+
+    def _write(self, batch: RankedBatch, values: Floats) -> Floats:
+        lineups, truths, empty = batch.lineups, self.truths[batch.tests], self.empty[batch.tests]
+        chances = batch.room, swap.chances(lineups, self.odds, batch.room)
+        if self.classes == 2:
+            votes.binary_values(lineups, *chances, truths, empty, self.odds.log_factorial, values)
+        else:
+            votes.plurality_values(
+                lineups,
+                *chances,
+                self.ranker.train.targets,
+                truths,
+                empty,
+                self.classes,
+                values,
+            )
+        return votes.vote_gains(lineups, truths, empty)
+
+
+class SquaredError(Utility):
+    """Minus the squared error of the seated rows' mean target."""
+
+    name = "knn regression"
+
+    def _empty(self) -> Floats:
+        return -((self._guess() - self.truths) ** 2)
+
+    def _write(self, batch: RankedBatch, values: Floats) -> Floats:
+        lineups, truths, empty = batch.lineups, self.truths[batch.tests], self.empty[batch.tests]
+        chances = batch.room, swap.chances(lineups, self.odds, batch.room)
+        targets = self.ranker.train.targets
+        return regression.regression_values(lineups, *chances, targets, truths, empty, values)
+
+
+_VIEWS = 2  # the values, and the reweighted ones
+_MOMENTS = 3  # per weighting w of the test rows: the sums of w v, w^2 v and w^2 v^2
+
+
+def closed_form(
+    kind: type[Utility],
+    data: Dataset,
+    knn: KNN,
+    precedence: Precedence,
+    rule: Rule,
+    empty_score: float | None,
+) -> ExactValues | None:
+    """The closed form of a nearest-neighbour game, where it has one."""
+    if precedence.weights is not None and (kind is not Share or empty_score):
+        return None
+    ranker = Ranker(data, knn, precedence.rank, strict=kind.strict)
+    if precedence.weights is None:
+        return ExactValues(kind(data, ranker, rule), rule, empty_score)
+    utility = WeightedShare(data, ranker, rule)
+    return ExactValues(utility, rule, empty_score) if utility.weigh(precedence.weights) else None
+
+
+class ExactValues:
+    """A `ClosedForm` with one part per block of test rows."""
+
+    #: The seats that earlier data left, per test row. Each part updates its own in place.
+    seats: Array | None = None
+
+    def __init__(self, utility: Utility, rule: Rule, empty_score: float | None):
+        self.utility, self.ranker, data = utility, utility.ranker, utility.data
+        self.empty_score = empty_score
+        #: Classes are weighed in two ways, and for a continuous target the coalitions are.
+        self.utilities, self.rules = [utility], [rule]
+        if data.classes is None:
+            self.utilities.append(type(utility)(data, self.ranker, LARGE_COALITIONS))
+            self.rules.append(LARGE_COALITIONS)
+        tests, self.rows = len(self.ranker.test), len(self.ranker.order)
+        self.counts = np.ones(tests) * (1 if data.test_counts is None else data.test_counts)
+        #: (test rows, weightings): the weight of each of the rows that a test row stands for
+        self.weights = np.column_stack(_weightings(data, self.counts)) / self.counts[:, None]
+        # Test rows of equal weight come together, so that their values are summed before weighing.
+        self.blocks = self.ranker.blocks(np.lexsort(self.weights.T))
+        self.name, self.parts = utility.name, len(self.blocks)
+        self.cost = tests * self.rows * (self.ranker.pair_cost + utility.pair_cost)
+
+    def part(self, index: int) -> Floats:
+        """One block's weighted moments for each row, then its share of each tier's gain."""
+        block, bounds = self.blocks[index], self.ranker.bounds
+        total = np.zeros(_VIEWS * _MOMENTS * self.rows + len(bounds) - 1)
+        moments = np.split(self._moments(total), len(self.utilities))
+        sums = np.zeros((len(moments), 2, self.rows))
+        seats = None if self.seats is None else self.seats[block]
+        pending = np.tile(self.weights[block[0]], (len(moments), 1))
+        for batch in self.ranker.batches(block, seats):
+            for utility, *own in zip(self.utilities, pending, sums, moments, strict=True):
+                values, gains = utility.evaluate(batch)
+                _add(batch, values, bounds, self.counts, self.weights, *own)
+            weights = self.utility.data.test_weights[batch.tests[batch.lineups.tests]]
+            np.add.at(total[1 - len(bounds) :], batch.lineups.tiers, gains * weights)
+        for last in zip(sums, pending, moments, strict=True):
+            _weigh(*last)
+        if self.seats is not None:
+            self.seats[block] = seats
+        return total
+
+    def finish(self, total: Floats) -> Exact:
+        """The values in input order, under each weighting, and the score after each tier."""
+        bounds, order = self.ranker.bounds, self.ranker.order
+        empty = float(self.utility.empty @ self.utility.data.test_weights)
+        scores = empty + np.concatenate([[0], np.cumsum(total[1 - len(bounds) :])])
+        masses = np.resize(self.counts @ self.weights**2, _VIEWS)
+        found = _summarise(self._moments(total), masses, order)
+        if self.empty_score is not None and self.seats is None:
+            if empty != self.empty_score:
+                alone = np.exp([rule.log_weights(bounds[1])[:1] for rule in self.rules])
+                found[::2, order[: bounds[1]]] += (empty - self.empty_score) * alone
+            scores[0] = self.empty_score
+        return Exact(found[0], scores, *found[1:])
+
+    def _moments(self, total: Floats) -> Floats:
+        return total[: _VIEWS * _MOMENTS * self.rows].reshape(_VIEWS, _MOMENTS, self.rows)
+
+
+def _weightings(data: Dataset, counts: Floats) -> list[Floats]:
+    """The user's test weights; for classes also balanced ones, or equal ones if theirs are."""
+    if data.classes is None:
+        return [data.test_weights]
+    if data.is_balanced:
+        counted = counts * (data.test_weights > 0)
+        return [data.test_weights, counted / counted.sum()]
+    return [data.test_weights, balance(data.test_weights, data.scored.y)]
+
+
+@lean_kernel
+def _add(
+    batch: RankedBatch,
+    values: Floats,
+    bounds: Ints,
+    counts: Floats,
+    weights: Floats,
+    pending: Floats,
+    sums: Floats,
+    moments: Floats,
+) -> None:
+    """Add the values and their squares to `sums`, which await the weights `pending`."""
+    lineups, plain, squares = batch.lineups, sums[0], sums[1]
+    for lineup, tier in enumerate(lineups.tiers):
+        t = batch.tests[lineups.tests[lineup]]
+        if weights[t, 0] != pending[0] or weights[t, -1] != pending[-1]:
+            _weigh(sums, pending, moments)
+            pending[0], pending[-1] = weights[t, 0], weights[t, -1]
+        rows = lineups.ranked[lineups.starts[lineup] : lineups.starts[lineup + 1]]
+        found, count = values[lineups.tests[lineup]], counts[t]
+        if 8 * len(rows) < bounds[tier + 1] - bounds[tier]:
+            for entry in rows:
+                plain[entry >> ROW] += count * found[entry >> ROW]
+                squares[entry >> ROW] += count * found[entry >> ROW] * found[entry >> ROW]
+        else:  # in storage order, zeros and all, which uses SIMD
+            for row in range(np.uint64(bounds[tier]), np.uint64(bounds[tier + 1])):
+                plain[row] += count * found[row]
+                squares[row] += count * found[row] * found[row]
+
+
+@lean_kernel
+def _weigh(sums: Floats, weights: Floats, moments: Floats) -> None:
+    """Move `sums` into the moments."""
+    plain, squares = sums[0], sums[1]
+    for view, w in enumerate(weights):
+        mean, linear, square = moments[view, 0], moments[view, 1], moments[view, 2]
+        for row in range(len(mean)):
+            mean[row] += w * plain[row]
+            linear[row] += w * w * plain[row]
+            square[row] += w * w * squares[row]
+    for row in range(len(plain)):
+        plain[row] = squares[row] = 0.0
+
+
+@kernel
+def _summarise(moments: Floats, masses: Floats, order: Ints) -> Floats:
+    """For each weighting, the values in input order and their errors. A mass is a sum of w^2."""
+    found = np.empty((2 * len(masses), len(order)))
+    for view, mass in enumerate(masses):
+        unbiased = 1 / (1 - mass) if mass < 1 - 1e-12 else np.nan
+        for i, row in enumerate(order):
+            mean, linear, square = moments[view, 0, i], moments[view, 1, i], moments[view, 2, i]
+            spread = max(square - mean * (2 * linear - mean * mass), 0.0)
+            found[2 * view, row], found[2 * view + 1, row] = mean, np.sqrt(spread * unbiased)
+    return found

@@ -1,0 +1,257 @@
+"""Distances from test rows to training rows, accurate enough to tell ties from near misses.
+
+Distances between sparse rows, in time that follows the features they share.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.compiled import kernel, reordering_kernel
+from apportion.core.errors import InputError
+
+#: |x|^2 + |t|^2 - 2 x.t cancels when x is this near to t, relative to |t|^2. Those few are redone.
+CANCELLATION = 1 / 256
+_TILE_BYTES = 2**19  # training rows are converted a cache-sized tile at a time, never all at once
+_CENTRE_ROWS = 15
+
+
+class Distances:
+    """Distances to the rows `X[order]`.
+
+    Cosine is the Euclidean distance between unit vectors, which ranks rows the same way. A row of
+    zeros is orthogonal to everything.
+    """
+
+    def __init__(self, X: Any, order: Ints, metric: str):
+        self.metric, self.order = metric, order
+        _refuse_underflow(X if isinstance(X, np.ndarray) else X.data)
+        self.scales = self._scales(X)[order]
+        self.X: Any
+        if isinstance(X, np.ndarray):
+            self.X = _for_kernels(X)
+        else:
+            self.X = SparseDistances(X[order], self.scales, squared=metric != "manhattan")
+
+    def fill(self, out: Floats, tests: Any) -> Floats:
+        """Write one row of distances per test row, and return each test row's own length."""
+        scales = self._scales(tests)
+        if not isinstance(self.X, np.ndarray):
+            lengths = self.X.fill(out, tests, scales)
+        else:
+            points = (tests if isinstance(tests, np.ndarray) else tests.toarray()) * scales[:, None]
+            points = np.ascontiguousarray(points, dtype=np.float64)
+            if self.metric == "manhattan":
+                _manhattan(self.X, self.order, points, out)
+                lengths = np.abs(points).sum(axis=1)
+            else:
+                self._euclidean(out, points)
+                lengths = np.sqrt(_squared_lengths(points))
+        if self.metric == "cosine":
+            out[:, self.scales == 0] = out[scales == 0] = np.sqrt(2)
+        return lengths
+
+    def _euclidean(self, out: Floats, points: Floats) -> None:
+        # A median keeps whole numbers whole, so that their arithmetic stays exact.
+        some = points[:: max(1, len(points) // _CENTRE_ROWS)]
+        centre = np.sort(some, axis=0)[len(some) // 2]
+        centred = points - centre
+        squares = _squared_lengths(centred)
+        refuse_overflow(squares)
+        left = np.column_stack([-2 * centred, np.ones(len(points)), squares])
+        step = max(256, _TILE_BYTES // (8 * max(left.shape)))
+        tile, products = np.empty((step, left.shape[1])), np.empty(len(points) * step)
+        for start in range(0, len(self.order), step):
+            rows, scales = self.order[start : start + step], self.scales[start : start + step]
+            right = tile[: len(rows)]
+            refuse_overflow(_load_tile(self.X, rows, scales, centre, right))
+            product = products[: len(points) * len(rows)].reshape(len(points), len(rows))
+            np.matmul(left, right.T, out=product)
+            _take_roots(product, self.X, rows, scales, points, squares, out, start)
+
+    def _scales(self, X: Any) -> Floats:
+        if self.metric != "cosine":
+            return np.ones(X.shape[0])
+        if isinstance(X, np.ndarray):
+            squares = _squared_lengths(X)
+        else:
+            with np.errstate(over="ignore"):
+                squares = np.asarray(X.astype(np.float64).power(2).sum(axis=1)).ravel()
+        refuse_overflow(squares)
+        return np.divide(1, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
+
+
+def refuse_overflow(squares: Floats | float) -> None:
+    """Refuse features whose squared distances would not be finite."""
+    if not np.max(squares) < 1e300:
+        raise InputError(
+            "Some features exceed 1e150, so their distances overflow. Rescale them, "
+            "or replace any placeholder for missing values."
+        )
+
+
+def _refuse_underflow(numbers: Array) -> None:
+    def largest(some: Array) -> float:
+        return max(float(some.max(initial=0)), -float(some.min(initial=0)))
+
+    if largest(numbers[:64]) < 1e-140 and 0 < largest(numbers) < 1e-140:
+        raise InputError("All features are below 1e-140, so their distances vanish. Rescale them.")
+
+
+def _squared_lengths(X: Array) -> Floats:
+    return np.einsum("ij,ij->i", X, X, dtype=np.float64, casting="unsafe")
+
+
+def _for_kernels(X: Array) -> Array:
+    """X itself, unless Numba cannot read its type."""
+    if X.dtype == np.float16:
+        return X.astype(np.float32)
+    return X if X.dtype.isnative and X.itemsize <= 8 else X.astype(np.float64)
+
+
+@reordering_kernel
+def _load_tile(X: Array, rows: Ints, scales: Floats, centre: Floats, tile: Floats) -> float:
+    """Fill each tile row with [x, |x|^2, 1], centred. Returns the largest |x|^2."""
+    width, largest = len(centre), 0.0
+    for i in range(len(rows)):
+        source, target, scale, square = X[rows[i]], tile[i], scales[i], 0.0
+        for f in range(width):
+            x = source[f] * scale - centre[f]
+            target[f] = x
+            square += x * x
+        target[width], target[width + 1] = square, 1.0
+        largest = max(largest, square)
+    return largest
+
+
+@reordering_kernel
+def _take_roots(
+    products: Floats,
+    X: Array,
+    rows: Ints,
+    scales: Floats,
+    points: Floats,
+    squares: Floats,
+    out: Floats,
+    start: int,
+) -> None:
+    """Turn squared distances into distances, redoing from differences those that cancelled."""
+    for t in range(len(points)):
+        source, target, point = products[t], out[t, start : start + len(rows)], points[t]
+        least, cancelled = CANCELLATION * squares[t], 0
+        for i in range(len(rows)):
+            target[i] = np.sqrt(source[i])
+            cancelled += source[i] < least
+        for i in range(len(rows) if cancelled else 0):
+            if source[i] < least:
+                row, square = X[rows[i]], 0.0
+                for f in range(len(point)):
+                    square += (row[f] * scales[i] - point[f]) ** 2
+                target[i] = np.sqrt(square)
+
+
+@reordering_kernel
+def _manhattan(X: Array, order: Ints, points: Floats, out: Floats) -> None:
+    # Four rows at a time: each stays in cache while the test rows stream past.
+    last, tile = len(order) - 1, np.empty((4, X.shape[1]))
+    for i in range(0, len(order), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        for f in range(X.shape[1]):
+            tile[0, f], tile[1, f] = X[order[i], f], X[order[j], f]
+            tile[2, f], tile[3, f] = X[order[k], f], X[order[m], f]
+        for t in range(len(points)):
+            a = b = c = d = 0.0
+            for f in range(X.shape[1]):
+                x = points[t, f]
+                a += abs(tile[0, f] - x)
+                b += abs(tile[1, f] - x)
+                c += abs(tile[2, f] - x)
+                d += abs(tile[3, f] - x)
+            out[t, i], out[t, j], out[t, k], out[t, m] = a, b, c, d
+
+
+Compressed = tuple[Array, Array, Floats]  #: pointers, indices and data of a CSR or CSC array
+
+
+class SparseDistances:
+    """Euclidean (`squared`) or Manhattan distances to the rows of X, each times its scale."""
+
+    def __init__(self, X: Any, scales: Floats, *, squared: bool):
+        self.squared = squared
+        rows, self.sizes = self._measured(X, scales)
+        self.rows, self.columns = _parts(rows), _parts(rows.tocsc())
+
+    def fill(self, out: Floats, tests: Any, scales: Floats) -> Floats:
+        """Write one row of distances per test row, and return each test row's own length."""
+        points, sizes = self._measured(tests, scales)
+        _fill(self.rows, self.columns, self.sizes, _parts(points), sizes, self.squared, out)
+        return np.sqrt(sizes) if self.squared else sizes
+
+    def _measured(self, X: Any, scales: Floats) -> tuple[Any, Floats]:
+        from scipy.sparse import csr_array
+
+        rows = csr_array(X, dtype=np.float64, copy=True)
+        rows.sort_indices()
+        rows.data *= np.repeat(scales, np.diff(rows.indptr))
+        with np.errstate(over="ignore"):
+            sizes = (rows.power(2) if self.squared else abs(rows)).sum(axis=1)
+        refuse_overflow(sizes)
+        return rows, sizes
+
+
+def _parts(X: Any) -> Compressed:
+    return X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data
+
+
+@kernel
+def _size(x: float, squared: bool) -> float:
+    return x * x if squared else abs(x)
+
+
+@kernel
+def _fill(
+    rows: Compressed,
+    columns: Compressed,
+    row_sizes: Floats,
+    points: Compressed,
+    point_sizes: Floats,
+    squared: bool,
+    out: Floats,
+) -> None:
+    (column_start, column_rows, column_data), (point_start, features, data) = columns, points
+    for t in range(len(out)):
+        sums = out[t]
+        # Start as if no feature were shared, then correct for each one that is.
+        for row in range(len(sums)):
+            sums[row] = row_sizes[row] + point_sizes[t]
+        for entry in range(point_start[t], point_start[t + 1]):
+            start, stop = column_start[features[entry]], column_start[features[entry] + 1]
+            sharing, values, z = column_rows[start:stop], column_data[start:stop], data[entry]
+            for i in range(len(sharing)):
+                x = values[i]
+                sums[sharing[i]] += -2 * x * z if squared else abs(x - z) - abs(x) - abs(z)
+        for row in range(len(sums)):
+            if sums[row] < CANCELLATION * point_sizes[t]:
+                sums[row] = _from_differences(rows, row, points, t, squared)
+        for row in range(len(sums) if squared else 0):
+            sums[row] = np.sqrt(sums[row])
+
+
+@kernel
+def _from_differences(
+    rows: Compressed, row: int, points: Compressed, t: int, squared: bool
+) -> float:
+    (row_start, row_features, row_data), (point_start, point_features, point_data) = rows, points
+    i, j, total = row_start[row], point_start[t], 0.0
+    while i < row_start[row + 1] or j < point_start[t + 1]:
+        in_row, in_point = i < row_start[row + 1], j < point_start[t + 1]
+        if in_row and in_point:
+            in_row = row_features[i] <= point_features[j]
+            in_point = row_features[i] >= point_features[j]
+        x, z = row_data[i] if in_row else 0.0, point_data[j] if in_point else 0.0
+        total += _size(x - z, squared)
+        i, j = i + in_row, j + in_point
+    return total

@@ -1,0 +1,135 @@
+"""The default model.
+
+From a data set to line-ups, a block of test rows at a time.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.errors import InputError, require_choice, require_count
+from apportion.core.memory import require_memory
+from apportion.data.dataset import Dataset
+from apportion.data.ties import turns
+from apportion.neighbours.nearness import Distances
+from apportion.neighbours.ranking import SEAT, Lineups, Side, empty_seats, line_up
+
+METRICS = ("euclidean", "cosine", "manhattan")
+
+
+@dataclass(frozen=True)
+class KNN:
+    """Nearest neighbours, scored by the share of the `k` nearest rows that have the right label.
+
+    On a continuous target it predicts their mean, and is scored by the negative squared error.
+    """
+
+    k: int = 5
+    metric: str = "euclidean"
+
+    def __post_init__(self) -> None:
+        require_count("k", self.k)
+        require_choice("metric", self.metric, METRICS)
+
+
+MOST_ROWS = 2**29  # a ranked row and its two flags fit 32 bits
+
+_USUAL_BLOCK_BYTES, _MOST_BLOCK_BYTES = 2**27, 2**28
+_BATCH_PAIRS = 2**16  # ranked at once: few enough to stay in the cache, enough to hide Python
+
+
+class RankedBatch(NamedTuple):
+    """The line-ups of a few test rows. It is valid until the next batch is drawn."""
+
+    lineups: Lineups
+    tests: Ints  #: the test rows that `lineups.tests` counts through
+    distances: Floats  #: (test rows, rows)
+    room: Floats  #: for one number per ranked row
+
+
+class Ranker:
+    """Ranks the training rows for test rows. Ranked rows are positions in `order`.
+
+    Args:
+        rank: Each row's tier.
+        strict: Order tied rows by their keys, which ignore the input order. Else they share seats.
+    """
+
+    def __init__(self, data: Dataset, knn: KNN, rank: Ints, *, strict: bool):
+        assert data.test is not None
+        train, self.test = data.train, data.test
+        if len(train) > MOST_ROWS:
+            raise InputError(f"{len(train):,} rows exceed {MOST_ROWS:,}. Value them as a stream.")
+        self.k, self.strict, self.offset = knn.k, strict, data.offset * (knn.metric != "cosine")
+        keys = train.own_keys
+        order = np.argsort(keys) if strict else np.arange(len(train))
+        self.order = order[np.argsort(rank[order], kind="stable")] if rank.any() else order
+        self.bounds = np.concatenate([[0], np.cumsum(np.bincount(rank))])
+        self.train = Side(train.y[self.order].astype(np.float64), keys[self.order])
+        turned = turns(self.test, data.test_weights) * np.uint64(train.tie_keys is not None)
+        self.tests = Side(self.test.y.astype(np.float64), turned)
+        self.hidden = None  #: a key for each test and training row; equal ones are hidden
+        if data.copied is not None:
+            copies = np.isin(self.test.keys, train.keys[data.copied])
+            own = np.where(copies, self.test.keys, self.test.own_keys)
+            self.hidden = own, np.where(data.copied, train.keys, keys)[self.order]
+        self.distances = Distances(train.X, self.order, knn.metric)
+        self._spare: list[tuple[Floats, Array, Array]] = []
+
+        rows = len(train)
+        most = min(max(_USUAL_BLOCK_BYTES // (8 * rows), 32), 256, _MOST_BLOCK_BYTES // (8 * rows))
+        blocks = math.ceil(len(self.test) / max(1, most))
+        blocks += blocks > 1 and blocks % 2  # an odd block out would leave a core idle
+        self.block_size = math.ceil(len(self.test) / blocks)  #: test rows for one call of `batches`
+        self._batch_size = max(1, min(_BATCH_PAIRS // max(rows, knn.k), self.block_size))
+        require_memory(
+            SEAT.itemsize * knn.k * (self.block_size + 2 * self._batch_size * len(self.bounds)),
+            f"Seating {knn.k:,} neighbours",
+            "Use fewer neighbours or fewer tiers.",
+        )
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_spare": []}
+
+    @property
+    def pair_cost(self) -> float:
+        """Rough seconds to rank one training row for one test row."""
+        X = self.test.X
+        width = X.shape[1] if isinstance(X, np.ndarray) else X.nnz / X.shape[0]
+        return 5e-9 + 3e-11 * width
+
+    def blocks(self, tests: Ints) -> list[Ints]:
+        """These test rows, cut into blocks."""
+        return np.array_split(tests, math.ceil(len(tests) / self.block_size))
+
+    def batches(self, tests: Ints, seats: Array | None = None) -> Iterator[RankedBatch]:
+        """Line up one block of test rows. Their `seats`, empty by default, are kept up to date."""
+        seats = empty_seats(len(tests), self.k) if seats is None else seats
+        scratch = block, keys, ranked = self._scratch()
+        lengths = self.distances.fill(block[: len(tests)], self.test.X[tests]) + self.offset
+        for start in range(0, len(tests), self._batch_size):
+            some = slice(start, min(start + self._batch_size, len(tests)))
+            if self.hidden is not None:
+                block[some][self.hidden[0][tests[some], None] == self.hidden[1]] = np.inf
+            test = Side(self.tests.targets[tests[some]], self.tests.keys[tests[some]])
+            lineups = line_up(
+                block[some], lengths[some], self.train, test, self.bounds,
+                seats[some], self.strict, (keys, ranked),
+            )  # fmt: skip
+            yield RankedBatch(lineups, tests[some], block[some], keys.view(np.float64))
+        self._spare.append(scratch)
+
+    def _scratch(self) -> tuple[Floats, Array, Array]:
+        """Buffers that an earlier call is done with: fresh pages cost as much as the distances."""
+        try:
+            return self._spare.pop()
+        except IndexError:
+            pairs = self._batch_size * len(self.order)
+            block = np.empty((self.block_size, len(self.order)))
+            return block, np.empty(pairs, np.uint64), np.empty(pairs, np.uint32)

@@ -1,0 +1,13 @@
+from .explanation import bar as bar
+from .explanation import beeswarm as beeswarm
+from .explanation import overlay as overlay
+from .explanation import waterfall as waterfall
+from .maps import heatmap as heatmap
+from .maps import points as points
+from .metadata import against as against
+from .metadata import extremes as extremes
+from .values import allocation as allocation
+from .values import curves as curves
+from .values import distribution as distribution
+from .values import gains as gains
+from .values import payouts as payouts

@@ -1,1 +1,0 @@
-"""Reading files and turning tables into features."""

@@ -1,1 +1,0 @@
-"""What streams and dynamic values share."""

@@ -1,0 +1,1 @@
+"""What rows, owners and cells are worth."""

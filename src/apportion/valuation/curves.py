@@ -1,0 +1,290 @@
+"""The result of removing and adding rows in order of value.
+
+What happens to a model's score as rows are removed or added in order of value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from apportion.core.arrays import Bools, Floats, Ints
+from apportion.core.errors import InputError, option, require_choice, require_count, require_level
+from apportion.core.results import Valuation
+from apportion.data.dataset import Dataset
+from apportion.data.prepare import require_same_order, row_ids
+from apportion.engine.progress import Progress
+from apportion.engine.workers import worker_pool
+from apportion.models.adapters import is_nearest
+from apportion.valuation.problem import Study, require_players_order
+from apportion.valuation.retraining import retrain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ACTIONS = ("remove", "add")
+ORDERS = ("lowest", "highest", "random")
+
+
+class Band(NamedTuple):
+    """A curve's mean over repeats, and a confidence interval for that mean."""
+
+    mean: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Curves:
+    """Test scores as rows are removed or added: lowest value first, highest first, or at random."""
+
+    fractions: Floats  #: the share of the players that has been removed or added
+    counts: Floats  #: how many that is; the mean, for combined samples
+    scores: Mapping[str, Floats]  #: for each metric: (actions, orders, repeats, fractions)
+    level: float = 0.95  #: the confidence of the bands
+    is_relative: bool = False
+
+    def __post_init__(self) -> None:
+        require_level(self.level)
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """The names of the scores. The first is the default."""
+        return tuple(self.scores)
+
+    def band(
+        self, action: str = "remove", order: str = "lowest", metric: str | None = None
+    ) -> Band:
+        """One curve, with Student's interval over the repeats. One repeat gives it no width."""
+        from scipy.special import stdtrit
+
+        metric = metric or self.metrics[0]
+        require_choice("action", action, ACTIONS)
+        require_choice("order", order, ORDERS)
+        require_choice("metric", metric, self.metrics)
+        runs = self.scores[metric][ACTIONS.index(action), ORDERS.index(order)]
+        mean, count = runs.mean(axis=0), len(runs)
+        if count == 1:
+            return Band(mean, mean, mean)
+        reach = stdtrit(count - 1, (1 + self.level) / 2) * runs.std(axis=0, ddof=1) / count**0.5
+        return Band(mean, mean - reach, mean + reach)
+
+    def relative(self) -> Curves:
+        """Each curve divided by its first score, as Zheng et al. (2024) draw them."""
+        scores = {name: s / s[..., :1] for name, s in self.scores.items() if (s[..., 0] > 0).all()}
+        if not scores:
+            raise InputError("These curves start at or below 0, so a ratio has no meaning.")
+        return replace(self, scores=scores, is_relative=True)
+
+    @classmethod
+    def combine(cls, samples: Iterable[Curves], *, level: float | None = None) -> Curves:
+        """The curves of independent samples as one, in which each sample counts as one repeat."""
+        samples = list(samples)
+        if len({(c.fractions.tobytes(), c.metrics, c.is_relative) for c in samples}) != 1:
+            raise InputError(
+                "Give one or more curves with the same steps, up_to and scoring, and either all "
+                "relative or none."
+            )
+        first = samples[0]
+        return replace(
+            first,
+            counts=np.mean([sample.counts for sample in samples], axis=0),
+            scores={
+                name: np.stack([sample.scores[name].mean(axis=2) for sample in samples], axis=2)
+                for name in first.metrics
+            },
+            level=first.level if level is None else level,
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each metric, action, order and fraction."""
+        import pandas as pd
+
+        steps = {"fraction": self.fractions, "count": self.counts}
+        frames = [
+            pd.DataFrame(
+                {"metric": metric, "action": action, "order": order, **steps}
+                | self.band(action, order, metric)._asdict()
+            )
+            for metric in self.metrics
+            for action in ACTIONS
+            for order in ORDERS
+        ]
+        return pd.concat(frames, ignore_index=True)
+
+    def __repr__(self) -> str:
+        shown = np.unique(np.linspace(0, len(self.fractions) - 1, 6).round().astype(int))
+        lines = [f"{self.metrics[0]:<26}" + "".join(f"{f:>8.0%}" for f in self.fractions[shown])]
+        for action in ACTIONS:
+            for order in ORDERS:
+                scores = "".join(f"{s:>8.3f}" for s in self.band(action, order).mean[shown])
+                lines.append(f"  {f'{action} {order}':<24}{scores}")
+        return "\n".join(lines)
+
+
+def curves(
+    result: Valuation | Any,
+    X: Any,
+    y: Any,
+    X_test: Any,
+    y_test: Any,
+    *,
+    model: Any = None,
+    scoring: Any = None,
+    tiers: Any = None,
+    tier_order: Sequence[Any] | None = None,
+    tier_period: str | None = None,
+    only_tiers: Sequence[Any] | None = None,
+    groups: Any = None,
+    test_weights: Any = None,
+    scale: bool | None = None,
+    task: str | None = None,
+    steps: int = 20,
+    up_to: float = 1.0,
+    repeats: int = 5,
+    level: float = 0.95,
+    rng: Any = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Curves:
+    """Retrain as rows are removed, or added, in order of value, and score on the given rows.
+
+    Args:
+        result: A valuation of the rows of `X`, or just one value per row.
+        X_test: The rows to score on, with `y_test`. Rows that the values were computed from
+            flatter the curves, so give others.
+        model: `apportion.KNN()` by default, which here predicts by vote.
+        scoring: A score to follow besides accuracy and balanced accuracy, or besides R² and
+            the absolute error.
+        tiers: By default those of `result`, unless its players are groups.
+        only_tiers: Remove and add the rows of these tiers alone. All other rows stay present,
+            as do rows whose value is NaN.
+        groups: As given to `value_data`, if the players are groups.
+        steps: How many times more rows are removed or added.
+        up_to: The share of the rows that is removed or added in the end.
+        repeats: Random orders to draw. Each also breaks ties among the values anew.
+        level: The confidence of the bands over repeats.
+
+    The other keywords are those of `apportion.value_data`.
+    """
+    if X_test is None:
+        raise InputError("Curves need rows to score on. Hold some out, as X_test and y_test.")
+    require_same_order(result, "result", X)
+    require_players_order(X, "X", result)
+    if tiers is None and isinstance(result, Valuation) and len(result) == len(row_ids(X)):
+        tiers, tier_order, tier_period = result.tiers, list(result.tier_names), None
+    study = Study.of(
+        X, y, X_test, y_test, model=model, scoring=scoring, tiers=tiers, tier_order=tier_order,
+        tier_period=tier_period, only_tiers=only_tiers, groups=groups, test_weights=test_weights,
+        scale=scale, task=task, rng=rng, n_jobs=n_jobs, progress=progress,
+    )  # fmt: skip
+    data, player_of = study.data, study.player_of
+    values = _values(result, int(player_of.max()) + 1)
+    values[player_of[~study.tiers.wanted[study.tiers.rank]]] = np.nan
+    return trace(
+        study, data, values, player_of, steps=steps, up_to=up_to, repeats=repeats, level=level
+    )
+
+
+def trace(
+    study: Study,
+    data: Dataset,
+    values: Floats,
+    player_of: Ints,
+    *,
+    steps: int,
+    up_to: float,
+    repeats: int,
+    level: float,
+) -> Curves:
+    """The curves of checked input. To remove in one order is to add in the reverse order."""
+    _require_sizes(steps, up_to, repeats)
+    fractions, moves = np.linspace(0, up_to, steps + 1), ~np.isnan(values)
+    if not moves.any():
+        raise InputError(
+            f"No chosen row has a value. Name a valued tier in {option('only_tiers')}."
+        )
+    counts = np.round(fractions * moves.sum()).astype(np.int64)
+    present, step_of = np.unique([moves.sum() - counts, counts], return_inverse=True)
+    orders, which = _orders(values, present, repeats, study.generator())
+    scores = _scores(study, data, [_rows(order, present, moves, player_of) for order in orders])
+    removed, added = step_of.reshape(2, -1)
+    by_metric = {
+        name: np.array([found[which[[1, 0, 2]]][..., removed], found[which][..., added]])
+        for name, found in scores.items()
+    }
+    return Curves(fractions=fractions, counts=1.0 * counts, scores=by_metric, level=level)
+
+
+def _scores(study: Study, data: Dataset, walks: list[tuple[Ints, Ints]]) -> dict[str, Floats]:
+    """Each metric along each walk. Nearest neighbours rank once for all, so they are one task."""
+    shared, settings = (data, study["model"], study["scoring"]), study.settings
+    tasks = [walks] if is_nearest(study["model"], data) else [[walk] for walk in walks]
+    parts: list[dict[str, Floats]] = []
+    with (
+        Progress(settings.progress, "curves") as progress,
+        worker_pool(
+            _walk, shared, settings.n_jobs if len(tasks) > 1 else 1, thread_safe=False
+        ) as workers,
+        workers.map(tasks) as answers,
+    ):
+        for part in answers:
+            parts.append(part)
+            progress.update(len(parts) * len(tasks[0]), len(walks))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _walk(shared: tuple[Dataset, Any, Any], walks: list[tuple[Ints, Ints]]) -> dict[str, Floats]:
+    orders, sizes = zip(*walks, strict=True)
+    return retrain(*shared, orders, sizes)[0]
+
+
+def _orders(
+    values: Floats, cuts: Ints, repeats: int, rng: np.random.Generator
+) -> tuple[list[Ints], Ints]:
+    """The distinct orders, and which is each repeat's lowest first, highest first and random."""
+    players = np.flatnonzero(~np.isnan(values))
+    # Values that differ by rounding error alone are tied.
+    values = (values / float(np.abs(values[players]).max() or 1)).round(10)
+    shuffled = [rng.permutation(players) for _ in range(repeats)]
+    ascending, cuts = np.sort(values[players]), cuts[(cuts > 0) & (cuts < len(players))]
+    tied = (ascending[cuts - 1] == ascending[cuts]).any()  # elsewhere a tie changes no score
+    rising = [
+        one[np.argsort(values[one], kind="stable")] for one in shuffled[: repeats if tied else 1]
+    ]
+    own = np.arange(repeats) % len(rising)
+    which = np.array([own, len(rising) + own, 2 * len(rising) + np.arange(repeats)])
+    return [*rising, *(one[::-1] for one in rising), *shuffled], which
+
+
+def _rows(order: Ints, present: Ints, moves: Bools, player_of: Ints) -> tuple[Ints, Ints]:
+    """The rows in order of arrival, and how many are there with each count of moving players."""
+    arrival = np.zeros(len(moves), dtype=np.int64)
+    arrival[order] = np.arange(1, len(order) + 1)
+    times = arrival[player_of]
+    return np.argsort(times, kind="stable"), np.cumsum(np.bincount(times))[present]
+
+
+def _values(result: Any, players: int) -> Floats:
+    given = result.values if isinstance(result, Valuation) else result
+    try:
+        values = np.array(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("result is no valuation. Give one, or one number per row.") from None
+    if values.shape != (players,):
+        raise InputError(
+            f"There are {values.size:,} values for {players:,} players. Give the rows that were "
+            f"valued, with the same {option('groups')} and {option('tiers')}."
+        )
+    return values
+
+
+def _require_sizes(steps: Any, up_to: Any, repeats: Any) -> None:
+    require_count("steps", steps)
+    require_count("repeats", repeats)
+    if not isinstance(up_to, Real) or not 0 < float(up_to) <= 1:
+        raise InputError(f"{option('up_to', up_to)} is no share. Give a number above 0, up to 1.")
