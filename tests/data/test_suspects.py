@@ -6,7 +6,7 @@ import pytest
 from sklearn import datasets
 
 from apportion import InputError
-from apportion.core.errors import on_command_line
+from apportion.cli.remedies import with_flags
 from apportion.data.encoding import Encoding
 
 RNG = np.random.default_rng(0)
@@ -117,12 +117,9 @@ def test_ids_that_copies_repeat_but_not_a_panels_categories():
 
 
 def test_the_command_is_given_flags():
-    token = on_command_line.set(True)
-    try:
-        with pytest.raises(InputError, match=r"--ignore id,.*--id id\."):
-            encoded({"id": range(30)})
-    finally:
-        on_command_line.reset(token)
+    with pytest.raises(InputError, match="pass it as ids=") as caught:
+        encoded({"id": range(30)})
+    assert "--ignore id, or name the rows by it with --id id." in with_flags(caught.value.message)
 
 
 @pytest.mark.parametrize("place", [0, 7, 20])

@@ -17,7 +17,7 @@ import numpy as np
 
 from apportion.core.arrays import Array
 from apportion.core.columns import factorize
-from apportion.core.errors import InputError, listing, on_command_line, option
+from apportion.core.errors import InputError, listing, option
 from apportion.core.results import STOPS, Valuation
 from apportion.data.dataset import Rows
 from apportion.data.prepare import row_ids
@@ -38,10 +38,12 @@ def as_rows(X: Any, y: Any, ids: Any) -> tuple[Any, Any, Any]:
 
 
 def own_ids(X: Any, ids: Any) -> Array | None:
-    """The caller's names for new rows. An index that counts from 0, or a file's lines, is none."""
+    """The caller's names for new rows. An index that counts from 0 is none."""
+    if ids is False:
+        return None
     names = row_ids(X, ids)
     counts = names.dtype.kind == "i" and np.array_equal(names, np.arange(len(names)))
-    if ids is None and (counts or on_command_line.get()):
+    if ids is None and counts:
         return None
     return require_distinct(names)
 

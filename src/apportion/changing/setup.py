@@ -9,7 +9,7 @@ import numpy as np
 
 from apportion.changing.parts import restored_rows, stored_rows
 from apportion.core.arrays import Array, Floats, Ints
-from apportion.core.errors import InputError, listing, option
+from apportion.core.errors import InputError, argument, listing, option
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
 from apportion.data.dataset import Dataset, Rows
@@ -167,7 +167,7 @@ class Setup:
             if alike := [t for t in tested if spelling_notes(np.array([str(t), str(label)]))]:
                 raise InputError(
                     f"The label {label!r} is in no test row, and those have {listing(alike)}. "
-                    f"Write it as the labels of {option('X_test').rstrip('=')} do."
+                    f"Write it as the labels of {argument('X_test')} do."
                 )
 
 

@@ -159,6 +159,7 @@ class Stream:
         Args:
             tier: The batch's name; by default its number, from 0.
             ids: Names that no earlier row has; by default a frame's index, or running numbers.
+                False gives running numbers whatever the index.
             force: Take a batch whose labels are all new, or that leaves a filled column empty.
 
         The other keywords are those of `apportion.value_data`, for this batch only.

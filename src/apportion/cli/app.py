@@ -12,7 +12,6 @@ import typer
 import apportion
 from apportion.cli import cells, demo, explain, pay, prune, report, stream, value
 from apportion.cli.commands import as_command
-from apportion.core.errors import on_command_line
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.run,
@@ -43,11 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.callback()(_root)
     for name, run in COMMANDS.items():
         app.command(name)(as_command(run))
-    before = on_command_line.set(True)
-    try:
-        app(arguments, prog_name="apportion")
-    finally:
-        on_command_line.reset(before)
+    app(arguments, prog_name="apportion")
 
 
 def _show_version(asked: bool) -> None:

@@ -19,8 +19,9 @@ from apportion.cli.outputs import (
     write_plot,
     write_result,
 )
+from apportion.cli.remedies import note_lines
 from apportion.core.errors import require_count
-from apportion.core.printing import bullets, table
+from apportion.core.printing import table
 
 if TYPE_CHECKING:
     from apportion.valuation.cells import CellValuation
@@ -86,7 +87,7 @@ def _summary(result: "CellValuation", loaded: Loaded, show: int) -> str:
         cells["stderr"] = errors.map("{:.2g}".format)
     header = [loaded.id_name, *cells.columns[1:]]
     lines = [["" if item is None else item for item in row] for row in cells.itertuples(False)]
-    scores, notes = result.scores, bullets([*loaded.notes, *result.notes])
+    scores, notes = result.scores, note_lines([*loaded.notes, *result.notes])
     return "\n".join(
         [
             f"Valued {len(result):,} x {len(result.columns):,} cells ({how}).",

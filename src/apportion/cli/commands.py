@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import typer
 
+from apportion.cli.remedies import with_flags
 from apportion.core.errors import InputError
 from apportion.core.printing import printable
 
@@ -65,7 +66,7 @@ def _one_message() -> Iterator[None]:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, InputError):
-        return str(error)
+        return with_flags(error.message)
     if isinstance(error, MemoryError):
         return "The memory ran out. Use fewer rows or columns."
     if isinstance(error, OSError) and error.strerror:

@@ -26,9 +26,10 @@ from apportion.cli.outputs import (
     write_plot,
     write_result,
 )
+from apportion.cli.remedies import note_lines
 from apportion.core.errors import InputError, require_count, shown
 from apportion.core.memory import require_memory
-from apportion.core.printing import bullets, printable, table
+from apportion.core.printing import printable, table
 from apportion.models.named import MODEL_NAMES
 
 if TYPE_CHECKING:
@@ -213,7 +214,7 @@ def _summary(result: "Explanation", model: str) -> str:
     ]
     if len(rows) > _FEATURES_SHOWN:
         lines.append(f"  and {len(rows) - _FEATURES_SHOWN:,} more")
-    return "\n".join([*lines, *[""] * bool(result.notes), *bullets(result.notes)])
+    return "\n".join([*lines, *[""] * bool(result.notes), *note_lines(result.notes)])
 
 
 def _draw(result: "Explanation", path: Path) -> None:

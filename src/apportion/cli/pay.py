@@ -11,8 +11,8 @@ from apportion.cli.arguments import Loaded, listed, load_with_owners, valuing
 from apportion.cli.commands import INTERRUPTED
 from apportion.cli.flags import MoneyFlags, ValueFlags, flag
 from apportion.cli.outputs import TABLES, check_outputs, say_written
+from apportion.cli.remedies import note_lines
 from apportion.core.errors import InputError, option
-from apportion.core.printing import bullets
 
 if TYPE_CHECKING:
     from apportion.core.results import Valuation
@@ -49,6 +49,7 @@ def run(
     apportion pay train.csv --label income --owner vendor --amount 10000 --result run.npz
     apportion pay run.npz --amount 10000
     """
+    from apportion.core.columns import column
     from apportion.files.writing import write_table
     from apportion.market.money import Money
 
@@ -62,6 +63,8 @@ def run(
         owners = _owners_in_result(valuation, owner)
     else:
         loaded, owners = load_with_owners(flags, owner)
+        if owners is not None:  # by position: their index is the file's lines, not the ids
+            owners = column(owners, "owners", len(owners))
         valuation, notes = _value(flags, loaded), list(loaded.notes)
     statement = ap.payout(
         valuation,
@@ -73,7 +76,7 @@ def run(
     notes = [*statement.notes, *notes, *valuation.notes]
     print(replace(statement, notes=()))
     if notes:
-        print("\nNotes", *bullets(notes), sep="\n")
+        print("\nNotes", *note_lines(notes), sep="\n")
     if out:
         write_table(statement.to_frame().reset_index(), out)
     say_written([out], "To keep the statement, add --out payouts.csv.")

@@ -156,7 +156,7 @@ def _append(
 ) -> "Valuation":
     """Value the file and store the stream, unless the stream has this batch already."""
     given = loaded.keywords
-    X, y, ids = given["X"], _like_classes(given["y"], stream), given.get("ids")
+    X, y, ids = given["X"], _like_classes(given["y"], stream), given.get("ids", False)
     if (result := stream.find(X, y, ids=ids)) is not None:
         print("The stream has this batch already, and is unchanged. These are its values.\n")
         return result
@@ -168,7 +168,7 @@ def _append(
     if keep is not None:
         stream.keep(result.ids[(-result.values).argsort(kind="stable")[:keep]])
     stream.memo |= {"habits": loaded.habits, "earlier habits": earlier}
-    if ids is not None:
+    if ids is not False:
         stream.memo["id name"] = loaded.id_name
     _save(stream, state)
     return result

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from apportion.cleaning.verdicts import HARMFUL, VERDICTS, has_verdicts, verdicts, worst_first
+from apportion.cli.remedies import note_lines
 from apportion.core.arrays import Array
-from apportion.core.printing import bullets, printable, table
+from apportion.core.printing import printable, table
 from apportion.core.results import Valuation
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def pruning_summary(pruning: Pruning, id_name: str, notes: Sequence[str] = ()) -
 
 
 def _screen(*sections: list[str], notes: Sequence[str]) -> str:
-    sections += (["Notes", *bullets(notes)] if notes else [],)
+    sections += (["Notes", *note_lines(notes)] if notes else [],)
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
-from apportion.core.errors import InputError, option, shown
+from apportion.core.errors import InputError, argument, shown
 
 
 def title(values: Any, keyword: str) -> str:
     """What a message calls this argument: its column name where it has one."""
     name = getattr(values, "name", None)
-    return f"Column {name!r}" if isinstance(name, str) and name else option(keyword).rstrip("=")
+    return f"Column {name!r}" if isinstance(name, str) and name else argument(keyword)
 
 
 def row_name(values: Any, position: int) -> str:

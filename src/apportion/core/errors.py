@@ -1,35 +1,80 @@
-"""Refusals, and the words they share.
+"""Refusals and notes, and the words they share.
 
-Several refusals as one, so that a table can be mended in one go.
+A message is worded for Python. Its remedies keep their facts, so that a caller with another
+interface can word them anew and leave the rest, which may quote the user's data, alone.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
-#: Set by the command, so that a remedy is spelled as a flag and not as a keyword.
-on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
-
-_FLAGS = {"tiers": "tier", "groups": "group", "ids": "id", "X_test": "test", "rng": "seed"}
+#: A remedy on its way through an f-string. No path holds a NUL, and `repr` spells one out.
+_REMEDY = re.compile(r'\0(\["[^\0]*\])\0')
+_MOST_SHOWN = 12
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message says what was found, where, and what to do."""
+    """Input that cannot be used. The message says what was found, where, and what to do.
+
+    Parameters
+    ----------
+    message : str
+        The cause, the place and the remedy.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> try:
+    ...     ap.value_data([[0.0], [1.0]], [0, 1], task="ranking")
+    ... except ap.InputError as error:
+    ...     print(error)
+    task='ranking' is unknown. Choose from 'classification', 'regression'.
+    """
+
+    def __init__(self, message: str = "") -> None:
+        self.message = Message(message)
+        super().__init__(self.message)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Message(str):
+    """Plain text that remembers the facts of its remedies. A note with a remedy must be one."""
+
+    source: str  #: the text with its remedies unworded, to build longer messages from
+
+    def __new__(cls, source: str) -> Self:
+        source = getattr(source, "source", source)
+        message = super().__new__(cls, _worded(source, {}))
+        message.source = source
+        return message
+
+    def reworded(self, wordings: Mapping[str, Callable[..., str]]) -> str:
+        """The text, with each remedy of a kind in `wordings` worded from its facts."""
+        return _worded(self.source, wordings)
+
+
+def remedy(kind: str, text: str, *facts: Any) -> str:
+    """A part of an `InputError` or a `Message`: it reads as `text`, and keeps its facts."""
+    return f"\0{json.dumps([kind, text, *facts])}\0"
 
 
 def option(keyword: str, value: Any = ...) -> str:
-    """An option as the user would type it: `tier_order=['a', 'b']` or `--tier-order a,b`."""
-    if not on_command_line.get():
-        return f"{keyword}=" if value is ... else f"{keyword}={value!r}"
-    flag = _FLAGS.get(keyword, keyword).replace("_", "-")
-    if value is ... or value is True:
-        return f"--{flag}"
-    if value is False:
-        return f"--no-{flag}"
-    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    return f"--{flag} {text!r}" if " " in text else f"--{flag} {text}"
+    """The `remedy` that names a keyword: `tier_order=` or `tier_order=['a', 'b']`."""
+    if value is ...:
+        return remedy("option", f"{keyword}=", keyword)
+    fact = [*map(str, value)] if isinstance(value, list | tuple) else str(value)
+    text = f"{keyword}={value!r}"
+    return remedy("option", text, keyword, value if isinstance(value, bool) else fact)
+
+
+def argument(keyword: str) -> str:
+    """The `remedy` that names what was given for a keyword: `X_test`."""
+    return remedy("option", keyword, keyword)
 
 
 def shown(value: Any) -> str:
@@ -65,9 +110,6 @@ def require_count(keyword: str, value: Any) -> None:
         raise InputError(f"{option(keyword, value)} is no count. Give 1 or more.")
 
 
-_MOST_SHOWN = 12
-
-
 class Problems:
     """The refusals of checks that do not depend on each other."""
 
@@ -82,11 +124,20 @@ class Problems:
         except InputError as error:
             self._found.append(error)
 
-    def refuse(self, remedy: str = "") -> None:
+    def refuse(self, common_remedy: str = "") -> None:
         """Raise all that was found, a line each. Several are followed by their common remedy."""
         if len(self._found) == 1:
             raise self._found[0]
         if self._found:
             more = len(self._found) - _MOST_SHOWN
-            lines = [*map(str, self._found[:_MOST_SHOWN]), f"And {more:,} more." * (more > 0)]
-            raise InputError("\n".join(filter(None, [*lines, remedy])))
+            lines = [error.message.source for error in self._found[:_MOST_SHOWN]]
+            lines += [f"And {more:,} more." * (more > 0), common_remedy]
+            raise InputError("\n".join(filter(None, lines)))
+
+
+def _worded(source: str, wordings: Mapping[str, Callable[..., str]]) -> str:
+    def word(found: re.Match[str]) -> str:
+        kind, text, *facts = json.loads(found[1])
+        return wordings[kind](*facts) if kind in wordings else str(text)
+
+    return _REMEDY.sub(word, source)

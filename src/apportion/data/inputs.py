@@ -8,7 +8,7 @@ import numpy as np
 
 from apportion.core.arrays import Keys
 from apportion.core.columns import widened
-from apportion.core.errors import InputError, on_command_line
+from apportion.core.errors import InputError, remedy
 from apportion.core.memory import require_memory
 from apportion.data.keys import matrix_keys
 
@@ -60,10 +60,11 @@ def finite_keys(matrix: Any, part: str) -> Keys:
     row = matrix[broken : broken + 1]
     numbers = (row.toarray() if hasattr(row, "toarray") else row)[0].astype(np.float64)
     column = np.flatnonzero(~np.isfinite(numbers))[0]
-    remedy = "Replace it or drop the row."
-    if np.isnan(numbers[column]) and not on_command_line.get():
-        remedy = "Fill it in, or pass a data frame, whose missing values are filled in for you."
-    raise InputError(f"The {part} has {numbers[column]} in row {broken}, column {column}. {remedy}")
+    mend = "Replace it or drop the row."
+    if np.isnan(numbers[column]):
+        fill = "Fill it in, or pass a data frame, whose missing values are filled in for you."
+        mend = remedy("fill gap", fill)
+    raise InputError(f"The {part} has {numbers[column]} in row {broken}, column {column}. {mend}")
 
 
 def gapped_keys(matrix: Any, part: str) -> Keys:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Bools, Ints
-from apportion.core.errors import listing, on_command_line
+from apportion.core.errors import Message, listing, remedy
 from apportion.data.inputs import is_table
 
 _CHANCE = 1e-4  #: of naming a column in a table whose labels were shuffled
@@ -31,11 +31,11 @@ def leak_notes(features: Any, y: Array) -> tuple[str, ...]:
     ]
     if not leaks:
         return ()
-    remedy = "leave it out with --ignore" if on_command_line.get() else "drop it"
-    return (
+    note = (
         f"Column {listing(leaks, 10)} repeats the label, so wrong labels will look right. "
-        f"Unless it is known before the label is, {remedy}.",
+        f"Unless it is known before the label is, {remedy('drop leak', 'drop it')}."
     )
+    return (Message(note),)
 
 
 def _blocks(features: Any) -> Iterator[tuple[Any, Array]]:

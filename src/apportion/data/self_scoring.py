@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints, Keys
-from apportion.core.errors import InputError, option, require_count
+from apportion.core.errors import InputError, Message, option, require_count
 from apportion.data.copies import copied_rows
 from apportion.data.dataset import Dataset, balance
 
@@ -44,7 +44,7 @@ def scored_on_itself(
             weights = balance(weights, train.y[rows])
     kept = np.flatnonzero(weights)
     if len(kept) < counted:
-        notes[-1] = (
+        notes[-1] = Message(
             f"Without a test set, a seeded sample of {counts[kept].sum():,.0f} of the "
             f"{len(train):,} rows served as test rows, each hidden from its own score. "
             f"{option('test_rows')} sets the size."

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import shlex
 from typing import Any
 
 import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints
 from apportion.core.columns import row_name
-from apportion.core.errors import InputError, listing, on_command_line, shown
+from apportion.core.errors import InputError, listing, remedy, shown
 from apportion.data.column import DATES, NUMBERS, TEXT, Column, Sample
 from apportion.data.table import Table
 from apportion.files.spelling import DATE_IN_FIGURES, NUMBER, PLACEHOLDER, are_levels
@@ -100,32 +99,19 @@ def refuse_totals(table: Table) -> None:
 
 def as_categories(column: Column) -> str:
     """How the user declares that a column holds categories."""
-    if on_command_line.get():
-        return f"give --categories {_as_item(column.name)}"
-    return 'use .astype("category")'
+    return remedy("categories", 'use .astype("category")', str(column.name))
 
 
 def leaving_out(names: list[Any]) -> str:
     """How the user leaves out several columns at once."""
-    if on_command_line.get():
-        return f"To go on without these columns, add --ignore {','.join(map(_as_item, names))}"
-    return f"To go on without these columns, drop them all: X.drop(columns={names!r})"
+    drop = remedy("drop columns", f"drop them all: X.drop(columns={names!r})", *map(str, names))
+    return f"To go on without these columns, {drop}"
 
 
 def _id_remedy(column: Column, categories: bool) -> str:
-    remedy = (
-        f"Leave it out with --ignore {_as_item(column.name)}, or name the rows by it with "
-        f"--id {shlex.quote(str(column.name))}."
-        if on_command_line.get()
-        else "Drop it from the features; pass it as ids= to see it in the result."
-    )
-    return f"{remedy} If it is a feature, {as_categories(column) if categories else 'rename it'}."
-
-
-def _as_item(name: Any) -> str:
-    """A name as it is typed into a shell, for a flag that splits its value at commas."""
-    text = str(name).replace('"', '""')
-    return shlex.quote(f'"{text}"' if "," in text or '"' in text else text)
+    text = "Drop it from the features; pass it as ids= to see it in the result."
+    drop = remedy("drop id", text, str(column.name))
+    return f"{drop} If it is a feature, {as_categories(column) if categories else 'rename it'}."
 
 
 def _all_differ(sample: Sample) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.core.arrays import Floats, Keys
-from apportion.core.errors import InputError, listing, on_command_line
+from apportion.core.errors import InputError, listing, remedy
 from apportion.core.memory import require_memory
 from apportion.core.threads import cached_property
 from apportion.data.column import NUMBERS, Column
@@ -112,7 +112,7 @@ def _mismatch(table: Table, names: Sequence[Any]) -> InputError:
             f"The {table.part} lacks the training data's column {listing(missing)}.{instead} "
             "Give both the same columns."
         )
-    remedy = "Leave it out with --ignore." if on_command_line.get() else "Drop it."
+    drop = remedy("drop extra column", "Drop it.")
     return InputError(
-        f"The {table.part} has the column {extra}, which the training data lacks. {remedy}"
+        f"The {table.part} has the column {extra}, which the training data lacks. {drop}"
     )

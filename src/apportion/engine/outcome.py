@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Floats
-from apportion.core.errors import InputError, listing, option, shown
+from apportion.core.errors import InputError, Message, listing, option, shown
 from apportion.core.game import Exact, Game
 from apportion.core.precedence import Precedence
 from apportion.core.results import STOPS, Valuation, sealed
@@ -165,7 +165,7 @@ def _noise(run: Run, found: dict[TierJob, Estimate]) -> Iterator[str]:
         growth = (_CLEAR_ENOUGH**-2 - 1) / (worst**-2 - 1)
         budget = int(float(f"{growth * run.evaluations:.2g}"))
         remedy = f"About {option('budget', budget)} would make that {_CLEAR_ENOUGH:.0%}."
-    yield (
+    yield Message(
         f"The noise is still too large to rank the players{_where(run, noisy)}: standard errors "
         f"reach {worst:.0%} of the spread of the values. {remedy}"
     )
@@ -184,7 +184,7 @@ def noise_notes(values: Floats, stderr: Floats, noun: str) -> tuple[str, ...]:
     """A sentence, if the errors are too large to rank what `noun` names."""
     valued = ~np.isnan(values)
     ratio = noise_ratio(values[valued], stderr[valued])
-    note = (
+    note = Message(
         f"The noise is still too large to rank the {noun}: standard errors reach "
         f"{min(ratio, 1):.0%} of the spread of the values. Raise {option('budget')}, or value "
         "groups of them."

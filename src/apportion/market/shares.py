@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints
-from apportion.core.errors import InputError, listing, option, shown
+from apportion.core.errors import InputError, Message, listing, option, shown
 from apportion.core.results import Valuation
 
 #: How far sampled values may miss a tier's gain, as truncated ones do, relative to all gains.
@@ -68,7 +68,7 @@ class Ledger:
         if (idle := self.paid & (self.gains <= self.noise)).any():
             yield f"A tier that adds nothing earns nothing: {listing(result.tier_names[idle])}."
         if self.copied.any():
-            yield (
+            yield Message(
                 "Exact copies of an earlier tier's rows earn nothing "
                 f"({result.copies[self.playing].sum():,} found); "
                 f"{option('pay_copies', True)} pays them their value."

@@ -107,7 +107,8 @@ def _id_name(study: Study) -> Any:
 
 
 def _named(column: Any, name: str) -> pd.Series:
-    return pd.Series(column if hasattr(column, "iloc") else np.asarray(column), name=name)
+    """Without its index: its order was checked against the rows, not against `ids`."""
+    return pd.Series(column.array if hasattr(column, "iloc") else np.asarray(column), name=name)
 
 
 def _tiers(findings: Findings) -> list[tuple[Any, ...]]:

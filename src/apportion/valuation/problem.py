@@ -16,7 +16,7 @@ import numpy as np
 
 import apportion
 from apportion.core.arrays import Array, Bools, Floats, Ints
-from apportion.core.errors import InputError, on_command_line, option
+from apportion.core.errors import InputError, option
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
 from apportion.core.rules import parse_rule
@@ -288,8 +288,6 @@ def with_origin(
 
 def require_players_order(given: Any, keyword: str, result: Any) -> None:
     """Refuse a pandas argument whose index holds a valuation's ids in another order."""
-    if on_command_line.get():  # both come from one table, whose index is its line numbers
-        return
     if not (isinstance(result, Valuation) and hasattr(given, "iloc") and len(given) == len(result)):
         return
     ids, index = result.to_frame().index, given.index
