@@ -86,7 +86,7 @@ def test_a_terminal_gets_a_bar(fast_clock, monkeypatch):
     with progress.Progress(None, "parts") as shown:
         shown.update(1, 10)
         shown.update(2, 10)
-        assert shown.bar.tasks[0].description == "2 of 10 parts, about 8.0 s left"
+        assert shown.bar.desc == "2 of 10 parts, about 8.0 s left"
 
 
 def test_thousands_of_small_tiers_take_a_few_evaluations_each():

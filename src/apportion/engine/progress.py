@@ -33,7 +33,8 @@ class Progress:
 
     def __exit__(self, *error: object) -> None:
         if self.bar is not None:
-            self.bar.stop()
+            self.bar.n = self.bar.total  # or a notebook would keep it, as a failure
+            self.bar.close()
         if self.show:
             _say(f"{self.done:,.0f} {self.unit} in {duration(time.monotonic() - self.started)}.")
 
@@ -61,21 +62,11 @@ class Progress:
 
     def _draw(self, elapsed: float, left: float) -> None:
         if self.bar is None:
-            from rich import console, progress
+            from tqdm.auto import tqdm
 
-            self.bar = progress.Progress(
-                progress.BarColumn(),
-                "{task.description}",
-                console=console.Console(stderr=True),
-                transient=True,
-                redirect_stdout=False,
-            )
-            self.bar.add_task("")
-            self.bar.start()
-        (task,) = self.bar.task_ids
-        self.bar.update(
-            task, description=self._status(left), completed=elapsed, total=elapsed + left
-        )
+            self.bar = tqdm(total=100, bar_format="{bar} {desc}", leave=False)
+        self.bar.n = 100 * elapsed / (elapsed + left)
+        self.bar.set_description_str(self._status(left))
 
 
 def duration(seconds: float) -> str:
