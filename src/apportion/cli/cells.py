@@ -100,6 +100,6 @@ def _summary(result: "CellValuation", loaded: Loaded, show: int) -> str:
 
 
 def _draw(result: "CellValuation", path: Path) -> None:
-    from apportion.plots.maps import figure_size, heatmap
+    from apportion.plots.values import figure_size, heatmap
 
     write_plot(partial(heatmap, result), figure_size(*result.values.shape), path)

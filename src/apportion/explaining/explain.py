@@ -27,7 +27,7 @@ from apportion.estimators.kernel import Kernel
 from apportion.estimators.methods import parse_method, require_meaning
 from apportion.estimators.paired_orders import ROUND_PREDICTIONS, PairedOrders
 from apportion.explaining.explanation import Explanation
-from apportion.explaining.game import Features, Predictor
+from apportion.explaining.game import FeatureGame, Predictor
 from apportion.explaining.mixing import Mixer, mixer
 
 _METHODS = ("auto", "exact", "paired_orders", "kernel", "unbiased_kernel")
@@ -108,7 +108,7 @@ def explain(
     shape = predict(rows.mix(np.ones((1, 1, len(player_of)), dtype=bool), first, first)).shape[1:]
     outputs = math.prod(shape)
     game_of = partial(
-        Features, predict, rows, player_of=player_of, outputs=outputs, batch_size=batch
+        FeatureGame, predict, rows, player_of=player_of, outputs=outputs, batch_size=batch
     )
     planner = _RowPlanner(game_of(first), precedence, SHAPLEY, chosen, sampler)
     require_meaning(planner.game, precedence, SHAPLEY, chosen)
@@ -134,7 +134,7 @@ def explain(
 class _RowPlanner(Planner):
     """Its default budget is for one explained row, however many run together."""
 
-    game: Features
+    game: FeatureGame
 
     def assign(
         self, budget: int | None, tol: float | None, max_seconds: float | None
@@ -187,7 +187,7 @@ def _chunks(planner: Planner, settings: Settings, rows: Mixer, outputs: int) -> 
 
 def _run_chunks(
     planner: _RowPlanner,
-    game_of: Callable[[Ints], Features],
+    game_of: Callable[[Ints], FeatureGame],
     chunks: list[Ints],
     settings: Settings,
 ) -> list[dict[str, Any]]:

@@ -90,7 +90,7 @@ def _in_order(frame: Any, names: list[str]) -> Any:
     return frame  # a pipeline may do without columns that it drops
 
 
-class Features(Game):
+class FeatureGame(Game):
     """A coalition is worth the mean prediction with its features taken from the explained row.
 
     Utilities have two trailing axes, the explained rows and the model's outputs.

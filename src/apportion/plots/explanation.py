@@ -1,5 +1,6 @@
-"""Plots of explained predictions. `output` is as in `Explanation.output`."""
+"""Plots of explained predictions."""
 
+from collections.abc import Hashable
 from numbers import Real
 from typing import Any
 
@@ -23,11 +24,37 @@ _STEP_LABEL: dict[str, Any] = {
 
 
 def waterfall(
-    result: Explanation, row: int = 0, *, output: Any = None, most: int = 10, ax: Axes | None = None
+    result: Explanation,
+    row: int = 0,
+    *,
+    output: Hashable = None,
+    most: int = 10,
+    ax: Axes | None = None,
 ) -> Axes:
     """The steps from the base value to one row's prediction, with their 95% intervals.
 
-    Among more than two outputs, the default is the row's largest.
+    Parameters
+    ----------
+    result : Explanation
+        What `explain` returned.
+    row : int, default 0
+        The position of the explained row.
+    output : label, optional
+        As in `Explanation.output`. Among more than two, the default is the row's largest.
+    most : int, default 10
+        How many features to draw, largest first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> result = ap.explain(lambda X: X[:, 0] * X[:, 1], [[2, 3], [1, 5]], [[0, 1]])
+    >>> ax = ap.plots.waterfall(result, row=1)
     """
     one = _for_row(result, row, output)
     values, base, prediction = one.values[row], one.base_values[row], one.predictions[row]
@@ -54,8 +81,32 @@ def waterfall(
     return ax
 
 
-def bar(result: Explanation, *, output: Any = None, most: int = 10, ax: Axes | None = None) -> Axes:
-    """The features with the largest mean absolute value, by default over all outputs."""
+def bar(
+    result: Explanation, *, output: Hashable = None, most: int = 10, ax: Axes | None = None
+) -> Axes:
+    """The features with the largest mean absolute value.
+
+    Parameters
+    ----------
+    result : Explanation
+        What `explain` returned.
+    output : label, optional
+        As in `Explanation.output`. By default the mean is over all outputs.
+    most : int, default 10
+        How many features to draw, largest first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> result = ap.explain(lambda X: X[:, 0] * X[:, 1], [[2, 3], [1, 5]], [[0, 1]])
+    >>> ax = ap.plots.bar(result)
+    """
     chosen = result if output is None else result.output(output)
     order = _largest(chosen.importance, most)
     ax = _feature_axes(ax, result.feature_names[order])
@@ -67,9 +118,31 @@ def bar(result: Explanation, *, output: Any = None, most: int = 10, ax: Axes | N
 
 
 def beeswarm(
-    result: Explanation, *, output: Any = None, most: int = 10, ax: Axes | None = None
+    result: Explanation, *, output: Hashable = None, most: int = 10, ax: Axes | None = None
 ) -> Axes:
-    """A dot for each row and feature, coloured by the row's number there. Text is grey."""
+    """A dot for each row and feature, coloured by the row's number there. Text is grey.
+
+    Parameters
+    ----------
+    result : Explanation
+        What `explain` returned.
+    output : label, optional
+        As in `Explanation.output`.
+    most : int, default 10
+        How many features to draw, largest first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> result = ap.explain(lambda X: X[:, 0] * X[:, 1], [[2, 3], [1, 5]], [[0, 1]])
+    >>> ax = ap.plots.beeswarm(result)
+    """
     one = result.output(output)
     order = _largest(one.importance, most)
     ax = _feature_axes(ax, one.feature_names[order])
@@ -94,9 +167,33 @@ def beeswarm(
 
 
 def overlay(
-    result: Explanation, row: int = 0, *, output: Any = None, ax: Axes | None = None
+    result: Explanation, row: int = 0, *, output: Hashable = None, ax: Axes | None = None
 ) -> Axes:
-    """One image in grey, under the value of each pixel's feature. Channels come last."""
+    """One image in grey, under the value of each pixel's feature.
+
+    Parameters
+    ----------
+    result : Explanation
+        Of images, with any channels last.
+    row : int, default 0
+        The position of the explained row.
+    output : label, optional
+        As in `Explanation.output`. Among more than two, the default is the row's largest.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> import numpy as np
+    >>> images = np.eye(4)[None]
+    >>> result = ap.explain(lambda X: X.sum(axis=(1, 2)), images, 0 * images, patch=2)
+    >>> ax = ap.plots.overlay(result)
+    """
     if result.feature_of.ndim not in (2, 3):
         raise InputError(
             f"The explained rows have shape {result.feature_of.shape}. An overlay needs images: "

@@ -1,7 +1,4 @@
-"""What all plots share.
-
-Pieces that the plots of values share.
-"""
+"""What all plots share: colours, axes and labels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,10 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from numpy.typing import ArrayLike
-
-from apportion.core.arrays import Floats
-from apportion.core.errors import InputError
-from apportion.core.results import Valuation
 
 #: Vermilion and blue from the Okabe-Ito palette, which colour-blind readers can tell apart.
 NEGATIVE, POSITIVE = "#d55e00", "#0072b2"
@@ -51,21 +44,6 @@ def label(*texts: Any, longest: int = 24) -> str:
     room = longest // len(texts)
     lines = ("".join(c if c.isprintable() else " " for c in str(text)) for text in texts)
     return literal(" to ".join(t if len(t) <= room else f"{t[: room - 1]}…" for t in lines))
-
-
-def valued(result: Valuation | Any) -> Floats:
-    """The values of a result, or the given numbers, of which at least one is not NaN."""
-    values = np.asarray(result.values if isinstance(result, Valuation) else result, np.float64)
-    if values.ndim != 1 or np.isnan(values).all():
-        raise InputError("There are no values to draw. Give a valuation, or one number per row.")
-    return values
-
-
-def bulk(values: Floats) -> tuple[float, float]:
-    """The range of the values without far outliers, which would squeeze the rest into a line."""
-    low, high = np.quantile(values, [0.01, 0.99])
-    spread = high - low or np.inf
-    return max(values.min(), low - spread / 2), min(values.max(), high + spread / 2)
 
 
 def named_rows(ax: Axes | None, names: Sequence[str], inches_each: float = 0.3) -> Axes:

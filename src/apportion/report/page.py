@@ -24,7 +24,7 @@ import apportion
 from apportion import plots
 from apportion.cleaning.verdicts import HELPFUL, VERDICTS
 from apportion.core.threads import warnings_sent_to
-from apportion.plots.values import TierRanges
+from apportion.plots.totals import TierRanges
 from apportion.report import wording
 from apportion.report.findings import Findings
 from apportion.valuation.problem import Study
