@@ -200,6 +200,16 @@ def keep(monkeypatch):
     return keep
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet"])
+def test_accented_ids_and_groups_come_back_as_typed(command, name):
+    frame = rows(id=[f"Zoë {n}" for n in range(ROWS)], town=["Zürich", "São Paulo", "서울"])
+    SAVE[name](frame)
+    command(f"value {name} --label y --id id --out rows.csv")
+    assert pd.read_csv("rows.csv").id.tolist() == frame.id.tolist()
+    command(f"value {name} --label y --ignore id --group town --out towns.csv")
+    assert set(pd.read_csv("towns.csv").town) == set(frame.town)
+
+
 @pytest.mark.parametrize(
     "index",
     [
@@ -221,9 +231,6 @@ def test_a_named_index_names_the_rows_and_survives_pruning(command, keep, index)
     )
 
 
-NEW_TYPE = pytest.mark.skipif(
-    int(pa.__version__.split(".")[0]) < 21, reason="Arrow cannot write it"
-)
 QUARTERS = pd.period_range("2023Q4", periods=3, freq="Q")
 UUIDS = [uuid.UUID(int=n << 100) for n in range(3)]
 
@@ -232,8 +239,8 @@ UUIDS = [uuid.UUID(int=n << 100) for n in range(3)]
     ("names", "stored"),
     [
         (QUARTERS, lambda: pa.array(QUARTERS.array)),
-        pytest.param(UUIDS, lambda: pa.array([u.bytes for u in UUIDS], pa.uuid()), marks=NEW_TYPE),
-        pytest.param(list("pqr"), lambda: pa.array(list("pqr"), pa.string_view()), marks=NEW_TYPE),
+        (UUIDS, lambda: pa.array([u.bytes for u in UUIDS], pa.uuid())),
+        (list("pqr"), lambda: pa.array(list("pqr"), pa.string_view())),
     ],
 )
 def test_periods_uuids_and_views_in_every_role(command, keep, names, stored):

@@ -32,8 +32,6 @@ def arrow_and_plain(kind):
         return pa.array(MONTHS), MONTHS
     if kind == "string_view":
         return pa.array(list("baac"), pa.string_view()), pd.Series(list("baac"))
-    if not hasattr(pa, "uuid"):
-        pytest.skip("this pyarrow has no UUID type")
     return pa.array([cell.bytes for cell in UUIDS], pa.uuid()), pd.Series(UUIDS)
 
 

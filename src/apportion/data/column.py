@@ -79,6 +79,8 @@ class Column:
             series = series.sparse.to_dense()
         elif isinstance(dtype, pd.PeriodDtype):
             series = series.dt.to_timestamp()
+        elif "arrow.uuid" in str(dtype):
+            series = pd.Series(series.array.__arrow_array__().to_pylist(), series.index)
         elif isinstance(dtype, pd.ArrowDtype):
             cells = series.array.__arrow_array__().to_pandas(date_as_object=False)
             series = cells.set_axis(series.index)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from apportion.core.arrays import Floats, Keys
 from apportion.core.errors import InputError, listing, remedy
@@ -32,6 +33,8 @@ class Table:
         """Convert to pandas, and refuse repeated column names."""
         if hasattr(X, "collect"):
             X = X.collect()
+        if isinstance(X, pa.Table | pa.RecordBatch):  # Arrow before 26 makes bytes of UUIDs
+            X = X.to_pandas(types_mapper=lambda t: pd.ArrowDtype(t) if t == pa.uuid() else None)
         if hasattr(X, "to_pandas"):
             X = X.to_pandas()
         flat = getattr(X, "ndim", 2) == 1 and not getattr(X.dtype, "names", None)
