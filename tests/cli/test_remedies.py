@@ -6,7 +6,7 @@ import pytest
 
 import apportion as ap
 from apportion.cli.remedies import with_flags
-from apportion.core.errors import InputError, Message, Problems, option
+from apportion.core.errors import InputError, Message, Refusals, option
 
 
 @pytest.mark.parametrize(
@@ -31,12 +31,12 @@ def test_the_users_own_text_is_never_reworded():
 
 
 def test_refusals_that_are_joined_keep_their_facts():
-    problems = Problems()
+    refusals = Refusals()
     for keyword in "tiers", "groups":
-        with problems.collected():
+        with refusals.collected():
             raise InputError(option(keyword))
     with pytest.raises(InputError, match=r"^tiers=\ngroups=$") as caught:
-        problems.refuse()
+        refusals.refuse()
     assert with_flags(caught.value.message) == "--tier\n--group"
 
 

@@ -6,8 +6,9 @@ from scipy import sparse
 
 from apportion import InputError
 from apportion.core import storage
-from apportion.data.labels import labels_from_text
 from apportion.data.prepare import Coding, prepare, prepare_with_coding
+from apportion.files.options import ReadOptions, Roles
+from apportion.files.reading import read_tables
 
 
 def prepared(y, y_test=None, **options):
@@ -16,9 +17,17 @@ def prepared(y, y_test=None, **options):
     return prepare(np.ones((len(y), 1)), y, X_test, y_test, **options)
 
 
-def from_text(y, y_test=None, task=None):
-    y_test = None if y_test is None else pd.Series(y_test, name="y")
-    return prepared(*labels_from_text(pd.Series(y, name="y"), y_test, task), task=task)
+@pytest.fixture
+def from_text(tmp_path):
+    def from_text(y, y_test=None, task=None):
+        paths = [tmp_path / "train.csv", y_test and tmp_path / "test.csv"]
+        for path, labels in zip(paths, (y, y_test), strict=True):
+            if path:
+                pd.DataFrame({"x": 1, "y": labels}).to_csv(path, index=False)
+        tables = read_tables(*paths, Roles("y", task=task), ReadOptions())
+        return prepared(tables.train.y, tables.test and tables.test.y, task=task)
+
+    return from_text
 
 
 @pytest.mark.parametrize(
@@ -123,7 +132,7 @@ def test_weights():
     assert prepared([0, 1], test_weights=[1, 3]).test_weights == pytest.approx([0.25, 0.75])
 
 
-def test_labels_read_as_text():
+def test_labels_read_as_text(from_text):
     data = from_text(["1", "2"], ["2.0"])
     assert (data.classes.tolist(), data.test.y.tolist()) == ([1, 2], [1])
     assert from_text(["007", "7"]).classes.tolist() == ["007", "7"]
@@ -132,9 +141,9 @@ def test_labels_read_as_text():
     assert from_text(["007", "9"], task="regression").train.y.tolist() == [7, 9]
     with pytest.raises(InputError, match="Say which"):
         from_text([str(price) for price in range(100, 200)])
-    with pytest.raises(InputError, match="'n/a' in row 30"):
+    with pytest.raises(InputError, match="'n/a' in line 32"):
         from_text([*(f"{price}.5" for price in range(30)), "n/a"])
-    with pytest.raises(InputError, match="no value in row 1"):
+    with pytest.raises(InputError, match="no value in line 3"):
         from_text(["1", None])
 
 

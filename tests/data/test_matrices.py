@@ -47,7 +47,7 @@ def test_checks_need_no_temporary_of_the_inputs_size():
 
 def test_arrays_load_neither_pandas_nor_scikit_learn():
     script = (
-        "import sys; from apportion.tables.prepare import prepare\n"
+        "import sys; from apportion.data.prepare import prepare\n"
         "prepare([[1.], [2.]], ['a', 'b'], [[1.]], ['a'], first_tier=[0, 1], scale=True)\n"
         "sys.exit('pandas' in sys.modules or 'sklearn' in sys.modules)"
     )

@@ -160,8 +160,8 @@ def test_later_files_are_read_as_their_stream_began(tmp_path):
     months = pd.period_range("1970-03", periods=2, freq="M")
     frame = pd.DataFrame({"p": months, "label": [0, 1]}, index=pd.Index([9, 4], name="i"))
     frame.to_parquet(path := tmp_path / "t.parquet")
-    later = read(path, habits=read(path).habits).train
+    later = read(path, schema=read(path).schema).train
     assert later.X.to_dict("list") == {"p": months.to_timestamp().tolist()}
-    habits = {"p": {}, "i": {}, "label": {}}
-    later = read(path, habits=read(path, habits=habits).habits).train
+    schema = {"p": {}, "i": {}, "label": {}}
+    later = read(path, schema=read(path, schema=schema).schema).train
     assert later.X.to_dict("list") == {"p": [2, 3], "i": [9, 4]}

@@ -366,3 +366,12 @@ def test_ids_keep_their_characters_and_owners_their_looks(read):
     assert read(with_role(cells), named={"ids": "role"}).train.named["ids"].tolist() == cells
     looks = ["Zo\u00eb", "Zo\u00eb", "a b"]
     assert read(with_role(cells), named={"groups": "role"}).train.named["groups"].tolist() == looks
+
+
+def test_refusals_of_several_columns_come_in_one_message(read):
+    with pytest.raises(InputError) as refusal:
+        read("n;day;role;label\n1.234;01/02/2024;03/04/2024;1,234\n", named={"tiers": "role"})
+    lines = str(refusal.value).splitlines()
+    assert [line.split("'")[1] for line in lines] == ["n", "day", "label", "role"]
+    with pytest.raises(InputError, match=r"no column 'a'.*\n.*no column 'b'"):
+        read("a,b,c,label\n1,2,3,x\n", "c,label\n3,x\n")

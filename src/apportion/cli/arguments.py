@@ -19,7 +19,7 @@ from apportion.cli.flags import (
     ValueFlags,
 )
 from apportion.core.errors import InputError, listing, option
-from apportion.files.options import Habits, ReadOptions, Roles, Split, find_name
+from apportion.files.options import FileRows, ReadOptions, Roles, Schema, find_name
 from apportion.models.named import named_model, named_scoring, named_task
 
 _CONNECT_SECONDS = 10
@@ -32,7 +32,7 @@ class Loaded:
     keywords: dict[str, Any]  #: for `value_data`: the rows, their players and their tiers
     id_name: str  #: what the players' ids are: a column's name, "line" or "row"
     notes: Sequence[str]  #: how the files were read
-    habits: Habits
+    habits: Schema
 
 
 def load_table(
@@ -40,14 +40,14 @@ def load_table(
     players: PlayerFlags,
     files: FileFlags,
     *,
-    habits: Habits | None = None,
+    habits: Schema | None = None,
     predicting: bool = False,
 ) -> Loaded:
-    """Read the training and test files. See `ReadOptions.habits` and `Roles.predicting`."""
+    """Read the training and test files. See `ReadOptions.schema` and `Roles.predicting`."""
     from apportion.files.reading import read_tables
 
     roles = replace(_roles(table, players), predicting=predicting)
-    options = ReadOptions(**asdict(files), habits=habits or {})
+    options = ReadOptions(**asdict(files), schema=habits or {})
     tables = read_tables(table.train, table.test, roles, options)
     train, test = tables.train, tables.test
     keywords = {
@@ -66,7 +66,7 @@ def load_table(
         **(test.named if test else {}),
     }
     id_name = _id_name(test if predicting and test else train, players.group or table.id)
-    return Loaded(keywords, id_name, tables.notes, tables.habits)
+    return Loaded(keywords, id_name, tables.notes, tables.schema)
 
 
 def load_with_owners(flags: ValueFlags, owner: str | None) -> tuple[Loaded, Any]:
@@ -220,13 +220,13 @@ def column_places(lists: list[str] | None, keyword: str, columns: list[str]) -> 
     return places
 
 
-def _whole_days(train: Split) -> str | None:
+def _whole_days(train: FileRows) -> str | None:
     """The period that names tiers 2024-01-31, if they are all midnights."""
     tiers: Any = train.named.get("tiers")
     are_dates = hasattr(tiers, "dt") and tiers.dtype.kind == "M"
     return "day" if are_dates and tiers.dt.normalize().equals(tiers) else None
 
 
-def _id_name(train: Split, typed: str | None) -> str:
+def _id_name(train: FileRows, typed: str | None) -> str:
     names = train.named.get("groups", train.named.get("ids", getattr(train.X, "index", None)))
     return getattr(names, "name", typed or "row")

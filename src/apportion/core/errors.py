@@ -9,11 +9,13 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 #: A remedy on its way through an f-string. No path holds a NUL, and `repr` spells one out.
 _REMEDY = re.compile(r'\0(\["[^\0]*\])\0')
 _MOST_SHOWN = 12
+_Key = TypeVar("_Key")
+_Result = TypeVar("_Result")
 
 
 class InputError(ValueError):
@@ -110,7 +112,7 @@ def require_count(keyword: str, value: Any) -> None:
         raise InputError(f"{option(keyword, value)} is no count. Give 1 or more.")
 
 
-class Problems:
+class Refusals:
     """The refusals of checks that do not depend on each other."""
 
     def __init__(self) -> None:
@@ -123,6 +125,14 @@ class Problems:
             yield
         except InputError as error:
             self._found.append(error)
+
+    def each(self, keys: Iterable[_Key], check: Callable[[_Key], _Result]) -> dict[_Key, _Result]:
+        """What `check` returns for each key that it does not refuse."""
+        results = {}
+        for key in keys:
+            with self.collected():
+                results[key] = check(key)
+        return results
 
     def refuse(self, common_remedy: str = "") -> None:
         """Raise all that was found, a line each. Several are followed by their common remedy."""

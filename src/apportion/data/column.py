@@ -11,56 +11,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 from apportion.core.columns import row_name
 from apportion.core.errors import InputError, shown
 from apportion.core.threads import cached_property
 from apportion.data.keys import number_cells, text_cells
-from apportion.files.spelling import CODE, NUMBER, OFFSET
+from apportion.files.spelling import DATES, DURATIONS, LARGEST, NUMBERS, TEXT, Spellings, Text
 
-NUMBERS, DATES, DURATIONS, TEXT = "numbers", "dates", "durations", "text"
-
-_ISO_DATE = rf"\d{{4}}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?{OFFSET}?)?"
 _NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 _MICROSECONDS_A_DAY = 86_400e6
-_LARGEST = 1e150  # its square is still a float
-
-
-@dataclass(frozen=True, eq=False)
-class Spellings:
-    """Distinct cells as text, and what each spells."""
-
-    texts: Any  #: a pandas Series
-
-    def match(self, pattern: str) -> Bools:
-        """Which texts are this pattern, whatever their case and padding."""
-        return self._stripped.str.fullmatch(f"(?:{pattern})", case=False).to_numpy(bool)
-
-    @cached_property
-    def numbers(self) -> Floats:
-        """NaN for a text that is no number. Truth values are 1 and 0."""
-        numbers = np.full(len(self.texts), np.nan)
-        spelled = self.match(NUMBER)
-        numbers[spelled] = self._stripped[spelled].astype("float64[pyarrow]")
-        numbers[self.match("true")], numbers[self.match("false")] = 1, 0
-        return numbers
-
-    @cached_property
-    def padded(self) -> Bools:
-        """Which are codes such as 007."""
-        return self.match(CODE)
-
-    @cached_property
-    def dates(self) -> Any:
-        """NaT for a text that is no ISO date. In UTC if any text names an offset."""
-        texts = self._stripped.where(self.match(_ISO_DATE))
-        dates = pd.DatetimeIndex(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce"))
-        return dates if self.match(rf".*:\d\d[.\d]*{OFFSET}").any() else dates.tz_localize(None)
-
-    @cached_property
-    def _stripped(self) -> Any:
-        return self.texts.str.strip()
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +114,9 @@ class Column:
             values = days(pd.TimedeltaIndex(self.series))
         else:
             values = np.full(len(self.series), np.nan)
-        if not (values.min() > -_LARGEST and values.max() < _LARGEST):
+        if not (values.min() > -LARGEST and values.max() < LARGEST):
             self.refuse(np.isinf(values), "is infinite", "Replace it, or leave the cell empty.")
-            self.refuse(np.abs(values) >= _LARGEST, "is too large to measure by", "Replace it.")
+            self.refuse(np.abs(values) >= LARGEST, "is too large to measure by", "Replace it.")
             self.refuse_among(np.isnan(values) & self.present, kind)
         return values
 
@@ -166,9 +128,9 @@ class Column:
             return number_cells(days(pd.Index(self.series)))
         spellings = self.spellings
         numbers = np.fmax(spellings.numbers, days(spellings.dates))
-        words = np.isnan(numbers) | spellings.padded | (np.abs(numbers) >= 2**53)
+        words = np.isnan(numbers) | spellings.codes | (np.abs(numbers) >= 2**53)
         cells = number_cells(numbers)
-        cells[words] = text_cells(spellings.texts[words].tolist())
+        cells[words] = text_cells(spellings.texts.filter(words).to_pylist())
         return self.spread(cells, number_cells(np.array([np.nan]))[0])
 
     def spread(self, per_spelling: Array, missing: Any) -> Array:
@@ -204,18 +166,18 @@ class Column:
                 lambda cell: str(cell.tolist() if hasattr(cell, "tolist") else cell)
             )
         codes, distinct = pd.factorize(series)
-        spellings = Spellings(spelled(distinct))
+        spellings = Spellings(spelled(distinct), np.bincount(codes + 1)[1:])
         if (blank := spellings.match("")).any():
             codes = np.where(blank[codes], -1, codes)
         return codes, spellings
 
 
-def spelled(values: Any) -> Any:
-    """A pandas index as a Series of text, in which 1 and 1.0 read the same."""
+def spelled(values: Any) -> Text:
+    """A pandas index as text, in which 1 and 1.0 read the same."""
     if not isinstance(values.dtype, pd.StringDtype):
         whole = (isinstance(value, float) and value.is_integer() for value in values)
         values = [str(int(v) if is_whole else v) for v, is_whole in zip(values, whole, strict=True)]
-    return pd.Series(values, dtype="string[pyarrow]")
+    return pa.chunked_array(pd.array(values, "string[pyarrow]").__arrow_array__()).combine_chunks()
 
 
 def days(times: Any) -> Floats:
@@ -259,17 +221,22 @@ class Sample:
     @cached_property
     def spellings(self) -> Spellings:
         """The distinct cells as text."""
-        return Spellings(pd.Series(self.counts.index))
+        texts = pa.concat_arrays([column.spellings.texts for column in self.filled])
+        counts = np.concatenate(
+            [
+                np.bincount(self._part(c, c.codes) + 1, minlength=len(c.spellings.texts) + 1)[1:]
+                for c in self.filled
+            ]
+        )
+        return Spellings.of(texts.filter(counts > 0), counts[counts > 0])
 
-    @cached_property
-    def counts(self) -> Any:
-        """How often each of the spellings occurs, as a pandas Series."""
-        tallies = []
-        for column in self.filled:
-            texts = column.spellings.texts
-            counts = np.bincount(self._part(column, column.codes) + 1, minlength=len(texts) + 1)[1:]
-            tallies.append(pd.Series(counts, index=texts)[counts > 0])
-        return pd.concat(tallies).groupby(level=0, sort=False).sum()
+    def refuse_strays(self, otherwise: str) -> None:
+        """Refuse other text in a column that is mostly numbers or dates."""
+        if found := self.spellings.strays():
+            kind, texts = found[0], self.spellings.texts.filter(found[1])
+            for column in self.filled:
+                strays = np.asarray(pc.is_in(column.spellings.texts, texts))
+                column.refuse_among(column.spread(strays, False), kind, otherwise)
 
     def _part(self, column: Column, cells: Array) -> Array:
         return cells[self.rows] if column is self.train else cells

@@ -13,9 +13,10 @@ import pyarrow as pa
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.columns import declared_order
 from apportion.core.errors import InputError, listing, shown
-from apportion.data.column import DATES, NUMBERS, TEXT, Column, Sample, days, spelled
+from apportion.data.column import Column, Sample, days, spelled
 from apportion.data.scaling import Taming, centres_and_spreads, ordinary_range
-from apportion.data.suspects import as_categories, stray_text
+from apportion.data.suspects import as_categories
+from apportion.files.spelling import DATES, NUMBERS, TEXT
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ class OneHot:
 
     def positions(self, column: Column) -> Ints:
         """Which of its columns is 1 in each row."""
-        found = pd.Index(self.known).get_indexer([*column.spellings.texts.tolist(), ""])
+        found = pd.Index(self.known).get_indexer([*column.spellings.texts.to_pylist(), ""])
         return np.where(found < 0, len(self.known), found)[column.codes]
 
 
@@ -116,7 +117,7 @@ def fit_features(sample: Sample) -> Sequence[Feature]:
     for column in sample.columns:
         column.refuse(column.nested, "is no single value", "Give each number its own column.")
     if (order := declared_order(sample.train.series)) is not None:
-        texts = spelled(pd.Index(order)).tolist()
+        texts = spelled(pd.Index(order)).to_pylist()
         ranks = sample.gather(lambda column: _ranks(column, texts))
         return [Rank(name, texts, *_moments(ranks))] if sample.filled else []
     if not sample.filled:
@@ -124,7 +125,7 @@ def fit_features(sample: Sample) -> Sequence[Feature]:
     kind = _kind(sample)
     if kind == TEXT:
         missing = [] if sample.complete else [""]
-        return [OneHot(name, missing + sorted(sample.spellings.texts.tolist()))]
+        return [OneHot(name, missing + sorted(sample.spellings.texts.to_pylist()))]
     measure = Measure(name, kind, *_moments(sample.gather(lambda column: column.measured(kind))))
     return [measure, *_cycles(sample)] if kind == DATES else [measure]
 
@@ -135,15 +136,10 @@ def _kind(sample: Sample) -> str:
         return TEXT
     if len(typed) == len(sample.filled) or set(typed) - {NUMBERS}:
         return typed[0]
-    spellings = sample.spellings
-    if not np.isnan(spellings.numbers).any():
-        return TEXT if spellings.padded.any() and not typed else NUMBERS
-    if not spellings.dates.hasnans:
-        return DATES
-    if found := stray_text(sample):
-        column, cells, kind = found
-        column.refuse_among(cells, kind, f"; for categories, {as_categories(sample.train)}")
-    return TEXT
+    kind = sample.spellings.kind(allow_codes=bool(typed))
+    if kind == TEXT:
+        sample.refuse_strays(f"; for categories, {as_categories(sample.train)}")
+    return kind
 
 
 def _moments(values: Floats) -> tuple[float, float]:
@@ -153,7 +149,7 @@ def _moments(values: Floats) -> tuple[float, float]:
 
 
 def _ranks(column: Column, order: list[str]) -> Floats:
-    found = pd.Index(order).get_indexer(column.spellings.texts)
+    found = pd.Index(order).get_indexer(column.spellings.texts.to_pylist())
     column.refuse(
         column.spread(found < 0, False),
         f"is not among its ordered categories ({listing(order)})",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Number
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +15,11 @@ from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 from apportion.core.columns import as_array, column, factorize, row_name, title
 from apportion.core.errors import InputError, listing, option, require_choice, shown
 from apportion.core.threads import cached_property
-from apportion.data.inputs import TEST, TRAINING
 from apportion.data.keys import number_cells, value_cells
-from apportion.files.spelling import CODE, MISSING, NUMBER
-
-if TYPE_CHECKING:
-    from apportion.data.column import Sample
+from apportion.files.spelling import FEW_CLASSES, MISSING
 
 CLASSIFICATION, REGRESSION = ("classification", "regression")
-#: Up to this many whole numbers are classes. Up to this many repeated fractions might be.
-_FEW_CLASSES, _FEW_FRACTIONS = 20, 10
+_FEW_FRACTIONS = 10  #: up to this many, if they repeat, might be classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +141,7 @@ def decide_task(train: Labels, test: Labels | None, first_tier: Ints, task: str 
         require_choice("task", task, (CLASSIFICATION, REGRESSION))
         return task
     if not train.numeric:
-        if test is None and len(train.distinct) > max(_FEW_CLASSES, 0.9 * len(train.values)):
+        if test is None and len(train.distinct) > max(FEW_CLASSES, 0.9 * len(train.values)):
             raise InputError(
                 f"{title(train.given, train.keyword)} differs from row to row "
                 f"({listing(train.distinct, 3)}), so nearly every row would be its own class. "
@@ -224,30 +219,6 @@ def spelling_notes(classes: Array) -> tuple[str, ...]:
     )
 
 
-def labels_from_text(y: Any, y_test: Any, task: str | None) -> tuple[Any, Any]:
-    """pandas columns of text as numbers, if that is what all of them spell.
-
-    `1` and `1.0` then are one label, while codes such as `007` stay as typed.
-    """
-    from apportion.data.column import NUMBERS, Column, Sample
-
-    test = None if y_test is None else Column.of(y_test.name, y_test, TEST)
-    sample = Sample(Column.of(y.name, y, TRAINING), slice(None), test)
-    if not sample.filled:
-        return y, y_test
-    if task != REGRESSION:
-        spellings = sample.spellings
-        if (words := ~spellings.match(NUMBER)).any():
-            gaps = spellings.match(MISSING) & ~spellings.match("NA")  # NA may be a name
-            if task is None and (len(spellings.texts) > _FEW_CLASSES or gaps[words].all()):
-                _refuse_stray_labels(sample)
-            return y, y_test
-        if spellings.match(rf"{CODE}|\d{{16,}}").any():
-            return y, y_test
-    numbers = [_as_series(c.measured(NUMBERS), c.series) for c in sample.columns]
-    return numbers[0], None if test is None else numbers[1]
-
-
 def _refuse_multi_label(given: Any, keyword: str, length: int) -> None:
     shape: tuple[int, ...] = getattr(given, "shape", ())
     if len(shape) == 2 and shape[0] == length and shape[1] > 1:
@@ -278,32 +249,14 @@ def _holds_collections(given: Any) -> bool:
     return sizes != {1} if listed else len(sizes) > 1 or kinds != {tuple}
 
 
-def _refuse_stray_labels(sample: Sample) -> None:
-    from apportion.data.suspects import stray_text
-
-    if found := stray_text(sample):
-        column, cells, kind = found
-        column.refuse(
-            cells,
-            f"does not belong in a column of {kind}",
-            "Correct the label or drop the row. If it is a class, give "
-            f"{option('task', CLASSIFICATION)}.",
-        )
-
-
-def _as_series(numbers: Floats, like: Any) -> Any:
-    whole = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**53
-    return type(like)(numbers.astype(np.int64) if whole else numbers, like.index, name=like.name)
-
-
 def _evident_task(distinct: Array, rows: int) -> str | None:
     repeated = rows >= 2 * len(distinct)
     if (distinct % 1).any():
         return None if repeated and len(distinct) <= _FEW_FRACTIONS else REGRESSION
     span = float(distinct[-1]) - float(distinct[0])
-    if len(distinct) > _FEW_CLASSES:  # prices seldom repeat, and leave gaps that codes do not
+    if len(distinct) > FEW_CLASSES:  # prices seldom repeat, and leave gaps that codes do not
         return REGRESSION if not repeated and span > 2 * len(distinct) else None
-    return CLASSIFICATION if len(distinct) <= 2 or repeated or span < _FEW_CLASSES else None
+    return CLASSIFICATION if len(distinct) <= 2 or repeated or span < FEW_CLASSES else None
 
 
 def _positions(labels: Sequence[Any] | Array, classes: Array) -> Ints:

@@ -9,6 +9,7 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, Ints
 from apportion.core.errors import Message, listing, remedy
 from apportion.data.inputs import is_table
+from apportion.files.spelling import TEXT
 
 _CHANCE = 1e-4  #: of naming a column in a table whose labels were shuffled
 _TRIAL_ROWS = 64  #: rule out nearly every column
@@ -43,8 +44,6 @@ def _blocks(features: Any) -> Iterator[tuple[Any, Array]]:
     if not is_table(features):
         yield range(features.shape[1]), features
         return
-    from apportion.data.column import TEXT
-
     for name, column in features.columns.items():
         cells = column.codes if column.holds == TEXT else column.cells().view(np.float64)
         yield [name], cells[:, None]

@@ -9,7 +9,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.columns import as_array, column, title, weight_column
-from apportion.core.errors import InputError, Problems, option, require_choice
+from apportion.core.errors import InputError, Refusals, option, require_choice
 from apportion.data.dataset import Dataset, Rows, balance
 from apportion.data.encoding import Encoding, Takes
 from apportion.data.inputs import BATCH, TEST, TRAINING, read
@@ -85,8 +85,8 @@ def prepare_with_coding(
         raise InputError("A test set needs both X_test and y_test. Give both or neither.")
     features = read(X, TRAINING)
     test_features = None if X_test is None else read(X_test, TEST)
-    problems = Problems()
-    with problems.collected():
+    refusals = Refusals()
+    with refusals.collected():
         labels, test_labels = _labels(y, "y", X, features.shape[0]), None
         if test_features is not None:
             test_labels = _labels(y_test, "y_test", X_test, test_features.shape[0])
@@ -103,11 +103,11 @@ def prepare_with_coding(
                 test_labels.require_among(classes)
         elif task is None:
             notes = ("The target is continuous, so the task is regression.",)
-    with problems.collected():
+    with refusals.collected():
         encoding = Encoding.fit(
             features, test_features, first_tier=first_tier, scale=scale, takes=takes
         )
-    problems.refuse()
+    refusals.refuse()
 
     train, test = _rows(*encoding.keyed(features, TRAINING), labels, classes), None
     notes = encoding.notes + notes + leak_notes(features, train.y)

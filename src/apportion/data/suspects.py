@@ -7,18 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Bools, Floats, Ints
+from apportion.core.arrays import Floats, Ints
 from apportion.core.columns import row_name
 from apportion.core.errors import InputError, listing, remedy, shown
-from apportion.data.column import DATES, NUMBERS, TEXT, Column, Sample
+from apportion.data.column import Column, Sample
 from apportion.data.table import Table
-from apportion.files.spelling import DATE_IN_FIGURES, NUMBER, PLACEHOLDER, are_levels
+from apportion.files.spelling import NUMBERS, TEXT
 
-_DIGITS = r"\d(?:[\d,.' ]*\d)?"
-#: A number with separators, a sign of currency or comparison, or a unit.
-_DRESSED = rf"[-+(<>~≤≥= ]*[$€£¥₹]? ?-?{_DIGITS} ?(?:[%$€£)+]|[a-zµ°][a-z/²³]{{0,7}}\.?)?"
-_ORDINAL = r"\d+(?:st|nd|rd|th)"
-_DATE_LIKE = rf"(?:{DATE_IN_FIGURES})(?:[T ].*)?"
 _TOTAL = r"(?:grand |sub-?)?totals?\b.*|sum:?|all"
 
 _ID_NAME = (
@@ -30,33 +25,6 @@ _AXIS_NAME = r"(.* )?([txyz]|time|step|age|dose|(second|minute|hour|day|week|mon
 
 #: Rows from which it is no accident that all values differ, or that they count upwards.
 _UNIQUE_ROWS, _COUNTER_ROWS, _NAMED_COUNTER_ROWS = 20, 50, 5
-
-
-def stray_text(sample: Sample) -> tuple[Column, Bools, str] | None:
-    """In text that is mostly numbers or dates: a column, its other cells, and which of the two."""
-    spellings, counts = sample.spellings, sample.counts.to_numpy()
-    placeholder = spellings.match(PLACEHOLDER)
-
-    def most(chosen: Bools) -> bool:
-        return counts[chosen].sum() > counts[~placeholder].sum() / 2
-
-    plain = spellings.match(NUMBER)
-    dressed = spellings.match(_DRESSED) & ~spellings.match(_ORDINAL) & ~plain
-    if spellings.texts[dressed].str.replace(_DIGITS, "", regex=True).nunique() > 5:
-        dressed[:] = False  # codes such as 12A and 14F
-    if most(spellings.match(_DATE_LIKE)):
-        kind, stray = DATES, spellings.dates.isna()
-    elif most(plain | dressed) and not spellings.padded.any():
-        kind, stray = NUMBERS, ~plain
-        if are_levels(counts, stray & ~placeholder):
-            return None
-    else:
-        return None
-    for column in sample.filled:
-        cells = column.spread(column.spellings.texts.isin(spellings.texts[stray]).to_numpy(), False)
-        if cells.any():
-            return column, cells, kind
-    return None
 
 
 def refuse_ids(sample: Sample, *, categories: bool) -> None:
@@ -118,8 +86,8 @@ def _all_differ(sample: Sample) -> bool:
     """Allows for a few duplicated rows."""
     if not sample.filled:
         return False
-    cells = sample.counts.sum()
-    return cells >= _UNIQUE_ROWS and len(sample.counts) >= 0.9 * cells
+    cells = sample.spellings.counts.sum()
+    return cells >= _UNIQUE_ROWS and len(sample.spellings.counts) >= 0.9 * cells
 
 
 def _are_ids(column: Column, rows: Ints | slice) -> bool:

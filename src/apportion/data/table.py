@@ -15,9 +15,10 @@ from apportion.core.arrays import Floats, Keys
 from apportion.core.errors import InputError, listing, remedy
 from apportion.core.memory import require_memory
 from apportion.core.threads import cached_property
-from apportion.data.column import NUMBERS, Column
+from apportion.data.column import Column
 from apportion.data.inputs import is_table, require_width
 from apportion.data.keys import column_keys
+from apportion.files.spelling import NUMBERS
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Floats, Ints, Keys
-from apportion.core.errors import InputError, Problems, listing
-from apportion.data.column import DATES, NUMBERS, Sample
+from apportion.core.errors import InputError, Refusals, listing
+from apportion.data.column import Sample
 from apportion.data.encoding import MEASURES_DISTANCES, Encoding, Takes
 from apportion.data.features import (
     FEATURES,
@@ -27,6 +27,7 @@ from apportion.data.inputs import BATCH, TEST, read
 from apportion.data.scaling import Taming, divisors, offset_of, taming_notes
 from apportion.data.suspects import leaving_out, refuse_ids, refuse_totals
 from apportion.data.table import Table, as_table, plain_name
+from apportion.files.spelling import DATES, NUMBERS
 
 #: More one-hot columns than this make the result sparse.
 _WIDE = 256
@@ -138,16 +139,16 @@ def fit_table(
     """See `Encoding.fit`."""
     train.require_room(0)
     names = tuple(train.columns)
-    problems, tests = Problems(), None
+    refusals, tests = Refusals(), None
     if test is not None:
-        with problems.collected():
+        with refusals.collected():
             tests = as_table(test, names, TEST)
     samples = {
         name: Sample(column, rows, tests.columns[name] if tests else None)
         for name, column in train.columns.items()
     }
     if takes == "frames":
-        problems.refuse()
+        refusals.refuse()
         numeric = [sample for sample in samples.values() if scale and sample.train.holds == NUMBERS]
         features = _tamed([f for sample in numeric for f in fit_features(sample)], samples, takes)
         done = (f"Standardised {_count(features)} of numbers.",) if features else ()
@@ -155,9 +156,9 @@ def fit_table(
             names, features, bool(scale), done + _taming_notes(features), flat=train.flat
         )
     for table in filter(None, (train, tests)):
-        with problems.collected():
+        with refusals.collected():
             refuse_totals(table)
-    features = _checked_features(samples, problems)
+    features = _checked_features(samples, refusals)
     if not features:
         raise InputError("No feature column has any value. Give columns that describe the rows.")
     plain = len(features) == len(names) and all(_kind(feature) == NUMBERS for feature in features)
@@ -187,17 +188,17 @@ def _restored(feature: str, /, **fields: Any) -> Feature:
     return FEATURES[feature](**fields)
 
 
-def _checked_features(samples: dict[Any, Sample], problems: Problems) -> list[Feature]:
+def _checked_features(samples: dict[Any, Sample], refusals: Refusals) -> list[Feature]:
     """The features of all columns, or one refusal of everything that is wrong."""
     features: dict[Any, Sequence[Feature]] = {}
     for name, sample in samples.items():
-        with problems.collected():
+        with refusals.collected():
             found = fit_features(sample)
             if found and _kind(found[0]) in (NUMBERS, OneHot):
                 refuse_ids(sample, categories=isinstance(found[0], OneHot))
             features[name] = found
     refused = [name for name in samples if name not in features]
-    problems.refuse(leaving_out(refused) if len(refused) > 1 and features else "")
+    refusals.refuse(leaving_out(refused) if len(refused) > 1 and features else "")
     return [feature for found in features.values() for feature in found]
 
 

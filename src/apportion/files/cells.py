@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,9 +16,7 @@ import pyarrow.compute as pc
 from apportion.core.columns import row_name
 from apportion.core.errors import InputError, listing, option
 from apportion.files.options import fold, require_distinct, tidy
-
-#: A column of Arrow strings without padding, in which an empty cell is null.
-Text: TypeAlias = pa.Array
+from apportion.files.spelling import Text
 
 HEADER_WITHIN = 100  #: rows from the top
 _TELLING_ROWS = 10_000  #: in which to look for the header's cells
@@ -53,7 +48,7 @@ def from_text(
 ) -> Cells:
     """Cells without padding, blank rows, repeats of the header, or columns that hold nothing."""
     names = [tidy(name) for name in header]
-    columns = [_trimmed(column) for column in columns]
+    columns = [trimmed(column) for column in columns]
     unwanted = _all_equal(columns, [""] * len(names)) | _all_equal(columns, names)
     if unwanted.any():
         wanted = pa.array(~unwanted)
@@ -116,39 +111,8 @@ def names_label(row: Sequence[str], label: str | None) -> bool:
     return label is not None and fold(label) in map(fold, row)
 
 
-def matches(text: Text, pattern: str) -> pa.Array:
-    """Whether each whole cell matches, whatever its case; null for an empty one."""
-    return pc.match_substring_regex(text, f"(?i)^(?:{pattern})$")
-
-
-def all_match(text: Text, pattern: str) -> bool:
-    """Whether every filled cell matches. Most columns fail within their first cells."""
-    return all(not matches(part, pattern).false_count for part in (text[:64], text))
-
-
-def cast(text: Text, kind: pa.DataType) -> pa.Array | None:
-    """The cells as `kind`, if Arrow reads them all. It is slow to fail, so a few go first."""
-    try:
-        text[:64].cast(kind)
-        return text.cast(kind)
-    except pa.ArrowInvalid:
-        return None
-
-
-def normalized(text: Text, form: Literal["NFC", "NFKC"]) -> Text:
-    """The cells in a normal form of Unicode. Arrow before 26 decomposes, whatever the form."""
-    if not pc.string_is_ascii(text).false_count:
-        return text
-    return each(text, partial(unicodedata.normalize, form), text.type)
-
-
-def each(text: Text, read: Callable[[str], object], kind: pa.DataType) -> pa.Array:
-    """Apply `read` once to each distinct cell."""
-    coded = text.dictionary_encode()
-    return pa.array([read(cell) for cell in coded.dictionary.to_pylist()], kind).take(coded.indices)
-
-
-def _trimmed(column: pa.Array) -> Text:
+def trimmed(column: pa.Array) -> Text:
+    """The cells without padding, and null where nothing is left."""
     text = pc.utf8_trim_whitespace(column)
     empty = pc.equal(text, "")
     return pc.if_else(empty, None, text) if empty.true_count else text

@@ -6,99 +6,115 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from apportion.core.arrays import Bools
 from apportion.core.errors import InputError, listing, option
 from apportion.core.threads import cached_property
-from apportion.files.cells import Cells, Text, all_match, matches, normalized
-from apportion.files.dates import read_dates, read_times
-from apportion.files.numbers import Numbers, without_missing
-from apportion.files.options import Habits, ReadOptions, find_name
-from apportion.files.spelling import CODE, NUMBER, PLACEHOLDER, are_levels
+from apportion.files import spelling
+from apportion.files.cells import Cells, trimmed
+from apportion.files.options import ReadOptions, Schema, find_name
+from apportion.files.parsing import (
+    NumberColumn,
+    all_match,
+    normalized,
+    read_dates,
+    read_times,
+    without_missing,
+)
+from apportion.files.spelling import CODE, MISSING, NUMBER, Spellings, Text, matches
 
 _WHOLE = r"0|-?[1-9]\d{0,14}"  #: numbers that print as they were typed, even from a spreadsheet
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """The share of a column that one file holds."""
+class FileColumn:
+    """The part of a column that one file holds."""
 
     file: Cells
     name: str
-    text: Text
+    cells: pa.Array  #: `Text`, unless the file stores types
 
     @cached_property
-    def numbers(self) -> Numbers | None:
-        return Numbers.find(self.text)
+    def numbers(self) -> NumberColumn | None:
+        """The numbers that its text mostly spells, if it does."""
+        return NumberColumn.find(self.cells)
+
+    @property
+    def proven_mark(self) -> str | None:
+        """The decimal mark that it shows its file to use."""
+        return self.numbers.mark if self.numbers and self.name not in self.file.fractions else None
 
     def describe(self, position: int) -> str:
-        cell = self.text[position].as_py()
+        """What a cell holds and where, for a refusal."""
+        cell = self.cells[position].as_py()
         return f"Column {self.name!r} holds {cell!r} in {self.file.where(position)}"
 
 
-class Typist:
-    """Reads the parts of one column at a time, as its role demands, and keeps notes."""
+#: One column, in each file that holds it.
+Parts: TypeAlias = Sequence[FileColumn]
 
-    def __init__(self, options: ReadOptions, features: Sequence[Part]) -> None:
+
+class ColumnReader:
+    """Types one column of text at a time, as its role demands, and learns the files' schema."""
+
+    def __init__(self, options: ReadOptions, features: Parts) -> None:
         self.notes: list[str] = []
-        self.habits: Habits = {name: dict(habit) for name, habit in options.habits.items()}
+        self.schema: Schema = {name: dict(known) for name, known in options.schema.items()}
         self._options = options
         self._features = features  # They show which decimal mark a file uses.
 
-    def habit(self, name: str) -> dict[str, str]:
-        """What is known about a column, to read and to add to."""
-        return self.habits.setdefault(find_name(name, self._options.habits) or name, {})
+    def known(self, name: str) -> dict[str, str]:
+        """The column's entry in the schema, to read and to add to."""
+        return self.schema.setdefault(find_name(name, self._options.schema) or name, {})
 
-    def feature(self, parts: Sequence[Part]) -> list[pa.Array]:
+    def feature(self, parts: Parts) -> list[pa.Array]:
         """Numbers, dates, times, truth values or text. Postcodes such as 02139 are text."""
-        habit = self.habit(parts[0].name)
-        if habit.get("kind") != "text" and not any(map(_holds_codes, parts)):
+        known = self.known(parts[0].name)
+        if known.get("kind") != "text" and not any(map(_holds_codes, parts)):
             read = self._numbers(parts) or self._dates(parts) or _times(parts) or _truths(parts)
             if read:
-                habit["kind"] = "quantity"
+                known["kind"] = "quantity"
                 return read
-        if habit.setdefault("kind", "text") == "text":
-            return _words(parts)
-        return [without_missing(part.text) for part in parts]  # a later file may hold only NA
+        if known.setdefault("kind", "text") == "text":
+            return as_text(parts)
+        return [without_missing(part.cells) for part in parts]  # a later file may hold only NA
 
-    def text(self, parts: Sequence[Part]) -> list[pa.Array]:
-        """Text as typed."""
-        return _words(parts)
-
-    def label(self, parts: Sequence[Part]) -> list[pa.Array]:
+    def label(self, parts: Parts) -> list[pa.Array]:
         """Truth values, or text in which any numbers are spelled plainly. NA is a label."""
         if not all(part.numbers for part in parts):
-            return _truths(parts) or _words(parts)
-        plain = [pc.coalesce(self._respelled(part), part.text) for part in parts]
-        return _words(parts) if _are_levels(plain) else plain
+            return _truths(parts) or as_text(parts)
+        plain = [pc.coalesce(self._respelled(part), part.cells) for part in parts]
+        return as_text(parts) if _are_levels(plain) else plain
 
-    def id(self, parts: Sequence[Part]) -> list[pa.Array]:
+    def id(self, parts: Parts) -> list[pa.Array]:
         """Names with their very characters, so that they join back to the file."""
         names = self.name(parts)
-        as_typed = self._options.as_stored and names[0].type == parts[0].text.type
-        return [part.text for part in parts] if as_typed else names
+        as_typed = self._options.as_stored and names[0].type == parts[0].cells.type
+        return [part.cells for part in parts] if as_typed else names
 
-    def name(self, parts: Sequence[Part]) -> list[pa.Array]:
+    def name(self, parts: Parts) -> list[pa.Array]:
         """Owners and the like, as they look."""
-        if all(all_match(part.text, _WHOLE) for part in parts):
-            return [part.text.cast(pa.int64()) for part in parts]
-        return _words(parts)
+        if all(all_match(part.cells, _WHOLE) for part in parts):
+            return [part.cells.cast(pa.int64()) for part in parts]
+        return as_text(parts)
 
-    def tier(self, parts: Sequence[Part]) -> list[pa.Array]:
+    def tier(self, parts: Parts) -> list[pa.Array]:
         """Names as typed, which keep the order of their numbers; or dates."""
         (part,) = parts
-        if all_match(part.text, _WHOLE) or not (numbers := self._numbers(parts)):
+        if all_match(part.cells, _WHOLE) or not (numbers := self._numbers(parts)):
             return self._dates(parts) or self.name(parts)
-        return [_in_order_of(numbers[0], part.text)]
+        return [_in_order_of(numbers[0], part.cells)]
 
-    def calendar(self, parts: Sequence[Part]) -> list[pa.Array]:
+    def calendar(self, parts: Parts) -> list[pa.Array]:
         """Dates whose day is the one where they were recorded."""
         return self._dates(parts, local=True) or self.name(parts)
 
-    def _numbers(self, parts: Sequence[Part]) -> list[pa.Array] | None:
+    def _numbers(self, parts: Parts) -> list[pa.Array] | None:
         """Numbers. Where words are mixed in, text that a refusal can tell them apart in."""
         telling = (p for p in parts if p.numbers is None or _any_filled(p.numbers.text))
         if (first := next(telling, None)) is None or first.numbers is None:
@@ -106,17 +122,17 @@ class Typist:
         values = [p.numbers.read(self._mark(p)) if p.numbers else None for p in parts]
         if any(part is None for part in values):
             values = [self._respelled(part) for part in parts]
-            if _are_levels(values) and "kind" not in self.habit(first.name):
+            if _are_levels(values) and "kind" not in self.known(first.name):
                 return None
         self._learn_spelling(parts)
         return values
 
-    def _respelled(self, part: Part) -> Text:
+    def _respelled(self, part: FileColumn) -> Text:
         if part.numbers is None:
-            return without_missing(part.text)
+            return without_missing(part.cells)
         return part.numbers.respelled(self._mark(part))
 
-    def _mark(self, part: Part) -> str:
+    def _mark(self, part: FileColumn) -> str:
         """The decimal mark: from the column, the user, the file, or the other file."""
         assert part.numbers
         if part.numbers.doubt is None:
@@ -127,7 +143,7 @@ class Typist:
         for marks in (
             {self._options.decimal} if self._options.decimal else set(),
             self._proven_marks[part.file],
-            {habit["decimal"]} if "decimal" in (habit := self.habit(part.name)) else set(),
+            {known["decimal"]} if "decimal" in (known := self.known(part.name)) else set(),
             {"point"} if usual else set(),
             set().union(*self._proven_marks.values()),
         ):
@@ -143,55 +159,100 @@ class Typist:
     def _proven_marks(self) -> dict[Cells, set[str]]:
         marks = defaultdict(set)
         for part in self._features:
-            if part.numbers and part.numbers.mark and part.name not in part.file.fractions:
-                marks[part.file].add(part.numbers.mark)
+            if part.proven_mark:
+                marks[part.file].add(part.proven_mark)
         return marks
 
-    def _learn_spelling(self, parts: Sequence[Part]) -> None:
-        habit, first = self.habit(parts[0].name), parts[0]
-        units = {p.numbers.unit for p in parts if p.numbers} | {habit.get("unit", "")}
+    def _learn_spelling(self, parts: Parts) -> None:
+        known, first = self.known(parts[0].name), parts[0]
+        units = {p.numbers.unit for p in parts if p.numbers} | {known.get("unit", "")}
         if len(stated := sorted(units - {""})) > 1:
             raise InputError(
                 f"Column {first.name!r} has other units in each file ({listing(stated)}). "
                 "Convert them to one."
             )
         if stated:
-            habit["unit"] = stated[0]
+            known["unit"] = stated[0]
             self.notes.append(f"Column {first.name!r} was read as numbers, in {stated[0]!r}.")
-        if first.numbers and first.numbers.mark and first.name not in first.file.fractions:
-            habit["decimal"] = first.numbers.mark
+        if first.proven_mark:
+            known["decimal"] = first.proven_mark
 
-    def _dates(self, parts: Sequence[Part], *, local: bool = False) -> list[pa.Array] | None:
-        starts = np.cumsum([0, *(len(part.text) for part in parts)])
+    def _dates(self, parts: Parts, *, local: bool = False) -> list[pa.Array] | None:
+        starts = np.cumsum([0, *(len(part.cells) for part in parts)])
 
         def describe(position: int) -> str:
             at = int(np.searchsorted(starts, position, side="right")) - 1
             return parts[at].describe(position - starts[at])
 
-        text = pa.concat_arrays([part.text for part in parts])
-        habit = self.habit(parts[0].name)
-        known = self._options.date_order or habit.get("date_order")
-        dates, order = read_dates(text, known, describe, local=local) or (None, None)
+        text = pa.concat_arrays([part.cells for part in parts])
+        known = self.known(parts[0].name)
+        order = self._options.date_order or known.get("date_order")
+        dates, order = read_dates(text, order, describe, local=local) or (None, None)
         if dates is None or not _any_filled(dates):
             return None
         if order:
-            habit["date_order"] = order
+            known["date_order"] = order
         return [dates[start:end] for start, end in pairwise(starts)]
 
 
-def _holds_codes(part: Part) -> bool:
+def as_text(parts: Parts) -> list[pa.Array]:
+    """Text as typed, but for differences that cannot be seen."""
+    return [_as_it_looks(part.cells) for part in parts]
+
+
+def numeric_labels(parts: Parts, task: str | None) -> list[pa.Array] | None:
+    """Labels as numbers, if all spell one: 1 and 1.0 then agree, while 007 stays as typed."""
+    texts = [trimmed(stored_text(p.cells)) for p in parts]
+    spellings = Spellings.of(pa.concat_arrays(texts))
+    positions = [pc.index_in(text, spellings.texts) for text in texts]
+
+    def refuse(strays: Bools, fault: str) -> None:
+        for part, position in zip(parts, positions, strict=True):
+            if len(rows := pc.indices_nonzero(pa.array(strays).take(position))):
+                raise InputError(
+                    f"{part.describe(rows[0].as_py())}, which {fault} ({len(rows):,} in all). "
+                    "Correct the label or drop the row. If it is a class, give "
+                    f"{option('task', 'classification')}."
+                )
+
+    if task != "regression" and (words := ~spellings.match(NUMBER)).any():
+        gaps = spellings.match(MISSING) & ~spellings.match("NA")  # NA may be a name
+        doubtful = task is None and (len(words) > spelling.FEW_CLASSES or gaps[words].all())
+        if doubtful and (found := spellings.strays()):
+            refuse(found[1], f"does not belong in a column of {found[0]}")
+        return None
+    if task != "regression" and spellings.match(rf"{CODE}|\d{{16,}}").any():
+        return None
+    refuse(np.isnan(spellings.numbers), "does not belong in a column of numbers")
+    refuse(np.abs(spellings.numbers) >= spelling.LARGEST, "is too large to measure by")
+    return [_narrowed(pa.array(spellings.numbers).take(position)) for position in positions]
+
+
+def stored_text(column: pa.Array | pa.ChunkedArray) -> Text:
+    """A column of any type, also one that Parquet stored in chunks, as text."""
+    text = column.cast(pa.large_string())
+    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
+def _narrowed(numbers: pa.Array) -> pa.Array:
+    """Floats as integers, if all are whole and exact."""
+    values = np.asarray(numbers)
+    return (
+        numbers.cast(pa.int64()) if ((values % 1 == 0) & (abs(values) < 2**53)).all() else numbers
+    )
+
+
+def _holds_codes(part: FileColumn) -> bool:
     whole = part.numbers and part.numbers.values is not None and part.numbers.mark is None
-    return bool(whole and matches(part.text.unique(), CODE).true_count)
+    return bool(whole and matches(part.cells.unique(), CODE).true_count)
 
 
 def _are_levels(columns: Sequence[Text]) -> bool:
-    """Whether respelled numbers turn out to be categories, such as 1 bed, 2 bed and studio."""
-    texts, counts = pa.concat_arrays(columns).drop_null().value_counts().flatten()
-    return are_levels(np.asarray(counts), ~np.asarray(matches(texts, f"{NUMBER}|{PLACEHOLDER}")))
+    return Spellings.of(pa.concat_arrays(columns)).are_levels()
 
 
-def _times(parts: Sequence[Part]) -> list[pa.Array] | None:
-    times = [read_times(part.text) for part in parts]
+def _times(parts: Parts) -> list[pa.Array] | None:
+    times = [read_times(part.cells) for part in parts]
     return times if all(t is not None for t in times) and any(map(_any_filled, times)) else None
 
 
@@ -205,14 +266,11 @@ def _in_order_of(numbers: pa.Array, text: Text) -> pa.Array:
     return pa.DictionaryArray.from_arrays(pc.index_in(text, names), names, ordered=True)
 
 
-def _truths(parts: Sequence[Part]) -> list[pa.Array] | None:
-    if not all(_any_filled(p.text) and all_match(p.text, "true|false") for p in parts):
+def _truths(parts: Parts) -> list[pa.Array] | None:
+    truth = f"{spelling.TRUE}|{spelling.FALSE}"
+    if not all(_any_filled(p.cells) and all_match(p.cells, truth) for p in parts):
         return None
-    return [part.text.cast(pa.bool_()) for part in parts]
-
-
-def _words(parts: Sequence[Part]) -> list[pa.Array]:
-    return [_as_it_looks(part.text) for part in parts]
+    return [part.cells.cast(pa.bool_()) for part in parts]
 
 
 def _as_it_looks(text: Text) -> Text:

@@ -1,9 +1,4 @@
-"""What files cannot say about themselves.
-
-What files give.
-
-Names of columns, sheets and arrays, which match whatever their case and spacing.
-"""
+"""What the reader is told and what it returns. Names match whatever their case and spacing."""
 
 import difflib
 import unicodedata
@@ -16,10 +11,10 @@ from typing import Any, TypeAlias
 from apportion.core.errors import InputError, listing
 
 #: What files showed about each column: its "kind", and any "decimal", "unit" or "date_order".
-Habits: TypeAlias = dict[str, dict[str, str]]
-#: Among habits, under no column's name. Streams that were begun without it go on as they began:
+Schema: TypeAlias = dict[str, dict[str, str]]
+#: In a schema, under no column's name. Streams that were begun without it go on as they began:
 #: with a Parquet index as a feature, periods as numbers, and ids in one normal form.
-AS_STORED: Habits = {"": {"names": "as stored"}}
+AS_STORED: Schema = {"": {"names": "as stored"}}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +27,12 @@ class ReadOptions:
     test_sheet: str | None = None
     decimal: str | None = None  #: "point" or "comma", for numbers that read both ways
     date_order: str | None = None  #: "dmy", "mdy" or "ymd", for dates that read several ways
-    habits: Habits = field(default_factory=dict)  #: of earlier files with the same columns
+    schema: Schema = field(default_factory=dict)  #: of earlier files with the same columns
 
     @property
     def as_stored(self) -> bool:
         """Whether `AS_STORED` holds for these files."""
-        return not self.habits or AS_STORED.keys() <= self.habits.keys()
+        return not self.schema or AS_STORED.keys() <= self.schema.keys()
 
 
 @dataclass(frozen=True)
@@ -55,7 +50,7 @@ class Roles:
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class FileRows:
     """Training or test rows. Frames and their columns are indexed by "line" or "row"."""
 
     X: Any  #: a frame, or an array from an npz file
@@ -64,13 +59,13 @@ class Split:
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
+class Tables:
     """All that was read."""
 
-    train: Split
-    test: Split | None
+    train: FileRows
+    test: FileRows | None
     notes: Sequence[str] = ()
-    habits: Habits = field(default_factory=dict)
+    schema: Schema = field(default_factory=dict)
 
 
 def require_distinct(names: Sequence[str], path: Path) -> None:

@@ -1,12 +1,20 @@
-"""A training file and a test file, in any format, as tables."""
+"""A training file and a test file, in any format, as tables. Arrays in npz files stay arrays."""
 
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from apportion.core.errors import InputError
-from apportion.files.npz import read_npz
-from apportion.files.options import Contents, ReadOptions, Roles
+import numpy as np
+
+from apportion.core.errors import InputError, option
+from apportion.core.memory import require_memory
+from apportion.files.options import FileRows, ReadOptions, Roles, Tables, find_name, require_name
 
 if TYPE_CHECKING:
     from apportion.files.cells import Cells
@@ -19,11 +27,11 @@ _FORMATS = {
 }
 
 
-def read_tables(train: Path, test: Path | None, roles: Roles, options: ReadOptions) -> Contents:
+def read_tables(train: Path, test: Path | None, roles: Roles, options: ReadOptions) -> Tables:
     """Training and test rows, with the same features in the same types."""
     formats = [file_format(path) for path in (train, test) if path]
     if set(formats) == {"npz"}:
-        return read_npz(train, test, roles)
+        return _read_npz(train, test, roles)
     if "npz" in formats:
         raise InputError(f"Only one of {train} and {test} is an npz file. Save both the same way.")
 
@@ -53,7 +61,7 @@ def file_format(path: Path) -> str:
 
 def _cells(
     path: Path, label: str | None, options: ReadOptions, sheet: str | None, key: str
-) -> "Cells":
+) -> Cells:
     if file_format(path) == "parquet":
         from apportion.files.parquet import read_parquet
 
@@ -65,3 +73,56 @@ def _cells(
     from apportion.files.delimited import read_delimited
 
     return read_delimited(path, label, options.encoding, options.header)
+
+
+def _read_npz(train: Path, test: Path | None, roles: Roles) -> Tables:
+    """Training rows, and test rows from the second file or else from beside them."""
+    if roles.ignore or roles.categories:
+        given = option("ignore" if roles.ignore else "categories")
+        raise InputError(f"Arrays have no named columns. Leave out {given}.")
+    if test is None and not find_name("X_test", _array_names(train)):
+        return Tables(_npz_rows(train, "_train", roles, list(roles.named)), None)
+    tested = {"ids" if roles.predicting else "test_weights"} & roles.named.keys()
+    return Tables(
+        _npz_rows(train, "_train", roles, [key for key in roles.named if key not in tested]),
+        _npz_rows(test or train, "_test", roles, list(tested), labelled=not roles.predicting),
+    )
+
+
+def _npz_rows(
+    path: Path, suffix: str, roles: Roles, keywords: Sequence[str], *, labelled: bool = True
+) -> FileRows:
+    """X, y and the arrays of `keywords`. Their names may end in `suffix` if that of X does."""
+    label = {"y": (roles.label or "y").removesuffix("_train")} if labelled else {}
+    wanted = {"X": "X", **label, **{keyword: roles.named[keyword] for keyword in keywords}}
+    names = _array_names(path)
+    suffix = suffix if find_name(f"X{suffix}", names) else ""
+    stored = {
+        key: find_name(name + suffix, names) or require_name(name, names, path, "array")
+        for key, name in wanted.items()
+    }
+    with _opened(path) as file:
+        members = (m for m in file.zip.infolist() if Path(m.filename).stem in stored.values())
+        remedy = "Keep fewer rows, or store them as float32."
+        require_memory(sum(member.file_size for member in members), f"Reading {path}", remedy)
+        arrays = {key: file[name] for key, name in stored.items()}
+    return FileRows(arrays.pop("X"), arrays.pop("y", None), arrays)
+
+
+def _array_names(path: Path) -> list[str]:
+    with _opened(path) as file:
+        return list(file)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            yield arrays
+    except InputError:
+        raise
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} cannot be read ({error}). Save it with numpy.savez, from arrays of numbers "
+            "or of text (`astype(str)`): Python objects need pickle, which is never loaded."
+        ) from None
