@@ -12,8 +12,7 @@ from scipy.spatial.distance import cdist
 
 from apportion import InputError
 from apportion.core import storage
-from apportion.data.encoding import Encoding
-from apportion.data.prepare import prepare
+from apportion.data.prepare import fit_encoding, prepare, restore_encoding
 
 
 def raw_frame(rows, seed=0):
@@ -33,11 +32,11 @@ def raw_frame(rows, seed=0):
 
 
 def encoded(X, X_test=None, **options):
-    return Encoding.fit(X, X_test, **options).transform(X)
+    return fit_encoding(X, X_test, **options).transform(X)
 
 
 def keys(X):
-    return Encoding.fit(X, takes="frames").keyed(X)[1]
+    return fit_encoding(X, takes="frames").keyed(X)[1]
 
 
 numbers = st.sampled_from([np.nan, -3.0, 0.0, 0.1, 7.0])
@@ -55,7 +54,7 @@ def test_distances_are_those_of_standardising_and_true_one_hot(first, later, tes
         return ((x - z) / spread) ** 2 + 2 * (one[1] != other[1])
 
     X, X_test = (pd.DataFrame(rows, columns=["x", "c"]) for rows in (first + later, test))
-    encoding = Encoding.fit(X, X_test, first_tier=np.arange(len(first)))
+    encoding = fit_encoding(X, X_test, first_tier=np.arange(len(first)))
     found = cdist(encoding.transform(X), encoding.transform(X_test), "sqeuclidean")
     np.testing.assert_allclose(
         found, [[squared_distance(a, b) for b in test] for a in first + later], atol=1e-12
@@ -67,8 +66,8 @@ def test_distances_are_those_of_standardising_and_true_one_hot(first, later, tes
 def test_a_later_tier_moves_no_earlier_row(takes, names):
     first, test = raw_frame(15)[names], raw_frame(6, 1)[names]
     later = raw_frame(4, 2).assign(size=1e6, colour="teal", empty="text", member=None)[names]
-    both = Encoding.fit(pd.concat([first, later]), test, first_tier=np.arange(15), takes=takes)
-    alone = Encoding.fit(first, test, takes=takes)
+    both = fit_encoding(pd.concat([first, later]), test, first_tier=np.arange(15), takes=takes)
+    alone = fit_encoding(first, test, takes=takes)
     features, hashes = both.keyed(pd.concat([first, later]))
     np.testing.assert_array_equal(features[:15], alone.transform(first))
     np.testing.assert_array_equal(hashes[:15], alone.keyed(first)[1])
@@ -79,7 +78,7 @@ def test_the_order_of_rows_and_columns_does_not_matter():
     X, order = raw_frame(40), np.random.default_rng(0).permutation(40)
     np.testing.assert_allclose(encoded(X.iloc[order, ::-1]), encoded(X)[order], atol=1e-11)
     np.testing.assert_array_equal(keys(X.iloc[order, ::-1]), keys(X)[order])
-    np.testing.assert_array_equal(Encoding.fit(X).transform(X.iloc[:, ::-1]), encoded(X))
+    np.testing.assert_array_equal(fit_encoding(X).transform(X.iloc[:, ::-1]), encoded(X))
 
 
 @pytest.mark.parametrize(
@@ -101,13 +100,13 @@ def test_the_order_of_rows_and_columns_does_not_matter():
 def test_the_type_that_holds_a_table_does_not_matter(convert):
     X = raw_frame(30).drop(columns="grade")
     np.testing.assert_allclose(encoded(convert(X)), encoded(X), atol=1e-12)
-    np.testing.assert_allclose(Encoding.fit(X).transform(convert(X)), encoded(X), atol=1e-12)
+    np.testing.assert_allclose(fit_encoding(X).transform(convert(X)), encoded(X), atol=1e-12)
     np.testing.assert_array_equal(keys(convert(X)), keys(X))
 
 
 def test_sources_name_the_column_behind_each_feature():
     X = raw_frame(30)
-    encoding = Encoding.fit(X)
+    encoding = fit_encoding(X)
     widths = pd.Series(np.array(encoding.columns)[encoding.sources]).value_counts().to_dict()
     assert widths == {"colour": 5, "seen": 5, "size": 1, "grade": 1, "waited": 1, "member": 1}
     changed = encoding.transform(X.assign(colour="red")) != encoding.transform(X)
@@ -117,9 +116,9 @@ def test_sources_name_the_column_behind_each_feature():
 @pytest.mark.parametrize("takes", ["encoded", "frames"])
 @pytest.mark.parametrize("scale", [True, False])
 def test_an_encoding_survives_storage(tmp_path, takes, scale):
-    encoding, batch = Encoding.fit(raw_frame(30), takes=takes, scale=scale), raw_frame(5, 1)
+    encoding, batch = fit_encoding(raw_frame(30), takes=takes, scale=scale), raw_frame(5, 1)
     storage.save(tmp_path / "e.npz", "encoding", 1, encoding.state())
-    again = Encoding.from_state(storage.load(tmp_path / "e.npz", "encoding", 1))
+    again = restore_encoding(storage.load(tmp_path / "e.npz", "encoding", 1))
     assert pd.DataFrame(again.transform(batch)).equals(pd.DataFrame(encoding.transform(batch)))
     assert (again.notes, again.offset) == (encoding.notes, encoding.offset)
 
@@ -135,7 +134,7 @@ def test_what_each_kind_of_model_gets():
     assert encoded(X, takes="frames") is X
     scaled = encoded(X.assign(c="x"), takes="frames", scale=True)
     assert scaled.to_dict("list") == {"b": [-1, 1], "a": [-1, 1], "c": ["x", "x"]}
-    assert Encoding.fit(X).offset == pytest.approx(8**0.5)
+    assert fit_encoding(X).offset == pytest.approx(8**0.5)
 
 
 def test_pipelines_get_whatever_the_frame_holds():
@@ -151,7 +150,7 @@ def test_pipelines_get_whatever_the_frame_holds():
 def test_constant_columns_and_rounding_noise_add_no_distance():
     X = pd.DataFrame({"a": [0.1] * 3, "b": [0.1 + 0.2, 0.3, 0.3], "c": 1e12})
     assert np.abs(encoded(X)).max() < 1e-15
-    assert Encoding.fit(X).offset == 0
+    assert fit_encoding(X).offset == 0
 
 
 def test_ordered_categories_become_ranks():
@@ -160,7 +159,7 @@ def test_ordered_categories_become_ranks():
         pd.DataFrame({"g": pd.Categorical(["hi", "lo"], order, ordered=True)}),
         pl.DataFrame({"g": pl.Series(["hi", "lo"], dtype=pl.Enum(order))}),
     ):
-        encoding = Encoding.fit(X, scale=False)
+        encoding = fit_encoding(X, scale=False)
         assert encoding.transform({"g": ["mid", "hi", None]}).ravel().tolist() == [1, 2, 1]
         with pytest.raises(InputError, match=r"'top' in row 0 .* ordered categories"):
             encoding.transform({"g": ["top"]})
@@ -168,7 +167,7 @@ def test_ordered_categories_become_ranks():
 
 def test_codes_and_declared_categories_are_not_measured():
     assert encoded({"zip": ["007", "7", "007"]}).tolist() == [[1, 0, 0], [0, 1, 0], [1, 0, 0]]
-    encoding = Encoding.fit({"zone": pd.Categorical([1, 2])})
+    encoding = fit_encoding({"zone": pd.Categorical([1, 2])})
     assert encoding.transform({"zone": [2.0, np.nan]}).tolist() == [[0, 1, 0], [0, 0, 1]]
 
 
@@ -183,7 +182,7 @@ def test_dates_in_any_form():
 def test_timestamps_follow_the_training_clock():
     times = pd.to_datetime(["2024-03-25 09:00", "2024-04-01 09:00", "2024-04-02 21:00"])
     X = pd.DataFrame({"t": times.tz_localize("Europe/Paris")})
-    encoding, features = Encoding.fit(X), encoded(X)
+    encoding, features = fit_encoding(X), encoded(X)
     np.testing.assert_array_equal(features[0, 1:], features[1, 1:])  # across a change of clocks
     np.testing.assert_array_equal(encoding.transform({"t": X.t.dt.tz_convert("UTC")}), features)
     np.testing.assert_array_equal(encoding.transform({"t": X.t.astype(str)}), features)
@@ -203,13 +202,13 @@ def test_many_categories_give_a_sparse_matrix():
 
 def test_unnamed_columns_match_by_position():
     X = pd.DataFrame({"x": [1, 2], "c": ["a", "b"]})
-    np.testing.assert_array_equal(Encoding.fit(X).transform([[1, "a"], [2, "b"]]), encoded(X))
+    np.testing.assert_array_equal(fit_encoding(X).transform([[1, "a"], [2, "b"]]), encoded(X))
     assert encoded([[1, "a"], [2, "b"]]).tolist() == encoded(X).tolist()
-    assert Encoding.fit(X[["x"]]).transform(np.array([[2]])).tolist() == [[1]]
+    assert fit_encoding(X[["x"]]).transform(np.array([[2]])).tolist() == [[1]]
 
 
 def test_the_notes_say_what_was_done():
-    (note,) = Encoding.fit(raw_frame(30)[["size", "colour", "empty"]]).notes
+    (note,) = fit_encoding(raw_frame(30)[["size", "colour", "empty"]]).notes
     assert note == (
         "Standardised 1 column; one-hot encoded 1 column as categories ('colour'); "
         "filled gaps in 'size' with the mean; left out 'empty' for lack of values."

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from apportion import value_data
 from apportion.core import storage
-from apportion.data.encoding import Encoding
+from apportion.data.prepare import fit_encoding, restore_encoding
 
 
 def with_cells(column, *cells):
@@ -73,7 +73,7 @@ def test_other_columns_are_only_standardised(rows):
             "g spoilt": with_cells(rng.normal(size=rows), 99999999, 12345),
         }
     )
-    found = Encoding.fit(X).transform(X)
+    found = fit_encoding(X).transform(X)
     np.testing.assert_allclose(found[:, :-1], StandardScaler().fit_transform(X)[:, :-1], atol=1e-9)
     assert found[2:, -1].std() > 0.7
 
@@ -83,14 +83,14 @@ def test_other_columns_are_only_standardised(rows):
 def test_a_placeholder_among_few_values(ordinary, placeholders):
     X = {"a": with_cells(np.resize(ordinary, 200), *[99999999] * placeholders), "b": np.ones(200)}
     X["a"][0] = -9999
-    levels = np.unique(Encoding.fit(X).transform(X)[placeholders:, 0])
+    levels = np.unique(fit_encoding(X).transform(X)[placeholders:, 0])
     assert len(levels) == len(set(ordinary))
     assert np.diff(levels).min() > 0.5
 
 
 def test_a_far_cell_stays_the_largest_unless_it_is_a_placeholder():
     X = {"a": with_cells(np.linspace(-1, 1, 52), 99999999, 12345)}
-    found = Encoding.fit(X).transform(X).ravel()
+    found = fit_encoding(X).transform(X).ravel()
     assert found[0] == pytest.approx(np.median(found[2:]))
     assert found[2:].max() < found[1] < 4
 
@@ -100,10 +100,10 @@ def test_later_tiers_and_storage_change_nothing(tmp_path, convert):
     z = np.random.default_rng(0).normal(size=(3, 300))
     X = np.column_stack([SPOILT["placeholders"](z[0]), SPOILT["log-normal"](z[1]), z[2]])
     X[200:] *= 1e9
-    alone = Encoding.fit(convert(X[:200]), scale=True)
-    both = Encoding.fit(convert(X), first_tier=np.arange(200), scale=True)
+    alone = fit_encoding(convert(X[:200]), scale=True)
+    both = fit_encoding(convert(X), first_tier=np.arange(200), scale=True)
     storage.save(tmp_path / "e.npz", "encoding", 1, both.state())
-    again = Encoding.from_state(storage.load(tmp_path / "e.npz", "encoding", 1))
+    again = restore_encoding(storage.load(tmp_path / "e.npz", "encoding", 1))
     assert len(again.notes) == 3
     assert not (again.transform(convert(X))[:200] != alone.transform(convert(X[:200]))).sum()
 
@@ -112,16 +112,16 @@ def test_an_encoding_stored_without_caps_has_none():
     measure = {"name": "a", "kind": "numbers", "centre": 1.0, "spread": 2.0}
     features = [("Measure", measure), ("Measure", measure | {"name": "b"})]
     table = {"columns": ("b", "a"), "features": features, "scale": True, "notes": ()}
-    assert Encoding.from_state(table).transform({"a": [2e9 + 1], "b": [3]}).tolist() == [[1e9, 1]]
+    assert restore_encoding(table).transform({"a": [2e9 + 1], "b": [3]}).tolist() == [[1e9, 1]]
     matrix = {"columns": 1, "sparse": False, "centres": np.ones(1), "spreads": np.full(1, 2.0)}
-    assert Encoding.from_state(matrix).transform([[2e9 + 1]]).tolist() == [[1e9]]
+    assert restore_encoding(matrix).transform([[2e9 + 1]]).tolist() == [[1e9]]
 
 
 def test_a_linear_model_keeps_its_line_and_loses_only_placeholders():
     z = np.random.default_rng(0).normal(size=(2, 300))
     X = pd.DataFrame({"a": np.exp(2.5 * z[0]), "b": with_cells(z[1], 99999999, np.nan)})
-    y, features = X["a"] + z[1], Encoding.fit(X, takes="numbers").transform(X)
+    y, features = X["a"] + z[1], fit_encoding(X, takes="numbers").transform(X)
     assert LinearRegression().fit(features[2:], y[2:]).score(features[2:], y[2:]) > 1 - 1e-12
     assert features[2:, 1].std() > 0.9
-    assert "logarithmic" in Encoding.fit(X, takes="distances").notes[-1]
-    assert Encoding.fit(X, scale=False).transform(X).max() == 99999999
+    assert "logarithmic" in fit_encoding(X, takes="distances").notes[-1]
+    assert fit_encoding(X, scale=False).transform(X).max() == 99999999

@@ -9,7 +9,7 @@ import pytest
 
 from apportion import value_data
 from apportion.core.precedence import Precedence
-from apportion.data.encoding import Encoding
+from apportion.data.prepare import fit_encoding
 
 MONTHS = pd.Series(pd.PeriodIndex(["2024-08", "2023-07", "2023-07", "2024-09"], freq="M"))
 UUIDS = [uuid.UUID(int=number << 100) for number in (2, 1, 1, 3)]
@@ -52,7 +52,7 @@ def test_arrow_types_in_every_role(kind, hold):
     given, y = hold(cells), [0, 1, 1, 0]
     X, expected = FRAMES[hold]({"a": given}), pd.DataFrame({"a": plain})
     np.testing.assert_array_equal(
-        Encoding.fit(X).transform(X), Encoding.fit(expected).transform(expected)
+        fit_encoding(X).transform(X), fit_encoding(expected).transform(expected)
     )
     assert value_data(X, y, X, y, ids=given).ids.tolist() == plain.tolist()
     assert value_data(X, y, X, y, groups=given).ids.tolist() == plain.unique().tolist()
@@ -61,7 +61,7 @@ def test_arrow_types_in_every_role(kind, hold):
 
 
 def test_periods_held_as_objects_are_dates():
-    assert Encoding.fit({"a": MONTHS.astype(object)}).transform({"a": MONTHS}).shape == (4, 1)
+    assert fit_encoding({"a": MONTHS.astype(object)}).transform({"a": MONTHS}).shape == (4, 1)
 
 
 @pytest.mark.parametrize("hold", FRAMES)

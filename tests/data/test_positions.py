@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from apportion import value_data
-from apportion.data.encoding import Encoding
+from apportion.data.prepare import fit_encoding, restore_encoding
 
 
 def test_constraints_meet_the_columns_that_the_user_meant():
@@ -29,7 +29,7 @@ def test_every_column_keeps_its_position(towns):
             "age": rng.normal(size=900),
         }
     )
-    encoding = Encoding.from_state(Encoding.fit(X, takes="numbers", scale=False).state())
+    encoding = restore_encoding(fit_encoding(X, takes="numbers", scale=False).state())
     matrix = encoding.transform(X.iloc[:, ::-1])
     if towns > 3:
         assert matrix.has_canonical_format

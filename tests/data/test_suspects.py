@@ -7,14 +7,14 @@ from sklearn import datasets
 
 from apportion import InputError
 from apportion.cli.remedies import with_flags
-from apportion.data.encoding import Encoding
+from apportion.data.prepare import fit_encoding
 
 RNG = np.random.default_rng(0)
 SCATTERED = RNG.choice(10**6, 60, replace=False)
 
 
 def encoded(X, X_test=None, **options):
-    return Encoding.fit(X, X_test, **options).transform(X)
+    return fit_encoding(X, X_test, **options).transform(X)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_totals_row_anywhere(place):
     with pytest.raises(InputError, match=f"row {place} looks like a totals row.*'a', 'b'"):
         encoded(X)
     with pytest.raises(InputError, match=f"test data, row {place} looks like a totals row"):
-        Encoding.fit(X.drop(place)).transform(X, "test data")
+        fit_encoding(X.drop(place)).transform(X, "test data")
 
 
 def test_a_named_total_needs_only_one_sum():

@@ -16,12 +16,11 @@ from apportion.core.columns import factorize, row_name
 from apportion.core.errors import InputError, listing
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
-from apportion.data.column import Column
 from apportion.data.inputs import TRAINING, gapped_keys, read
 from apportion.data.keys import labelled_keys, value_cells
 from apportion.data.labels import Labels
 from apportion.data.prepare import row_ids
-from apportion.data.table import Table
+from apportion.data.table import Column, Table
 from apportion.files.options import find_name
 
 _BY_ID = "If you are sure that the ids, or else the positions, are the same, give --by-id."

@@ -91,6 +91,15 @@ def declared_order(values: Any) -> list[Any] | None:
     return None
 
 
+def require_width(features: Any, width: int, part: str) -> None:
+    """Refuse features whose columns cannot be matched by position."""
+    if features.shape[1] != width:
+        raise InputError(
+            f"The {part} has {features.shape[1]:,} columns, and the training data has {width:,}. "
+            "Give both the same columns, in the same order."
+        )
+
+
 def _from_arrow(values: Any) -> Any:
     import pyarrow as pa
 

@@ -11,9 +11,9 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 from apportion.core.compiled import lean_kernel
 from apportion.data.dataset import Rows
+from apportion.data.encoding import divisors
 from apportion.data.inputs import TRAINING, read
 from apportion.data.keys import labelled_keys, number_cells
-from apportion.data.scaling import divisors
 from apportion.data.ties import has_repeats
 
 _FALSE_SHARE = 0.02  #: of the rows that are called copies, how many may be none

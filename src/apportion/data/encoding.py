@@ -1,33 +1,34 @@
-"""How the user's features become what a model reads: decided once, then frozen."""
+"""Encodings, which turn features into what a model reads, and the scaling that they share."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
 from apportion.core.arrays import Floats, Ints, Keys
-from apportion.core.errors import InputError, option
+from apportion.core.columns import require_width
+from apportion.core.errors import listing
 from apportion.core.memory import require_memory
-from apportion.data.inputs import (
-    BATCH,
-    TEST,
-    TRAINING,
-    as_matrix,
-    finite_keys,
-    gapped_keys,
-    is_table,
-    read,
-)
-from apportion.data.scaling import Taming, centres_and_spreads, divisors, offset_of, taming_notes
+from apportion.data.inputs import BATCH, TEST, TRAINING, finite_keys, gapped_keys, is_table, read
 
 #: What a model reads: features that are always encoded, any numbers, numbers between which it
 #: measures distances, or frames as they are.
 Takes: TypeAlias = Literal["encoded", "numbers", "distances", "frames"]
 MEASURES_DISTANCES = ("encoded", "distances")
+
+#: A column that varies by less than this share of its size holds one number and rounding error.
+_ROUNDING = 8 * np.finfo(np.float64).eps
+#: A cell is far if the gap between it and the ordinary cells is this many times their range.
+#: A model that may be linear in a column needs its true extremes, so it gets the wider gap.
+_GAP, _WIDE_GAP = 5, 50
+#: The cells that it takes to tell what is ordinary, and to tell the shape of a tail.
+_FEW_CELLS, _TAIL_CELLS = 10, 20
+#: What people write for "unknown": 999, 9999, ..., and 9999-12-31 as days since 1970.
+_NINES, _LAST_DAY = (10.0 ** np.arange(3, 19) - 1).astype(np.float32), 2_932_896
 
 
 class Encoding(ABC):
@@ -35,43 +36,6 @@ class Encoding(ABC):
 
     columns: Sequence[Any]  #: the source columns' names, or their positions
     notes: tuple[str, ...]  #: what it does, as sentences
-
-    @staticmethod
-    def fit(
-        X: Any,
-        X_test: Any = None,
-        *,
-        first_tier: Ints | None = None,
-        scale: bool | None = None,
-        takes: Takes = "encoded",
-    ) -> Encoding:
-        """Learn from the rows `first_tier` of `X` (all by default), and from `X_test`."""
-        if not isinstance(scale, bool | np.bool_ | None):
-            raise InputError(f"{option('scale', scale)} is unknown. Give True, False or None.")
-        train = read(X, TRAINING)
-        test = None if X_test is None else read(X_test, TEST)
-        rows = (
-            slice(None) if first_tier is None or len(first_tier) == train.shape[0] else first_tier
-        )
-        if is_table(train):
-            from apportion.data.table_encoding import fit_table
-
-            return fit_table(train, rows, test, scale, takes)
-        if takes == "frames" and not scale and isinstance(train, np.ndarray):
-            return MatrixEncoding(range(train.shape[1]), sparse=False, gaps=True)
-        return MatrixEncoding.fit_matrix(train, rows, test, bool(scale), takes)
-
-    @staticmethod
-    def from_state(state: dict[str, Any]) -> Encoding:
-        """The encoding that gave this `state`."""
-        if "features" not in state:
-            tamings = {column: Taming(**fields) for column, fields in state.get("tamings", ())}
-            return MatrixEncoding(
-                **{**state, "columns": range(state["columns"]), "tamings": tamings}
-            )
-        from apportion.data.table_encoding import restore_table
-
-        return restore_table(state)
 
     def transform(self, X: Any, part: str = BATCH) -> Any:
         """What the model reads. Columns that differ from the fitted ones are refused."""
@@ -106,16 +70,15 @@ class MatrixEncoding(Encoding):
     spreads: Floats | None = None
     notes: tuple[str, ...] = ()
     gaps: bool = False  #: whether NaN is left for the model to fill
-    tamings: Mapping[int, Taming] = field(default_factory=dict)  #: by column; they come first
+    #: By column, and applied first. The field's name is stored.
+    tamings: Mapping[int, OutlierTransform] = field(default_factory=dict)
 
     @classmethod
-    def fit_matrix(
-        cls, train: Any, rows: Ints | slice, test: Any, scale: bool, takes: Takes
-    ) -> MatrixEncoding:
-        """See `Encoding.fit`."""
+    def fit(cls, train: Any, rows: Ints | slice, test: Any, scale: bool, takes: Takes) -> Self:
+        """See `prepare.fit_encoding`."""
         plain = cls(range(train.shape[1]), sparse=not isinstance(train, np.ndarray))
         if not scale:
-            return plain
+            return replace(plain, gaps=takes == "frames" and not plain.sparse)
         _require_room(3 * train.size, TRAINING)
         parts = [plain.transform(train, TRAINING)[rows]]
         if test is not None:
@@ -126,28 +89,32 @@ class MatrixEncoding(Encoding):
             sample, note = vstack(parts, format="csr"), "Scaled each column to unit variance."
         else:
             sample, note = np.concatenate(parts), "Standardised each column."
-        tamings = {
-            column: taming
+        transforms = {
+            column: transform
             for column, cells in _columns(sample)
-            if (taming := Taming.fit(cells, distances=takes in MEASURES_DISTANCES))
+            if (transform := OutlierTransform.fit(cells, distances=takes in MEASURES_DISTANCES))
         }
-        centres, spreads = centres_and_spreads(_tamed(sample, tamings) if tamings else sample)
+        centres, spreads = centres_and_spreads(
+            _transformed(sample, transforms) if transforms else sample
+        )
         return replace(
             plain,
             centres=None if plain.sparse else centres,
             spreads=spreads,
-            notes=(note, *taming_notes(tamings.items())),
-            tamings=tamings,
+            notes=(note, *outlier_notes(transforms.items())),
+            tamings=transforms,
         )
 
     def keyed(self, X: Any, part: str = BATCH) -> tuple[Any, Keys]:
-        matrix = self._like_training(as_matrix(read(X, part), len(self.columns), part), part)
+        features = read(X, part)
+        require_width(features, len(self.columns), part)
+        matrix = self._like_training(features.matrix() if is_table(features) else features, part)
         gaps = self.gaps and np.isnan(matrix.min())
         keys = (gapped_keys if gaps else finite_keys)(matrix, part)
         if self.spreads is None:
             return matrix, keys
         _require_room(matrix.size, part)
-        scaled = _tamed(matrix, self.tamings)
+        scaled = _transformed(matrix, self.tamings)
         if self.sparse:
             scaled.data /= divisors(self.spreads)[scaled.indices]
         else:
@@ -176,8 +143,94 @@ class MatrixEncoding(Encoding):
         return csr_array(matrix.astype(np.promote_types(matrix.dtype, np.float32), copy=False))
 
 
+@dataclass(frozen=True)
+class OutlierTransform:
+    """Keeps a few cells from setting a column's scale, and squeezing all others into one point.
+
+    It replaces placeholders, caps the rest, then takes asinh about `pivot` if `unit` is not 0.
+    """
+
+    low: float = -np.inf
+    high: float = np.inf
+    pivot: float = 0.0
+    unit: float = 0.0
+    unknown: tuple[float, ...] = ()  #: placeholders, which are read as `usual` and not capped
+    usual: float = 0.0
+
+    @classmethod
+    def fit(cls, values: Floats, *, distances: bool) -> OutlierTransform | None:
+        """None for an ordinary column. Tails are compressed only for measuring `distances`."""
+        cells = _sorted(values)
+        ordinary, low, high = _ordinary(cells, _GAP if distances else _WIDE_GAP), -np.inf, np.inf
+        if len(ordinary) < len(cells) and cells.std() > 2 * (margin := ordinary.std()):
+            low = ordinary[0] - margin if cells[0] < ordinary[0] else low
+            high = ordinary[-1] + margin if cells[-1] > ordinary[-1] else high
+        pivot, unit = (distances and _long_tail(ordinary)) or (0.0, 0.0)
+        transform = cls(float(low), float(high), pivot, unit)
+        far = np.unique(cells[(cells < low) | (cells > high)])
+        if unknown := tuple(filter(_is_placeholder, far.tolist())):
+            return replace(transform, unknown=unknown, usual=float(np.median(ordinary)))
+        return None if transform == cls() else transform
+
+    def __call__(self, values: Any) -> Floats:
+        known = np.where(np.isin(values, self.unknown), self.usual, values)
+        capped = np.clip(known, self.low, self.high)
+        return np.arcsinh((capped - self.pivot) / self.unit) if self.unit else capped
+
+
+def centres_and_spreads(matrix: Any) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation. A constant column's spread is exactly 0."""
+    low, high = (_flat(extreme(axis=0)) for extreme in (matrix.min, matrix.max))
+    if isinstance(matrix, np.ndarray):
+        centres = matrix.mean(axis=0, dtype=np.float64)
+        deviations = matrix - centres
+        squares = np.einsum("ij,ij->j", deviations, deviations)
+    else:
+        rows, width = matrix.shape
+        centres = np.bincount(matrix.indices, matrix.data, width) / rows
+        zeros = rows - np.bincount(matrix.indices, minlength=width)
+        deviations = matrix.data - centres[matrix.indices]
+        squares = np.bincount(matrix.indices, deviations**2, width) + zeros * centres**2
+    constant = high - low <= _ROUNDING * np.abs(high)
+    spreads = np.sqrt(squares / matrix.shape[0])
+    return np.where(constant, low, centres), np.where(constant, 0.0, spreads)
+
+
+def divisors(spreads: Any) -> Floats:
+    """The spreads, with constant columns left in their own units."""
+    return np.where(spreads > 0, spreads, 1.0)
+
+
+def offset_of(centres: Floats, spreads: Floats) -> float:
+    """`Dataset.offset`. Constant columns become exact zeros, so they add no rounding error."""
+    varying = spreads > 0
+    return float(np.linalg.norm(centres[varying] / spreads[varying]))
+
+
+def ordinary_range(values: Floats) -> tuple[float, float]:
+    """The least and the greatest value that is not far from the others."""
+    ordinary = _ordinary(_sorted(values), _WIDE_GAP)
+    return ordinary[0], ordinary[-1]
+
+
+def outlier_notes(transforms: Iterable[tuple[Any, OutlierTransform]]) -> tuple[str, ...]:
+    """Which of these columns were changed, and how."""
+    named, notes = dict(transforms), []
+    if capped := [name for name, t in named.items() if (t.low, t.high) != (-np.inf, np.inf)]:
+        notes.append(
+            f"Cells far from all others would set the scale of column {listing(capped, 10)}. "
+            "Placeholders such as 9999 were read as the median, and any others were capped."
+        )
+    if tailed := [name for name, transform in named.items() if transform.unit]:
+        notes.append(
+            f"Put column {listing(tailed, 10)} on a logarithmic scale (asinh), as a long tail "
+            "would hide the differences between most rows."
+        )
+    return tuple(notes)
+
+
 def _columns(matrix: Any) -> Iterator[tuple[int, Floats]]:
-    """The positions and cells of the columns that may need taming."""
+    """The positions and cells of the columns that may hold outliers."""
     if isinstance(matrix, np.ndarray):
         yield from enumerate(column.astype(np.float64) for column in matrix.T)
         return
@@ -191,19 +244,76 @@ def _columns(matrix: Any) -> Iterator[tuple[int, Floats]]:
         yield column, np.pad(stored, (0, min(matrix.shape[0] - len(stored), 10 * len(stored))))
 
 
-def _tamed(matrix: Any, tamings: Mapping[int, Taming]) -> Any:
+def _transformed(matrix: Any, transforms: Mapping[int, OutlierTransform]) -> Any:
     """A float64 copy. The zeros of a sparse matrix stay zeros."""
     matrix = matrix.astype(np.float64)
-    if isinstance(matrix, np.ndarray) or not tamings:
-        for column, taming in tamings.items():
-            matrix[:, column] = taming(matrix[:, column])
+    if isinstance(matrix, np.ndarray) or not transforms:
+        for column, transform in transforms.items():
+            matrix[:, column] = transform(matrix[:, column])
         return matrix
     matrix = matrix.tocsc()
-    for column, taming in tamings.items():
+    for column, transform in transforms.items():
         stored = matrix.data[matrix.indptr[column] : matrix.indptr[column + 1]]
-        stored[:] = taming(stored) - taming(0.0)
+        stored[:] = transform(stored) - transform(0.0)
     return matrix.tocsr()
 
 
 def _require_room(numbers: int, part: str) -> None:
     require_memory(8 * numbers, f"Converting the {part}", "Use fewer rows or columns.")
+
+
+def _flat(row: Any) -> Floats:
+    return np.ravel(row.toarray() if hasattr(row, "toarray") else row).astype(np.float64)
+
+
+def _is_placeholder(value: float) -> bool:
+    return _LAST_DAY - 1 <= value <= _LAST_DAY + 2 or (
+        abs(value) < 1e19 and np.float32(abs(value)) in _NINES
+    )
+
+
+def _sorted(values: Floats) -> Floats:
+    cells = np.sort(values)
+    return cells[: np.searchsorted(cells, np.nan)]
+
+
+def _ordinary(cells: Floats, gap: float) -> Floats:
+    """The sorted cells that can be reached from the middle without crossing a wide gap.
+
+    The middle is the median cell and half of the distinct values. So a placeholder stays outside
+    however often it recurs, and a column of mostly zeros keeps its other values.
+    """
+    distinct = np.append(cells[:1], cells[1:][cells[1:] > cells[:-1]])
+    if len(cells) < _FEW_CELLS or len(distinct) < 3:
+        return cells
+    median, quarter = cells[len(cells) // 2], (len(distinct) + 1) // 4
+    low, high = min(median, distinct[quarter]), max(median, distinct[-1 - quarter])
+    reach = gap * (high - low or np.diff(distinct).min())
+    if reach < 1e-12 * abs(median):  # one number and its rounding error
+        return cells
+    reached = cells[:0]
+    while len(reached) < len(wider := _between(cells, low - reach, high + reach)):
+        reached, low, high = wider, wider[0], wider[-1]
+        reach = gap * (high - low)
+    return reached
+
+
+def _between(cells: Floats, low: float, high: float) -> Floats:
+    return cells[np.searchsorted(cells, low) : np.searchsorted(cells, high, side="right")]
+
+
+def _long_tail(cells: Floats) -> tuple[float, float] | None:
+    """The pivot and unit for sorted cells whose deviation is over twice their quartiles' distance.
+
+    Cells that equal the median are not counted, or mostly zeros would pass for a long tail.
+    """
+    others = cells[cells != cells[len(cells) // 2]]
+    if len(others) < _TAIL_CELLS:
+        return None
+    first, median, third = others[len(others) * np.arange(1, 4) // 4]
+    if not 1e-12 * abs(median) < third - first < others.std() / 2:
+        return None
+    # About the end where the cells crowd, if there is one, asinh acts as a logarithm does.
+    end = min(cells[0], cells[-1], key=lambda cell: abs(cell - median))
+    pivot, share = (end, 0.1) if abs(end - median) < 2 * (third - first) else (median, 0.5)
+    return float(pivot), float(np.quantile(np.abs(cells[cells != pivot] - pivot), share))

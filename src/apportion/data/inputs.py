@@ -37,21 +37,6 @@ def is_table(features: Any) -> bool:
     return _library(features) == "apportion"
 
 
-def as_matrix(features: Any, width: int, part: str) -> Any:
-    """Features that must match training rows which came as a matrix, so by position."""
-    require_width(features, width, part)
-    return features.matrix() if is_table(features) else features
-
-
-def require_width(features: Any, width: int, part: str) -> None:
-    """Refuse features whose columns cannot be matched by position."""
-    if features.shape[1] != width:
-        raise InputError(
-            f"The {part} has {features.shape[1]:,} columns, and the training data has {width:,}. "
-            "Give both the same columns, in the same order."
-        )
-
-
 def finite_keys(matrix: Any, part: str) -> Keys:
     """The keys of a matrix's rows. The same pass refuses NaN and infinity."""
     keys, broken = matrix_keys(matrix)

@@ -11,8 +11,8 @@ from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.columns import as_array, column, title, weight_column
 from apportion.core.errors import InputError, Refusals, option, require_choice
 from apportion.data.dataset import Dataset, Rows, balance
-from apportion.data.encoding import Encoding, Takes
-from apportion.data.inputs import BATCH, TEST, TRAINING, read
+from apportion.data.encoding import Encoding, MatrixEncoding, OutlierTransform, Takes
+from apportion.data.inputs import BATCH, TEST, TRAINING, is_table, read
 from apportion.data.keys import labelled_keys
 from apportion.data.labels import (
     REGRESSION,
@@ -24,7 +24,7 @@ from apportion.data.labels import (
     stray_stops,
     with_classes,
 )
-from apportion.data.leaks import leak_notes
+from apportion.data.suspects import leak_notes
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Coding:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Coding:
         """The coding that gave this `state`."""
-        return cls(Encoding.from_state(state["encoding"]), state["classes"], state["stops"])
+        return cls(restore_encoding(state["encoding"]), state["classes"], state["stops"])
 
 
 def prepare(X: Any, y: Any, X_test: Any = None, y_test: Any = None, **options: Any) -> Dataset:
@@ -104,7 +104,7 @@ def prepare_with_coding(
         elif task is None:
             notes = ("The target is continuous, so the task is regression.",)
     with refusals.collected():
-        encoding = Encoding.fit(
+        encoding = fit_encoding(
             features, test_features, first_tier=first_tier, scale=scale, takes=takes
         )
     refusals.refuse()
@@ -117,6 +117,37 @@ def prepare_with_coding(
     weights = scoring_weights(test_weights, train if test is None else test)
     dataset = Dataset(train, test, classes, weights, encoding.offset, notes)
     return dataset, Coding(encoding, classes, stops)
+
+
+def fit_encoding(
+    X: Any,
+    X_test: Any = None,
+    *,
+    first_tier: Ints | None = None,
+    scale: bool | None = None,
+    takes: Takes = "encoded",
+) -> Encoding:
+    """Learn from the rows `first_tier` of `X` (all by default), and from `X_test`."""
+    if not isinstance(scale, bool | np.bool_ | None):
+        raise InputError(f"{option('scale', scale)} is unknown. Give True, False or None.")
+    train = read(X, TRAINING)
+    test = None if X_test is None else read(X_test, TEST)
+    rows = slice(None) if first_tier is None or len(first_tier) == train.shape[0] else first_tier
+    if not is_table(train):
+        return MatrixEncoding.fit(train, rows, test, bool(scale), takes)
+    from apportion.data.table_encoding import fit_table
+
+    return fit_table(train, rows, test, scale, takes)
+
+
+def restore_encoding(state: dict[str, Any]) -> Encoding:
+    """The encoding that gave this `state`."""
+    if "features" not in state:
+        tamings = {column: OutlierTransform(**kept) for column, kept in state.get("tamings", ())}
+        return MatrixEncoding(**{**state, "columns": range(state["columns"]), "tamings": tamings})
+    from apportion.data.table_encoding import restore_table
+
+    return restore_table(state)
 
 
 def row_ids(X: Any, ids: Any = None) -> Array:

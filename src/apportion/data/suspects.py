@@ -1,18 +1,23 @@
-"""Refusals of tables that could be encoded, but would give values that mean nothing."""
+"""What can be encoded, but would give values that mean nothing: ids, totals and leaked labels."""
 
 from __future__ import annotations
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from math import lgamma, log
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from apportion.core.arrays import Floats, Ints
+from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.columns import row_name
-from apportion.core.errors import InputError, listing, remedy, shown
-from apportion.data.column import Column, Sample
-from apportion.data.table import Table
+from apportion.core.errors import InputError, Message, listing, remedy, shown
+from apportion.data.inputs import is_table
 from apportion.files.spelling import NUMBERS, TEXT
+
+if TYPE_CHECKING:
+    from apportion.data.table import Column, ColumnSample, Table
 
 _TOTAL = r"(?:grand |sub-?)?totals?\b.*|sum:?|all"
 
@@ -25,15 +30,17 @@ _AXIS_NAME = r"(.* )?([txyz]|time|step|age|dose|(second|minute|hour|day|week|mon
 
 #: Rows from which it is no accident that all values differ, or that they count upwards.
 _UNIQUE_ROWS, _COUNTER_ROWS, _NAMED_COUNTER_ROWS = 20, 50, 5
+_CHANCE = 1e-4  #: of naming a column in a table whose labels were shuffled
+_TRIAL_ROWS = 64  #: rule out nearly every column
 
 
-def refuse_ids(sample: Sample, *, categories: bool) -> None:
+def refuse_ids(sample: ColumnSample, *, categories: bool) -> None:
     """Refuse a column that names rows. Later tiers may repeat the ids of the rows they copy."""
     column = sample.train
     if sample.declared:
         return
     if categories:
-        found = _all_differ(Sample(column, slice(None))) or _all_differ(sample)
+        found = _all_differ(replace(sample, rows=slice(None), test=None)) or _all_differ(sample)
     else:
         found = column.holds in (NUMBERS, TEXT) and any(
             _are_ids(column, rows) for rows in (slice(None), sample.rows)
@@ -65,6 +72,30 @@ def refuse_totals(table: Table) -> None:
             )
 
 
+def leak_notes(features: Any, y: Array) -> tuple[str, ...]:
+    """A warning if a column holds the classes under any names, or the target in any unit."""
+    if not is_table(features) and not isinstance(features, np.ndarray):
+        return ()
+    if _log_chance(y) + log(features.shape[1]) > log(_CHANCE):
+        return ()
+    repeats = _same_quantity if y.dtype.kind == "f" else _same_classes
+    spaced = np.linspace(0, len(y) - 1, _TRIAL_ROWS).astype(np.int64)
+    trial = np.append(spaced, [y.argmin(), y.argmax()])
+    leaks = [
+        names[place]
+        for names, cells in _blocks(features)
+        for place in np.flatnonzero(repeats(cells[trial], y[trial]))
+        if repeats(cells[:, [place]], y)[0] and len(np.unique(cells[:, place])) == len(np.unique(y))
+    ]
+    if not leaks:
+        return ()
+    note = (
+        f"Column {listing(leaks, 10)} repeats the label, so wrong labels will look right. "
+        f"Unless it is known before the label is, {remedy('drop leak', 'drop it')}."
+    )
+    return (Message(note),)
+
+
 def as_categories(column: Column) -> str:
     """How the user declares that a column holds categories."""
     return remedy("categories", 'use .astype("category")', str(column.name))
@@ -82,7 +113,7 @@ def _id_remedy(column: Column, categories: bool) -> str:
     return f"{drop} If it is a feature, {as_categories(column) if categories else 'rename it'}."
 
 
-def _all_differ(sample: Sample) -> bool:
+def _all_differ(sample: ColumnSample) -> bool:
     """Allows for a few duplicated rows."""
     if not sample.filled:
         return False
@@ -126,3 +157,40 @@ def _sum_row(numbers: Floats) -> int | None:
 def _says_total(table: Table, row: int) -> bool:
     cells = [table.frame.index[row], *table.frame.iloc[row]]
     return any(re.fullmatch(_TOTAL, str(cell).strip(), re.IGNORECASE) for cell in cells)
+
+
+def _blocks(features: Any) -> Iterator[tuple[Any, Array]]:
+    """Names of columns, and a matrix with their cells as numbers."""
+    if not is_table(features):
+        yield range(features.shape[1]), features
+        return
+    for name, column in features.columns.items():
+        cells = column.codes if column.holds == TEXT else column.cells().view(np.float64)
+        yield [name], cells[:, None]
+
+
+def _same_classes(cells: Array, y: Ints) -> Bools:
+    """Which columns have one value for each class, and not the same for all."""
+    example = np.zeros(y.max() + 1, dtype=np.int64)
+    example[y] = np.arange(len(y))
+    expected = cells[example[y]]
+    alike = (cells == expected) | ((cells != cells) & (expected != expected))
+    return alike.all(axis=0) & (cells != cells[0]).any(axis=0)
+
+
+def _same_quantity(cells: Array, y: Array) -> Bools:
+    """Which columns are a linear function of the target."""
+    with np.errstate(all="ignore"):
+        cells, y = cells - cells.mean(axis=0, dtype=np.float64), y - y.mean()
+        return np.abs(y @ cells) / np.linalg.norm(cells, axis=0) > (1 - 1e-12) * np.linalg.norm(y)
+
+
+def _log_chance(y: Array) -> float:
+    """That a shuffled copy of the labels still passes for them."""
+    classes = y.dtype.kind != "f"
+    counts = np.bincount(y) if classes else np.unique(y, return_counts=True)[1]
+    sizes, often = np.unique(counts[counts > 0], return_counts=True)
+    ways = sum(
+        n * lgamma(size + 1) + classes * lgamma(n + 1) for size, n in zip(sizes, often, strict=True)
+    )
+    return ways - lgamma(len(y) + 1)

@@ -1,24 +1,28 @@
-"""Named columns, from pandas, Polars, Arrow, or lists and arrays that hold text."""
+"""Tables from pandas, Polars, Arrow or lists with text, and what their cells can be read as."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from apportion.core.arrays import Floats, Keys
-from apportion.core.errors import InputError, listing, remedy
+from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
+from apportion.core.columns import require_width, row_name
+from apportion.core.errors import InputError, listing, remedy, shown
 from apportion.core.memory import require_memory
 from apportion.core.threads import cached_property
-from apportion.data.column import Column
-from apportion.data.inputs import is_table, require_width
-from apportion.data.keys import column_keys
-from apportion.files.spelling import NUMBERS
+from apportion.data.keys import column_keys, number_cells, text_cells
+from apportion.files.spelling import DATES, DURATIONS, LARGEST, NUMBERS, TEXT, Spellings, Text
+
+_KINDS = dict.fromkeys("biuf", NUMBERS) | {"M": DATES, "m": DURATIONS}  #: by NumPy's letter
+_NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+_MICROSECONDS_A_DAY = 86_400e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,23 +88,232 @@ class Table:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A pandas column. Each reading of it is made once, on first use."""
+
+    name: Any
+    series: Any
+    part: str  #: which of the user's tables it is from
+
+    @classmethod
+    def of(cls, name: Any, series: Any, part: str) -> Column:
+        """A column in the plainest type that holds its cells."""
+        dtype = series.dtype
+        if isinstance(dtype, pd.SparseDtype):
+            series = series.sparse.to_dense()
+        elif isinstance(dtype, pd.PeriodDtype):
+            series = series.dt.to_timestamp()
+        elif "arrow.uuid" in str(dtype):
+            series = pd.Series(series.array.__arrow_array__().to_pylist(), series.index)
+        elif isinstance(dtype, pd.ArrowDtype):
+            cells = series.array.__arrow_array__().to_pandas(date_as_object=False)
+            series = cells.set_axis(series.index)
+        if series.dtype == object:
+            series = series.infer_objects()
+        return cls(name, series, part)
+
+    @cached_property
+    def holds(self) -> str:
+        """What its type says of it. Categoricals and mixed objects count as text."""
+        if self.series.dtype == object:
+            return NUMBERS if pd.api.types.infer_dtype(self.series) in _NUMERIC_OBJECTS else TEXT
+        return DATES if self._periods else _KINDS.get(self.series.dtype.kind, TEXT)
+
+    @cached_property
+    def nested(self) -> Bools:
+        """Which cells hold a collection or a complex number."""
+        if self.series.dtype != object or self.holds != TEXT:
+            return np.full(len(self.series), self.series.dtype.kind == "c")
+        kinds = (list, dict, set, np.ndarray)
+        return np.array([isinstance(cell, kinds) for cell in self.series.to_numpy()], dtype=bool)
+
+    @property
+    def codes(self) -> Ints:
+        """Each cell's position in `spellings`; -1 where it is missing or blank."""
+        return self._factors[0]
+
+    @property
+    def spellings(self) -> Spellings:
+        """The distinct cells."""
+        return self._factors[1]
+
+    @cached_property
+    def present(self) -> Bools:
+        """Which cells have a value."""
+        return self.codes >= 0 if self.holds == TEXT else self.series.notna().to_numpy()
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """NaN where a cell is missing or no number."""
+        if self.holds != NUMBERS:
+            return self.spread(self.spellings.numbers, np.nan)
+        return self.series.to_numpy(np.float64, na_value=np.nan)
+
+    @cached_property
+    def dates(self) -> Any:
+        """A pandas index; NaT where a cell is missing or no date."""
+        if self._periods:
+            return pd.PeriodIndex(self.series).to_timestamp()
+        if self.holds == DATES:
+            return pd.DatetimeIndex(self.series)
+        return pd.DatetimeIndex(self.spellings.dates.array.take(self.codes, allow_fill=True))
+
+    def measured(self, kind: str) -> Floats:
+        """The cells as numbers, or as days for dates and durations. Anything else is refused."""
+        if kind == NUMBERS:
+            values = self.numbers
+        elif kind == DATES:
+            values = days(self.dates)
+        elif self.holds == DURATIONS:
+            values = days(pd.TimedeltaIndex(self.series))
+        else:
+            values = np.full(len(self.series), np.nan)
+        if not (values.min() > -LARGEST and values.max() < LARGEST):
+            self.refuse(np.isinf(values), "is infinite", "Replace it, or leave the cell empty.")
+            self.refuse(np.abs(values) >= LARGEST, "is too large to measure by", "Replace it.")
+            self.refuse_among(np.isnan(values) & self.present, kind)
+        return values
+
+    def cells(self) -> Keys:
+        """One word per cell, for `column_keys`. Text that spells a number or date equals it."""
+        if self.holds == NUMBERS:
+            return number_cells(self.numbers)
+        if self.holds != TEXT and not self._periods:
+            return number_cells(days(pd.Index(self.series)))
+        spellings = self.spellings
+        numbers = np.fmax(spellings.numbers, days(spellings.dates))
+        words = np.isnan(numbers) | spellings.codes | (np.abs(numbers) >= 2**53)
+        cells = number_cells(numbers)
+        cells[words] = text_cells(spellings.texts.filter(words).to_pylist())
+        return self.spread(cells, number_cells(np.array([np.nan]))[0])
+
+    def spread(self, per_spelling: Array, missing: Any) -> Array:
+        """One entry per cell, from one per spelling."""
+        return np.append(per_spelling, missing)[self.codes]
+
+    def refuse(self, cells: Bools, fault: str, mend: str) -> None:
+        """Refuse the first of some cells, if there is one."""
+        if (rows := np.flatnonzero(cells)).size:
+            count = f" ({rows.size:,} such cells in all)" if rows.size > 1 else ""
+            raise InputError(
+                f"Column {shown(self.name)} has {shown(self.series.iloc[rows[0]])} in "
+                f"{row_name(self.series, rows[0])} of the {self.part}, which {fault}{count}. "
+                f"{mend}"
+            )
+
+    def refuse_among(self, cells: Bools, kind: str, otherwise: str = "") -> None:
+        """Refuse cells that are not of the kind that the column is taken to hold."""
+        form = {NUMBERS: "a plain number", DATES: "a date like 2024-01-31", DURATIONS: "a duration"}
+        mend = f"Write each as {form[kind]}, or leave it empty if it is unknown{otherwise}."
+        self.refuse(cells, f"does not belong in a column of {kind}", mend)
+
+    @property
+    def _periods(self) -> bool:
+        """Whether it held periods as objects or in Arrow. Stored keys hash those as text."""
+        return isinstance(self.series.dtype, pd.PeriodDtype)
+
+    @cached_property
+    def _factors(self) -> tuple[Ints, Spellings]:
+        series = self.series
+        if self.nested.any():
+            series = series.map(
+                lambda cell: str(cell.tolist() if hasattr(cell, "tolist") else cell)
+            )
+        codes, distinct = pd.factorize(series)
+        spellings = Spellings(spelled(distinct), np.bincount(codes + 1)[1:])
+        if (blank := spellings.match("")).any():
+            codes = np.where(blank[codes], -1, codes)
+        return codes, spellings
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnSample:
+    """The cells that decide a column's encoding: some training rows, and all test rows."""
+
+    train: Column
+    rows: Ints | slice
+    test: Column | None = None
+
+    @property
+    def columns(self) -> list[Column]:
+        """The training column, and the test column if there is one."""
+        return [self.train] if self.test is None else [self.train, self.test]
+
+    def gather(self, reading: Callable[[Column], Array]) -> Array:
+        """The sample's part of something that has one entry per cell."""
+        parts = [self._part(column, reading(column)) for column in self.columns]
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+    @cached_property
+    def filled(self) -> list[Column]:
+        """The columns that have any value in the sample."""
+        return [column for column in self.columns if self._part(column, column.present).any()]
+
+    @property
+    def complete(self) -> bool:
+        """Whether no cell is missing."""
+        return bool(self.gather(lambda column: column.present).all())
+
+    @property
+    def declared(self) -> bool:
+        """Whether the user made it a categorical."""
+        return isinstance(self.train.series.dtype, pd.CategoricalDtype)
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        """The distinct cells as text."""
+        texts = pa.concat_arrays([column.spellings.texts for column in self.filled])
+        counts = np.concatenate([self._counts(column) for column in self.filled])
+        return Spellings.of(texts.filter(counts > 0), counts[counts > 0])
+
+    def refuse_strays(self, otherwise: str) -> None:
+        """Refuse other text in a column that is mostly numbers or dates."""
+        if found := self.spellings.strays():
+            kind, texts = found[0], self.spellings.texts.filter(found[1])
+            for column in self.filled:
+                strays = np.asarray(pc.is_in(column.spellings.texts, texts))
+                column.refuse_among(column.spread(strays, False), kind, otherwise)
+
+    def _counts(self, column: Column) -> Ints:
+        codes = self._part(column, column.codes)
+        return np.bincount(codes + 1, minlength=len(column.spellings.texts) + 1)[1:]
+
+    def _part(self, column: Column, cells: Array) -> Array:
+        return cells[self.rows] if column is self.train else cells
+
+
+def as_table(features: Any, names: Sequence[Any], part: str) -> Table:
+    """Features with exactly the training table's columns: by name, or by position if unnamed."""
+    if isinstance(features, Table):
+        if set(features.frame.columns) == set(names):
+            return features
+        if not (features.flat or _unnamed(features.frame.columns, names)):
+            raise _mismatch(features, names)
+    require_width(features, len(names), part)
+    if hasattr(features, "toarray"):
+        require_memory(8 * np.prod(features.shape), f"The {part} as a table", "Use fewer rows.")
+        features = features.toarray()
+    frame = features.frame if isinstance(features, Table) else pd.DataFrame(features, copy=False)
+    return Table(frame.set_axis(list(names), axis=1), part)
+
+
 def plain_name(name: Any) -> Any:
     """A column's name without case and padding."""
     return name.strip().casefold() if isinstance(name, str) else name
 
 
-def as_table(features: Any, names: Sequence[Any], part: str) -> Table:
-    """Features with exactly the training table's columns: by name, or by position if unnamed."""
-    if is_table(features) and set(features.frame.columns) == set(names):
-        return features
-    if is_table(features) and not (features.flat or _unnamed(features.frame.columns, names)):
-        raise _mismatch(features, names)
-    require_width(features, len(names), part)
-    if hasattr(features, "toarray"):
-        require_memory(8 * np.prod(features.shape), f"The {part} as a table", "Use fewer rows.")
-        features = features.toarray()
-    frame = features.frame if is_table(features) else pd.DataFrame(features, copy=False)
-    return Table(frame.set_axis(list(names), axis=1), part)
+def spelled(values: Any) -> Text:
+    """A pandas index as text, in which 1 and 1.0 read the same."""
+    if not isinstance(values.dtype, pd.StringDtype):
+        whole = (isinstance(value, float) and value.is_integer() for value in values)
+        values = [str(int(v) if is_whole else v) for v, is_whole in zip(values, whole, strict=True)]
+    return pa.chunked_array(pd.array(values, "string[pyarrow]").__arrow_array__()).combine_chunks()
+
+
+def days(times: Any) -> Floats:
+    """Dates as days since 1970 (UTC), or durations as days; NaN where missing."""
+    return np.where(times.isna(), np.nan, times.as_unit("us").asi8 / _MICROSECONDS_A_DAY)
 
 
 def _unnamed(*headers: Sequence[Any]) -> bool:

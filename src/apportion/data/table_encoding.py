@@ -1,37 +1,37 @@
-"""Encodings of tables: into a matrix, or left as a frame for a pipeline."""
+"""Encodings of tables: the features that each column becomes, as a matrix or in its frame."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-from apportion.core.arrays import Floats, Ints, Keys
-from apportion.core.errors import InputError, Refusals, listing
-from apportion.data.column import Sample
-from apportion.data.encoding import MEASURES_DISTANCES, Encoding, Takes
-from apportion.data.features import (
-    FEATURES,
-    Blank,
-    Cycle,
-    Feature,
-    Measure,
-    Numeric,
-    OneHot,
-    Rank,
-    fit_features,
+from apportion.core.arrays import Array, Floats, Ints, Keys
+from apportion.core.columns import declared_order
+from apportion.core.errors import InputError, Refusals, listing, shown
+from apportion.data.encoding import (
+    MEASURES_DISTANCES,
+    Encoding,
+    OutlierTransform,
+    Takes,
+    centres_and_spreads,
+    divisors,
+    offset_of,
+    ordinary_range,
+    outlier_notes,
 )
 from apportion.data.inputs import BATCH, TEST, read
-from apportion.data.scaling import Taming, divisors, offset_of, taming_notes
-from apportion.data.suspects import leaving_out, refuse_ids, refuse_totals
-from apportion.data.table import Table, as_table, plain_name
-from apportion.files.spelling import DATES, NUMBERS
+from apportion.data.suspects import as_categories, leaving_out, refuse_ids, refuse_totals
+from apportion.data.table import Column, ColumnSample, Table, as_table, days, plain_name, spelled
+from apportion.files.spelling import DATES, NUMBERS, TEXT
 
-#: More one-hot columns than this make the result sparse.
-_WIDE = 256
+_WIDE = 256  #: more one-hot columns than this make the result sparse
 _BLOCK_ROWS = 4096
+_DAY = 86_400_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class TableEncoding(Encoding):
         return matrix, table.keys()
 
     def state(self) -> dict[str, Any]:
-        features = [(type(feature).__name__, asdict(feature)) for feature in self.features]
+        features = [(_TAGS[type(feature)], asdict(feature)) for feature in self.features]
         return {**vars(self), "features": features}
 
     @property
@@ -133,10 +133,106 @@ class FrameEncoding(TableEncoding):
         return np.arange(len(self.columns))
 
 
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A number per cell: the number itself, or days for a date or a duration."""
+
+    name: Any
+    kind: str
+    centre: float  #: the mean, which also fills missing cells
+    spread: float  #: the standard deviation; 0 if constant
+    taming: OutlierTransform | None = None  #: applied first. The field's name is stored
+
+    def values(self, column: Column) -> Floats:
+        """NaN where missing."""
+        values = column.measured(self.kind)
+        return values if self.taming is None else self.taming(values)
+
+    def without_outliers(self, sample: ColumnSample, *, distances: bool) -> Quantity:
+        """The same, unless a few cells would set its spread. See `OutlierTransform.fit`."""
+        values = sample.gather(self.values)
+        if (transform := OutlierTransform.fit(values, distances=distances)) is None:
+            return self
+        centre, spread = _moments(transform(values))
+        return replace(self, centre=centre, spread=spread, taming=transform)
+
+
+@dataclass(frozen=True, eq=False)
+class Ordinal:
+    """A cell's place among ordered categories."""
+
+    name: Any
+    order: list[str]
+    centre: float
+    spread: float
+    kind = "ordinal"
+
+    def values(self, column: Column) -> Floats:
+        """NaN where missing."""
+        return _ranks(column, self.order)
+
+
+@dataclass(frozen=True, eq=False)
+class Cyclic:
+    """One coordinate of a timestamp's place on the circle of a day or a week."""
+
+    name: Any
+    zone: str | None  #: whose clock tells the time of day
+    period: int  #: in days
+    shift: float  #: in turns: 0 for the sine, 1/4 for the cosine
+    kind = "cyclic"
+    centre = 0.0
+    spread = 1.0  # the two coordinates together already vary as much as one standardised column
+
+    def values(self, column: Column) -> Floats:
+        """NaN where missing."""
+        turns = _clock(column, self.zone) % (self.period * _DAY) / (self.period * _DAY)
+        return np.where(column.present, np.sin(2 * np.pi * (turns + self.shift)), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot:
+    """A column per known category, and a last one for all others. Missing is the category ''."""
+
+    name: Any
+    known: list[str]
+    kind = TEXT
+
+    @property
+    def width(self) -> int:
+        """The number of encoded columns."""
+        return len(self.known) + 1
+
+    def positions(self, column: Column) -> Ints:
+        """Which of its columns is 1 in each row."""
+        found = pd.Index(self.known).get_indexer([*column.spellings.texts.to_pylist(), ""])
+        return np.where(found < 0, len(self.known), found)[column.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Zeros:
+    """Zeros that hold the place of a column without values."""
+
+    name: Any
+    kind = "zeros"
+    centre = spread = 0.0
+
+    def values(self, column: Column) -> Floats:
+        """0 in every row."""
+        return np.zeros(len(column.series))
+
+
+Numeric: TypeAlias = Quantity | Ordinal | Cyclic | Zeros
+Feature: TypeAlias = Numeric | OneHot
+#: By the tag under which each is stored.
+FEATURES = {"Measure": Quantity, "Rank": Ordinal, "Cycle": Cyclic, "OneHot": OneHot, "Blank": Zeros}
+_TAGS = {feature: tag for tag, feature in FEATURES.items()}
+
+
 def fit_table(
     train: Table, rows: Ints | slice, test: Any, scale: bool | None, takes: Takes
 ) -> TableEncoding:
-    """See `Encoding.fit`."""
+    """See `prepare.fit_encoding`."""
     train.require_room(0)
     names = tuple(train.columns)
     refusals, tests = Refusals(), None
@@ -144,16 +240,18 @@ def fit_table(
         with refusals.collected():
             tests = as_table(test, names, TEST)
     samples = {
-        name: Sample(column, rows, tests.columns[name] if tests else None)
+        name: ColumnSample(column, rows, tests.columns[name] if tests else None)
         for name, column in train.columns.items()
     }
     if takes == "frames":
         refusals.refuse()
         numeric = [sample for sample in samples.values() if scale and sample.train.holds == NUMBERS]
-        features = _tamed([f for sample in numeric for f in fit_features(sample)], samples, takes)
+        features = _without_outliers(
+            [f for sample in numeric for f in _fit_features(sample)], samples, takes
+        )
         done = (f"Standardised {_count(features)} of numbers.",) if features else ()
         return FrameEncoding(
-            names, features, bool(scale), done + _taming_notes(features), flat=train.flat
+            names, features, bool(scale), done + _outlier_notes(features), flat=train.flat
         )
     for table in filter(None, (train, tests)):
         with refusals.collected():
@@ -161,85 +259,157 @@ def fit_table(
     features = _checked_features(samples, refusals)
     if not features:
         raise InputError("No feature column has any value. Give columns that describe the rows.")
-    plain = len(features) == len(names) and all(_kind(feature) == NUMBERS for feature in features)
-    gaps = {name for name, sample in samples.items() if not _complete(sample)}
+    plain = len(features) == len(names) and all(feature.kind == NUMBERS for feature in features)
+    gaps = {c.name for sample in samples.values() for c in sample.columns if not c.present.all()}
     own_model = takes != "encoded"
     if scale is None:
         scale = not (own_model and plain and all(sample.complete for sample in samples.values()))
     if scale:
-        features = _tamed(features, samples, takes)
-    notes = _notes(names, features, bool(scale), gaps) + _taming_notes(features)
+        features = _without_outliers(features, samples, takes)
+    notes = _notes(names, features, bool(scale), gaps) + _outlier_notes(features)
     if own_model:  # its settings may refer to columns by position
-        features += [Blank(name) for name, sample in samples.items() if not sample.filled]
+        features += [Zeros(name) for name, sample in samples.items() if not sample.filled]
     else:  # so that not even rounding depends on the order of the columns
         features.sort(key=lambda feature: _place(feature.name))
     return TableEncoding(names, features, bool(scale), notes, in_place=own_model)
 
 
 def restore_table(state: dict[str, Any]) -> TableEncoding:
-    """See `Encoding.from_state`."""
+    """See `prepare.restore_encoding`."""
     features = [_restored(kind, **fields) for kind, fields in state["features"]]
     return (FrameEncoding if "flat" in state else TableEncoding)(**{**state, "features": features})
 
 
 def _restored(feature: str, /, **fields: Any) -> Feature:
     if fields.get("taming"):
-        fields["taming"] = Taming(**fields["taming"])
+        fields["taming"] = OutlierTransform(**fields["taming"])
     return FEATURES[feature](**fields)
 
 
-def _checked_features(samples: dict[Any, Sample], refusals: Refusals) -> list[Feature]:
+def _checked_features(samples: dict[Any, ColumnSample], refusals: Refusals) -> list[Feature]:
     """The features of all columns, or one refusal of everything that is wrong."""
-    features: dict[Any, Sequence[Feature]] = {}
-    for name, sample in samples.items():
-        with refusals.collected():
-            found = fit_features(sample)
-            if found and _kind(found[0]) in (NUMBERS, OneHot):
-                refuse_ids(sample, categories=isinstance(found[0], OneHot))
-            features[name] = found
+
+    def checked(name: Any) -> Sequence[Feature]:
+        found = _fit_features(samples[name])
+        if found and found[0].kind in (NUMBERS, TEXT):
+            refuse_ids(samples[name], categories=found[0].kind == TEXT)
+        return found
+
+    features = refusals.each(samples, checked)
     refused = [name for name in samples if name not in features]
     refusals.refuse(leaving_out(refused) if len(refused) > 1 and features else "")
     return [feature for found in features.values() for feature in found]
 
 
-def _tamed(features: list[Feature], samples: dict[Any, Sample], takes: Takes) -> list[Feature]:
+def _fit_features(sample: ColumnSample) -> Sequence[Feature]:
+    """How to encode one column. One without any value gets no feature."""
+    name = sample.train.name
+    for column in sample.columns:
+        column.refuse(column.nested, "is no single value", "Give each number its own column.")
+    if (order := declared_order(sample.train.series)) is not None:
+        texts = spelled(pd.Index(order)).to_pylist()
+        ranks = sample.gather(lambda column: _ranks(column, texts))
+        return [Ordinal(name, texts, *_moments(ranks))] if sample.filled else []
+    if not sample.filled:
+        return []
+    kind = _kind(sample)
+    if kind == TEXT:
+        missing = [] if sample.complete else [""]
+        return [OneHot(name, missing + sorted(sample.spellings.texts.to_pylist()))]
+    measure = Quantity(name, kind, *_moments(sample.gather(lambda column: column.measured(kind))))
+    return [measure, *_cycles(sample)] if kind == DATES else [measure]
+
+
+def _kind(sample: ColumnSample) -> str:
+    typed = [column.holds for column in sample.filled if column.holds != TEXT]
+    if sample.declared:
+        return TEXT
+    if len(typed) == len(sample.filled) or set(typed) - {NUMBERS}:
+        return typed[0]
+    kind = sample.spellings.kind(allow_codes=bool(typed))
+    if kind == TEXT:
+        sample.refuse_strays(f"; for categories, {as_categories(sample.train)}")
+    return kind
+
+
+def _moments(values: Floats) -> tuple[float, float]:
+    missing = np.isnan(values)
+    centres, spreads = centres_and_spreads((values[~missing] if missing.any() else values)[:, None])
+    return float(centres[0]), float(spreads[0])
+
+
+def _ranks(column: Column, order: list[str]) -> Floats:
+    found = pd.Index(order).get_indexer(column.spellings.texts.to_pylist())
+    column.refuse(
+        column.spread(found < 0, False),
+        f"is not among its ordered categories ({listing(order)})",
+        "Correct it, or add it to the training column's categories.",
+    )
+    return column.spread(found, np.nan)
+
+
+def _cycles(sample: ColumnSample) -> list[Cyclic]:
+    """Timestamps also tell the time of day and of the week; plain dates do not."""
+    dates = sample.filled[0].dates
+    zone = pa.array(dates[:0]).type.tz
+    times = sample.gather(lambda c: np.where(c.present, _clock(c, zone) % _DAY, np.nan))
+    moments = sample.gather(lambda column: days(column.dates))
+    first, last = ordinary_range(moments)  # 9999-12-31 23:59:59 tells no time of day
+    if not np.ptp(times[(first <= moments) & (moments <= last)]):
+        return []
+    return [
+        Cyclic(sample.train.name, zone, period, shift) for period in (1, 7) for shift in (0, 0.25)
+    ]
+
+
+def _clock(column: Column, zone: str | None) -> Array:
+    """Microseconds since 1970 on the clocks of a time zone."""
+    dates = column.dates
+    if dates.tz is not None and zone is not None:
+        dates = dates.tz_convert(zone).tz_localize(None)
+    elif (dates.tz is None) != (zone is None) and column.present.any():
+        here, there = ("lacks", "has") if zone else ("has", "lacks")
+        raise InputError(
+            f"Column {shown(column.name)} {here} a time zone in the {column.part}, and {there} "
+            "one in the training data. Give it a time zone in both or in neither."
+        )
+    return dates.as_unit("us").asi8
+
+
+def _without_outliers(
+    features: list[Feature], samples: dict[Any, ColumnSample], takes: Takes
+) -> list[Feature]:
     distances = takes in MEASURES_DISTANCES
     return [
-        f.tamed(samples[f.name], distances=distances) if isinstance(f, Measure) else f
+        f.without_outliers(samples[f.name], distances=distances) if isinstance(f, Quantity) else f
         for f in features
     ]
 
 
-def _taming_notes(features: list[Feature]) -> tuple[str, ...]:
-    return taming_notes((f.name, f.taming) for f in features if isinstance(f, Measure) and f.taming)
+def _outlier_notes(features: list[Feature]) -> tuple[str, ...]:
+    return outlier_notes(
+        (f.name, f.taming) for f in features if isinstance(f, Quantity) and f.taming
+    )
 
 
 def _place(name: Any) -> tuple[Any, ...]:
     return (0, name) if isinstance(name, int) else (1, str(plain_name(name)), str(name))
 
 
-def _kind(feature: Feature) -> Any:
-    return feature.kind if isinstance(feature, Measure) else type(feature)
-
-
-def _complete(sample: Sample) -> bool:
-    return all(column.present.all() for column in sample.columns)
-
-
 def _notes(
     names: Sequence[Any], features: Sequence[Feature], scale: bool, gaps: set[Any]
 ) -> tuple[str, ...]:
-    def named(*kinds: Any) -> list[Any]:
-        return list(dict.fromkeys(f.name for f in features if _kind(f) in kinds))
+    def named(kind: str) -> list[Any]:
+        return list(dict.fromkeys(feature.name for feature in features if feature.kind == kind))
 
-    numeric = [feature.name for feature in features if isinstance(feature, Measure | Rank)]
+    numeric = [feature.name for feature in features if isinstance(feature, Quantity | Ordinal)]
     used = {feature.name for feature in features}
     steps = [
         (numeric if scale else [], "standardised {count}"),
-        (named(OneHot), "one-hot encoded {count} as categories ({all})"),
-        (named(Rank), "ranked the ordered categories of {names}"),
+        (named(OneHot.kind), "one-hot encoded {count} as categories ({all})"),
+        (named(Ordinal.kind), "ranked the ordered categories of {names}"),
         (named(DATES), "read {names} as dates"),
-        (named(Cycle), "added the time of day and of the week for {names}"),
+        (named(Cyclic.kind), "added the time of day and of the week for {names}"),
         ([name for name in numeric if name in gaps], "filled gaps in {names} with the mean"),
         ([name for name in names if name not in used], "left out {names} for lack of values"),
     ]
