@@ -223,3 +223,19 @@ def test_the_papers_raw_tables(paper_data, name, label, width):
     features = encoded(X.drop(columns="split", errors="ignore"))
     assert features.shape == (len(X), width)
     assert np.isfinite(features).all()
+
+
+def test_features_are_stored_under_their_released_tags():
+    X = pd.DataFrame(
+        {
+            "when": pd.to_datetime(["2024-01-01 08:00", "2024-01-02 09:00"]),
+            "size": pd.Categorical(["s", "l"], ["s", "l"], ordered=True),
+            "town": ["a", "b"],
+            "empty": np.nan,
+        }
+    )
+    encoding = fit_encoding(X, takes="numbers")
+    tags = {tag for tag, _ in encoding.state()["features"]}
+    assert tags == {"Measure", "Cycle", "Rank", "OneHot", "Blank"}
+    restored = restore_encoding(encoding.state())
+    np.testing.assert_array_equal(restored.transform(X), encoding.transform(X))

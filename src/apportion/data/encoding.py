@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
@@ -18,7 +18,6 @@ from apportion.data.inputs import BATCH, TEST, TRAINING, finite_keys, gapped_key
 #: What a model reads: features that are always encoded, any numbers, numbers between which it
 #: measures distances, or frames as they are.
 Takes: TypeAlias = Literal["encoded", "numbers", "distances", "frames"]
-MEASURES_DISTANCES = ("encoded", "distances")
 
 #: A column that varies by less than this share of its size holds one number and rounding error.
 _ROUNDING = 8 * np.finfo(np.float64).eps
@@ -92,16 +91,15 @@ class MatrixEncoding(Encoding):
         transforms = {
             column: transform
             for column, cells in _columns(sample)
-            if (transform := OutlierTransform.fit(cells, distances=takes in MEASURES_DISTANCES))
+            if (transform := OutlierTransform.fit(cells, takes))
         }
-        centres, spreads = centres_and_spreads(
-            _transformed(sample, transforms) if transforms else sample
-        )
+        sample = _transformed(sample, transforms) if transforms else sample
+        centres, spreads = centres_and_spreads(sample)
         return replace(
             plain,
             centres=None if plain.sparse else centres,
             spreads=spreads,
-            notes=(note, *outlier_notes(transforms.items())),
+            notes=(note, *outlier_notes(transforms)),
             tamings=transforms,
         )
 
@@ -158,9 +156,9 @@ class OutlierTransform:
     usual: float = 0.0
 
     @classmethod
-    def fit(cls, values: Floats, *, distances: bool) -> OutlierTransform | None:
-        """None for an ordinary column. Tails are compressed only for measuring `distances`."""
-        cells = _sorted(values)
+    def fit(cls, values: Floats, takes: Takes) -> OutlierTransform | None:
+        """None for an ordinary column. Tails are compressed only for measuring distances."""
+        cells, distances = _sorted(values), takes in ("encoded", "distances")
         ordinary, low, high = _ordinary(cells, _GAP if distances else _WIDE_GAP), -np.inf, np.inf
         if len(ordinary) < len(cells) and cells.std() > 2 * (margin := ordinary.std()):
             low = ordinary[0] - margin if cells[0] < ordinary[0] else low
@@ -213,15 +211,15 @@ def ordinary_range(values: Floats) -> tuple[float, float]:
     return ordinary[0], ordinary[-1]
 
 
-def outlier_notes(transforms: Iterable[tuple[Any, OutlierTransform]]) -> tuple[str, ...]:
+def outlier_notes(transforms: Mapping[Any, OutlierTransform]) -> tuple[str, ...]:
     """Which of these columns were changed, and how."""
-    named, notes = dict(transforms), []
-    if capped := [name for name, t in named.items() if (t.low, t.high) != (-np.inf, np.inf)]:
+    notes = []
+    if capped := [name for name, t in transforms.items() if (t.low, t.high) != (-np.inf, np.inf)]:
         notes.append(
             f"Cells far from all others would set the scale of column {listing(capped, 10)}. "
             "Placeholders such as 9999 were read as the median, and any others were capped."
         )
-    if tailed := [name for name, transform in named.items() if transform.unit]:
+    if tailed := [name for name, transform in transforms.items() if transform.unit]:
         notes.append(
             f"Put column {listing(tailed, 10)} on a logarithmic scale (asinh), as a long tail "
             "would hide the differences between most rows."

@@ -46,10 +46,12 @@ def refuse_ids(sample: ColumnSample, *, categories: bool) -> None:
             _are_ids(column, rows) for rows in (slice(None), sample.rows)
         )
     if found:
+        drop = "Drop it from the features; pass it as ids= to see it in the result."
         raise InputError(
             f"Column {shown(column.name)} looks like an id or free text: its values "
             f"({listing(column.series.dropna(), 3)}) differ from row to row. "
-            f"{_id_remedy(column, categories)}"
+            f"{remedy('drop id', drop, str(column.name))} If it is a feature, "
+            f"{column.as_categories if categories else 'rename it'}."
         )
 
 
@@ -96,21 +98,10 @@ def leak_notes(features: Any, y: Array) -> tuple[str, ...]:
     return (Message(note),)
 
 
-def as_categories(column: Column) -> str:
-    """How the user declares that a column holds categories."""
-    return remedy("categories", 'use .astype("category")', str(column.name))
-
-
 def leaving_out(names: list[Any]) -> str:
     """How the user leaves out several columns at once."""
     drop = remedy("drop columns", f"drop them all: X.drop(columns={names!r})", *map(str, names))
     return f"To go on without these columns, {drop}"
-
-
-def _id_remedy(column: Column, categories: bool) -> str:
-    text = "Drop it from the features; pass it as ids= to see it in the result."
-    drop = remedy("drop id", text, str(column.name))
-    return f"{drop} If it is a feature, {as_categories(column) if categories else 'rename it'}."
 
 
 def _all_differ(sample: ColumnSample) -> bool:

@@ -209,6 +209,11 @@ class Column:
         self.refuse(cells, f"does not belong in a column of {kind}", mend)
 
     @property
+    def as_categories(self) -> str:
+        """How the user declares that it holds categories."""
+        return remedy("categories", 'use .astype("category")', str(self.name))
+
+    @property
     def _periods(self) -> bool:
         """Whether it held periods as objects or in Arrow. Stored keys hash those as text."""
         return isinstance(self.series.dtype, pd.PeriodDtype)
@@ -267,13 +272,20 @@ class ColumnSample:
         counts = np.concatenate([self._counts(column) for column in self.filled])
         return Spellings.of(texts.filter(counts > 0), counts[counts > 0])
 
-    def refuse_strays(self, otherwise: str) -> None:
-        """Refuse other text in a column that is mostly numbers or dates."""
-        if found := self.spellings.strays():
-            kind, texts = found[0], self.spellings.texts.filter(found[1])
+    def kind(self) -> str:
+        """What its filled cells are read as. Other text among numbers or dates is refused."""
+        typed = [column.holds for column in self.filled if column.holds != TEXT]
+        if self.declared:
+            return TEXT
+        if len(typed) == len(self.filled) or set(typed) - {NUMBERS}:
+            return typed[0]
+        kind = self.spellings.kind(allow_codes=bool(typed))
+        if kind == TEXT and (found := self.spellings.strays()):
+            meant, texts = found[0], self.spellings.texts.filter(found[1])
             for column in self.filled:
-                strays = np.asarray(pc.is_in(column.spellings.texts, texts))
-                column.refuse_among(column.spread(strays, False), kind, otherwise)
+                strays = column.spread(np.asarray(pc.is_in(column.spellings.texts, texts)), False)
+                column.refuse_among(strays, meant, f"; for categories, {self.train.as_categories}")
+        return kind
 
     def _counts(self, column: Column) -> Ints:
         codes = self._part(column, column.codes)
@@ -288,7 +300,8 @@ def as_table(features: Any, names: Sequence[Any], part: str) -> Table:
     if isinstance(features, Table):
         if set(features.frame.columns) == set(names):
             return features
-        if not (features.flat or _unnamed(features.frame.columns, names)):
+        numbered = (list(h) == list(range(len(h))) for h in (features.frame.columns, names))
+        if not (features.flat or any(numbered)):
             raise _mismatch(features, names)
     require_width(features, len(names), part)
     if hasattr(features, "toarray"):
@@ -314,10 +327,6 @@ def spelled(values: Any) -> Text:
 def days(times: Any) -> Floats:
     """Dates as days since 1970 (UTC), or durations as days; NaN where missing."""
     return np.where(times.isna(), np.nan, times.as_unit("us").asi8 / _MICROSECONDS_A_DAY)
-
-
-def _unnamed(*headers: Sequence[Any]) -> bool:
-    return any(list(names) == list(range(len(names))) for names in headers)
 
 
 def _mismatch(table: Table, names: Sequence[Any]) -> InputError:

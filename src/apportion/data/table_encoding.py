@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,6 @@ from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.columns import declared_order
 from apportion.core.errors import InputError, Refusals, listing, shown
 from apportion.data.encoding import (
-    MEASURES_DISTANCES,
     Encoding,
     OutlierTransform,
     Takes,
@@ -25,7 +24,7 @@ from apportion.data.encoding import (
     outlier_notes,
 )
 from apportion.data.inputs import BATCH, TEST, read
-from apportion.data.suspects import as_categories, leaving_out, refuse_ids, refuse_totals
+from apportion.data.suspects import leaving_out, refuse_ids, refuse_totals
 from apportion.data.table import Column, ColumnSample, Table, as_table, days, plain_name, spelled
 from apportion.files.spelling import DATES, NUMBERS, TEXT
 
@@ -148,14 +147,6 @@ class Quantity:
         values = column.measured(self.kind)
         return values if self.taming is None else self.taming(values)
 
-    def without_outliers(self, sample: ColumnSample, *, distances: bool) -> Quantity:
-        """The same, unless a few cells would set its spread. See `OutlierTransform.fit`."""
-        values = sample.gather(self.values)
-        if (transform := OutlierTransform.fit(values, distances=distances)) is None:
-            return self
-        centre, spread = _moments(transform(values))
-        return replace(self, centre=centre, spread=spread, taming=transform)
-
 
 @dataclass(frozen=True, eq=False)
 class Ordinal:
@@ -246,13 +237,10 @@ def fit_table(
     if takes == "frames":
         refusals.refuse()
         numeric = [sample for sample in samples.values() if scale and sample.train.holds == NUMBERS]
-        features = _without_outliers(
-            [f for sample in numeric for f in _fit_features(sample)], samples, takes
-        )
+        features = [feature for sample in numeric for feature in _fit_features(sample)]
+        features, changes = _without_outliers(features, samples, takes)
         done = (f"Standardised {_count(features)} of numbers.",) if features else ()
-        return FrameEncoding(
-            names, features, bool(scale), done + _outlier_notes(features), flat=train.flat
-        )
+        return FrameEncoding(names, features, bool(scale), done + changes, flat=train.flat)
     for table in filter(None, (train, tests)):
         with refusals.collected():
             refuse_totals(table)
@@ -264,9 +252,8 @@ def fit_table(
     own_model = takes != "encoded"
     if scale is None:
         scale = not (own_model and plain and all(sample.complete for sample in samples.values()))
-    if scale:
-        features = _without_outliers(features, samples, takes)
-    notes = _notes(names, features, bool(scale), gaps) + _outlier_notes(features)
+    features, changes = _without_outliers(features, samples, takes) if scale else (features, ())
+    notes = _notes(names, features, bool(scale), gaps) + changes
     if own_model:  # its settings may refer to columns by position
         features += [Zeros(name) for name, sample in samples.items() if not sample.filled]
     else:  # so that not even rounding depends on the order of the columns
@@ -312,24 +299,12 @@ def _fit_features(sample: ColumnSample) -> Sequence[Feature]:
         return [Ordinal(name, texts, *_moments(ranks))] if sample.filled else []
     if not sample.filled:
         return []
-    kind = _kind(sample)
+    kind = sample.kind()
     if kind == TEXT:
         missing = [] if sample.complete else [""]
         return [OneHot(name, missing + sorted(sample.spellings.texts.to_pylist()))]
-    measure = Quantity(name, kind, *_moments(sample.gather(lambda column: column.measured(kind))))
-    return [measure, *_cycles(sample)] if kind == DATES else [measure]
-
-
-def _kind(sample: ColumnSample) -> str:
-    typed = [column.holds for column in sample.filled if column.holds != TEXT]
-    if sample.declared:
-        return TEXT
-    if len(typed) == len(sample.filled) or set(typed) - {NUMBERS}:
-        return typed[0]
-    kind = sample.spellings.kind(allow_codes=bool(typed))
-    if kind == TEXT:
-        sample.refuse_strays(f"; for categories, {as_categories(sample.train)}")
-    return kind
+    quantity = Quantity(name, kind, *_moments(sample.gather(lambda column: column.measured(kind))))
+    return [quantity, *_cycles(sample)] if kind == DATES else [quantity]
 
 
 def _moments(values: Floats) -> tuple[float, float]:
@@ -378,18 +353,17 @@ def _clock(column: Column, zone: str | None) -> Array:
 
 def _without_outliers(
     features: list[Feature], samples: dict[Any, ColumnSample], takes: Takes
-) -> list[Feature]:
-    distances = takes in MEASURES_DISTANCES
-    return [
-        f.without_outliers(samples[f.name], distances=distances) if isinstance(f, Quantity) else f
-        for f in features
-    ]
-
-
-def _outlier_notes(features: list[Feature]) -> tuple[str, ...]:
-    return outlier_notes(
-        (f.name, f.taming) for f in features if isinstance(f, Quantity) and f.taming
-    )
+) -> tuple[list[Feature], tuple[str, ...]]:
+    """The features, changed where a few cells would set the spread, and notes that say so."""
+    changed: dict[Any, Quantity] = {}
+    for feature in features:
+        if isinstance(feature, Quantity):
+            values = samples[feature.name].gather(feature.values)
+            if transform := OutlierTransform.fit(values, takes):
+                moments = _moments(transform(values))
+                changed[feature] = Quantity(feature.name, feature.kind, *moments, transform)
+    notes = outlier_notes({f.name: f.taming for f in changed.values() if f.taming})
+    return [changed.get(feature, feature) for feature in features], notes
 
 
 def _place(name: Any) -> tuple[Any, ...]:

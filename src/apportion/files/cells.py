@@ -13,7 +13,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from apportion.core.columns import row_name
 from apportion.core.errors import InputError, listing, option
 from apportion.files.options import fold, require_distinct, tidy
 from apportion.files.spelling import Text
@@ -37,10 +36,6 @@ class Cells:
     unnamed: list[str] = field(default_factory=list)  #: names made up for columns without one
     pandas_index: list[str] = field(default_factory=list)  #: columns that name the rows
     notes: list[str] = field(default_factory=list)
-
-    def where(self, position: int) -> str:
-        """What a message calls a row."""
-        return f"{row_name(self, position)} of {self.path}"
 
 
 def from_text(

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from apportion.core.arrays import Bools
+from apportion.core.columns import row_name
 from apportion.core.errors import InputError, listing, option
 from apportion.core.threads import cached_property
 from apportion.files import spelling
@@ -51,8 +52,8 @@ class FileColumn:
 
     def describe(self, position: int) -> str:
         """What a cell holds and where, for a refusal."""
-        cell = self.cells[position].as_py()
-        return f"Column {self.name!r} holds {cell!r} in {self.file.where(position)}"
+        cell, row = self.cells[position].as_py(), row_name(self.file, position)
+        return f"Column {self.name!r} holds {cell!r} in {row} of {self.file.path}"
 
 
 #: One column, in each file that holds it.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -17,6 +18,7 @@ from apportion.files.column_types import (
     numeric_labels,
     stored_text,
 )
+from apportion.files.delimited import read_delimited
 from apportion.files.options import (
     AS_STORED,
     FileRows,
@@ -26,16 +28,20 @@ from apportion.files.options import (
     find_name,
     require_name,
 )
-from apportion.files.parquet import is_period
+from apportion.files.parquet import is_period, read_parquet
+from apportion.files.workbook import read_workbook
 
 _STRINGS = (pa.string(), pa.large_string())
 
 
-def to_frames(files: Sequence[Cells], roles: Roles, options: ReadOptions) -> Tables:
-    """The training rows of the first file, and the test rows of the second if there is one."""
+def read_frames(paths: Sequence[tuple[Path, str]], roles: Roles, options: ReadOptions) -> Tables:
+    """Training rows from the first of the paths and their formats, test rows from any second."""
+    files = [_cells(*path, roles, options, is_test=n > 0) for n, path in enumerate(paths)]
     roles = _with_index(files, roles)
     for file in files:
         _spell_periods(file, roles)
+
+    # Find each column, then type it. Each step refuses all that is wrong in one message.
     label, refusals = _label_parts(files, roles), Refusals()
     named = refusals.each(
         roles.named, lambda key: _parts(roles.named[key], _holder(key, files, roles))
@@ -47,9 +53,8 @@ def to_frames(files: Sequence[Cells], roles: Roles, options: ReadOptions) -> Tab
         roles.categories, lambda name: require_name(name, names, files[0].path, "feature")
     )
     refusals.refuse()
-    reader = ColumnReader(
-        options, [part for parts in features.values() for part in _untyped(parts)]
-    )
+    untyped = [part for parts in features.values() for part in _untyped(parts)]
+    reader = ColumnReader(options, untyped)
 
     def feature(name: str) -> list[pa.Array]:
         if name in declared.values():
@@ -75,6 +80,17 @@ def to_frames(files: Sequence[Cells], roles: Roles, options: ReadOptions) -> Tab
     schema = {name: reader.known(name) for name in X} | reader.schema
     schema |= AS_STORED if options.as_stored else {}
     return Tables(rows[0], rows[1] if files[1:] else None, notes, schema)
+
+
+def _cells(path: Path, form: str, roles: Roles, options: ReadOptions, *, is_test: bool) -> Cells:
+    # Rows to predict have no label to show that their names are names.
+    headed = True if is_test and roles.predicting and options.header is None else options.header
+    if form == "parquet":
+        return read_parquet(path, options.as_stored)
+    if form == "text":
+        return read_delimited(path, roles.label, options.encoding, headed)
+    sheet = (is_test and options.test_sheet) or options.sheet
+    return read_workbook(path, roles.label, sheet, "test_sheet" if is_test else "sheet", headed)
 
 
 def _with_index(files: Sequence[Cells], roles: Roles) -> Roles:

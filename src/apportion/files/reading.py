@@ -6,18 +6,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from apportion.core.errors import InputError, option
 from apportion.core.memory import require_memory
 from apportion.files.options import FileRows, ReadOptions, Roles, Tables, find_name, require_name
-
-if TYPE_CHECKING:
-    from apportion.files.cells import Cells
 
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".gz", ".data", ".test", ""], "text"),
@@ -29,21 +25,15 @@ _FORMATS = {
 
 def read_tables(train: Path, test: Path | None, roles: Roles, options: ReadOptions) -> Tables:
     """Training and test rows, with the same features in the same types."""
-    formats = [file_format(path) for path in (train, test) if path]
+    paths = [path for path in (train, test) if path]
+    formats = [file_format(path) for path in paths]
     if set(formats) == {"npz"}:
         return _read_npz(train, test, roles)
     if "npz" in formats:
         raise InputError(f"Only one of {train} and {test} is an npz file. Save both the same way.")
+    from apportion.files.frames import read_frames  # which loads pandas
 
-    from apportion.files.frames import to_frames
-
-    files = [_cells(train, roles.label, options, options.sheet, "sheet")]
-    if test is not None:
-        sheet = options.test_sheet or options.sheet
-        if roles.predicting and options.header is None:  # No label shows that its names are names.
-            options = replace(options, header=True)
-        files.append(_cells(test, roles.label, options, sheet, "test_sheet"))
-    return to_frames(files, roles, options)
+    return read_frames(list(zip(paths, formats, strict=True)), roles, options)
 
 
 def file_format(path: Path) -> str:
@@ -57,22 +47,6 @@ def file_format(path: Path) -> str:
             "or .npz."
         )
     return _FORMATS[path.suffix.lower()]
-
-
-def _cells(
-    path: Path, label: str | None, options: ReadOptions, sheet: str | None, key: str
-) -> Cells:
-    if file_format(path) == "parquet":
-        from apportion.files.parquet import read_parquet
-
-        return read_parquet(path, options.as_stored)
-    if file_format(path) == "workbook":
-        from apportion.files.workbook import read_workbook
-
-        return read_workbook(path, label, sheet, key, options.header)
-    from apportion.files.delimited import read_delimited
-
-    return read_delimited(path, label, options.encoding, options.header)
 
 
 def _read_npz(train: Path, test: Path | None, roles: Roles) -> Tables:

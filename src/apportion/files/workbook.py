@@ -60,7 +60,8 @@ def _only_table(book: CalamineWorkbook, label: str | None, path: Path, key: str)
     named = [sheet for sheet, top in tops.items() if any(names_label(row, label) for row in top)]
     # Notes that list the columns name the label too, but further down, and are shorter.
     longest = max(named or filled, key=lambda sheet: sheet.height)
-    headed = [s for s in named if s is longest or names_label(_first_full(tops[s]), label)]
+    first = {sheet: tops[sheet][find_header(tops[sheet], None)] for sheet in named}
+    headed = [sheet for sheet in named if sheet is longest or names_label(first[sheet], label)]
     if len(candidates := headed or filled) > 1:
         raise InputError(
             f"{path} has several sheets that could be meant "
@@ -110,10 +111,6 @@ def _filled_rows(sheet: CalamineSheet, path: Path) -> dict[int, list[Any]]:
             for number in rows.keys() & range(top + 2, bottom + 2):
                 rows[number][column] = rows[top + 1][column]
     return rows
-
-
-def _first_full(rows: list[list[str]]) -> list[str]:
-    return rows[find_header(rows, None)]
 
 
 def _is_filled(cell: Any) -> bool:

@@ -37,9 +37,10 @@ def check_output(path: Path, suffixes: Collection[str], others: Iterable[Path | 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write the frame's columns, whole or not at all, in the format of the file's ending."""
     import pyarrow as pa
+    import pyarrow.parquet as pq
 
     table = pa.Table.from_pandas(frame, preserve_index=False)
-    write = {".csv": _csv, ".parquet": _parquet, ".json": _json}[path.suffix.lower()]
+    write = {".csv": _csv, ".parquet": pq.write_table, ".json": _json}[path.suffix.lower()]
     with naming_failure(path), replacing(path) as scratch, scratch.open("wb") as file:
         write(table, file)
 
@@ -80,12 +81,6 @@ def _inert(column: pa.Array) -> pa.Array:
         pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)
     )
     return pc.if_else(formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)
-
-
-def _parquet(table: pa.Table, file: BinaryIO) -> None:
-    import pyarrow.parquet
-
-    pyarrow.parquet.write_table(table, file)
 
 
 def _json(table: pa.Table, file: BinaryIO) -> None:
