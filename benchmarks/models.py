@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 
 import apportion as ap
 from apportion.data.prepare import prepare
-from apportion.models.adapters import model_game, task_of
+from apportion.models.adapters import GameOptions, adapt
 from benchmarks.harness import peer, run_sections, seconds, table
 from benchmarks.model_zoo import MODELS
 
@@ -40,7 +40,7 @@ def _compared(arguments, split, names, incremental, samples=60):
 
     pyDVL refits at evenly spread sizes. So do we, or else we walk through every size.
     """
-    task, rows = task_of(MODELS[names[0]]), len(split[1])
+    task, rows = adapt(MODELS[names[0]]).task, len(split[1])
     data = prepare(*split, first_tier=np.arange(rows), task=task, takes="numbers")
     order = np.random.default_rng(0).permutation(rows)
     sizes = np.linspace(12, rows - 12, samples).astype(np.int64)
@@ -48,7 +48,7 @@ def _compared(arguments, split, names, incremental, samples=60):
     settings = {"names": names, "scoring": SCORING[task]}
     theirs = peer(arguments.pydvl, "pydvl_models", settings, **arrays)
     for name in names:
-        game = model_game(data, MODELS[name], incremental=incremental)
+        game = adapt(MODELS[name]).game(data, GameOptions(incremental=incremental))
         asked = np.arange(1, rows + 1) if game.incremental else sizes
         ours = seconds(partial(game.prefixes, order, asked)) / len(asked)
         gap = np.abs(game.prefixes(order, sizes) - theirs[f"{name} worths"]).max()

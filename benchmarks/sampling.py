@@ -12,8 +12,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import apportion as ap
 from apportion.data.prepare import prepare
-from apportion.estimators.methods import SAMPLERS
-from apportion.models.adapters import data_game
+from apportion.estimators.planner import SAMPLERS
+from apportion.models.adapters import GameOptions, adapt
 from benchmarks.harness import peer, run_sections, seconds, table
 from benchmarks.vote_game import vote_accuracy
 
@@ -80,7 +80,9 @@ def shapiq(arguments):
     ranking = np.argsort(((X_test[:, None] - X) ** 2).sum(axis=2))
     arrays = {"ranking": ranking, "y": y, "y_test": y_test}
     masks = np.random.default_rng(0).random(200) < np.array([[0], [0.02], [0.3], [1]])
-    ours = data_game(prepare(*rows(), first_tier=np.arange(200)), KNeighborsClassifier(5))
+    ours = adapt(KNeighborsClassifier(5)).game(
+        prepare(*rows(), first_tier=np.arange(200)), GameOptions()
+    )
     np.testing.assert_allclose(vote_accuracy(**arrays)(masks), ours.coalitions(masks))
 
     def run(name):

@@ -20,14 +20,14 @@ from .loading import load as load
 from .market.payout import Statement as Statement
 from .market.payout import payout as payout
 from .models.scores import Probability as Probability
-from .neighbours.ranker import KNN as KNN
+from .neighbours.nearness import KNN as KNN
 from .report.findings import Findings as Findings
 from .report.writing import write_report as write_report
 from .valuation.cells import CellValuation as CellValuation
 from .valuation.cells import value_cells as value_cells
 from .valuation.curves import Curves as Curves
 from .valuation.curves import curves as curves
-from .valuation.values import shapley as shapley
-from .valuation.values import value_data as value_data
+from .valuation.games import shapley as shapley
+from .valuation.rows import value_data as value_data
 
 __version__: str

@@ -17,6 +17,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import apportion as ap
+from apportion.changing.stored import stored_problem
 from apportion.engine.checkpoint import Checkpoint
 from apportion.neighbours.exact import ExactValues
 
@@ -369,7 +370,7 @@ def test_an_undone_batch_leaves_no_trace(model, apart, tmp_path):
         stream = ap.load(tmp_path / "s.npz")
         if len(stream) == 3:
             stream.undo()
-    np.testing.assert_equal(stream.setup.state(), wanted.setup.state())
+    np.testing.assert_equal(stored_problem(stream.problem), stored_problem(wanted.problem))
     assert repr(stream) == repr(wanted)
     with pytest.raises(ap.InputError, match="before one that was undone"):
         stream.undo()

@@ -81,7 +81,7 @@ def test_exact_deletion_on_the_patients_evaluates_nothing():
 
 
 def points(*places):
-    return heuristics.Points(Rows(np.array(places)[:, None], *[np.zeros(len(places), int)] * 3))
+    return heuristics.TierRows(Rows(np.array(places)[:, None], *[np.zeros(len(places), int)] * 3))
 
 
 def test_the_heuristics_worked_examples():

@@ -64,7 +64,7 @@ FORK = """
 import os, signal, threading, time, warnings, joblib, numpy as np, apportion as ap
 from numba.core.compiler_lock import global_compiler_lock
 from apportion.core import compiled, threads
-from apportion.engine import parcel
+from apportion.engine import workers
 
 def value():
     with joblib.parallel_config("threading"):
@@ -77,7 +77,8 @@ def hold(lock):
 
 value()
 show = warnings.showwarning
-for lock in threads._BLAS_LIMIT._lock, threads._DIVERSION._lock, parcel._lock, global_compiler_lock:
+shared = threads._BLAS_LIMIT._lock, threads._DIVERSION._lock
+for lock in *shared, workers._lock, global_compiler_lock:
     inside = threading.Event()
     (thread := threading.Thread(target=hold, args=[lock])).start()
     inside.wait()

@@ -7,7 +7,7 @@ import apportion as ap
 from apportion.core.game import Costs, Exact
 from apportion.core.precedence import Precedence
 from apportion.core.rules import SHAPLEY
-from apportion.estimators.auto import Planner
+from apportion.estimators.planner import Planner
 
 
 def priced(players, coalition, step):

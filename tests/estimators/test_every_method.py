@@ -5,7 +5,7 @@ import oracle
 import pytest
 
 import apportion as ap
-from apportion.estimators.methods import SAMPLERS, parse_method
+from apportion.estimators.planner import SAMPLERS, parse_method
 
 UNBIASED = ["by_size", "permutation", "stratified", "cc", "ccn", "unbiased_kernel"]
 EFFICIENT = ["by_size", "permutation", "cc", "ccn", "ccb", "kernel", "unbiased_kernel"]

@@ -15,7 +15,7 @@ from sklearn.naive_bayes import GaussianNB
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import apportion as ap
-from apportion.valuation.problem import Study
+from apportion.data.players import Players
 
 SPLIT = blobs(rows=12)
 OWNERS = np.array(["zoe", "bob", "ann"]).repeat(4)
@@ -47,9 +47,9 @@ def test_named_weights_reach_their_owners(named, tiers):
 
 
 def test_named_weights_reach_owners_of_one_row_each():
-    study = Study.of(SPLIT.X[:3], SPLIT.y[:3], groups=OWNERS[::4], order_weights=pd.Series(WEIGHTS))
-    assert study.players[0].weights.tolist() == [1, 3, 100]
-    assert study.trained_on(np.array([0, 2])).players[0].weights.tolist() == [1, 100]
+    players = Players.of(SPLIT.X[:3], groups=OWNERS[::4], order_weights=pd.Series(WEIGHTS))
+    assert players.tiers.weights.tolist() == [1, 3, 100]
+    assert players.take(np.array([0, 2])).tiers.weights.tolist() == [1, 100]
 
 
 def test_names_that_are_missing_or_could_be_positions_are_refused():

@@ -21,7 +21,8 @@ from sklearn.svm import SVC
 
 import apportion as ap
 from apportion.core.game import Given
-from apportion.models.adapters import model_game
+from apportion.models.adapters import GameOptions, adapt
+from apportion.models.game import ONE_CLASS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 TWO, FOUR = blobs(("no", "yes")), blobs(("a", "b", "c", "d"))
@@ -125,7 +126,7 @@ def test_logistic_regression_reaches_one_optimum_from_any_start(seed, classes, p
     order, sizes = shuffled(24, seed), np.arange(25)
     walked = game.prefixes(order, sizes)
     assert walked == pytest.approx(game.coalitions(masks_of(order, sizes)), abs=1e-3)
-    assert set(game.take_events()) <= {game.ONE_CLASS}
+    assert set(game.take_events()) <= {ONE_CLASS}
 
 
 @pytest.mark.parametrize(
@@ -249,7 +250,9 @@ class Halfway:
 
 def test_gradient_steps_credit_each_row_in_each_order():
     split = Split([[0.0], [1.0]], [2.0, 4.0], [[0.5]], [3.0])
-    game = model_game(split.dataset(task="regression"), Halfway(), gradient=True, empty_score=-9)
+    game = adapt(Halfway(), gradient=True).game(
+        split.dataset(task="regression"), GameOptions(empty_score=-9)
+    )
     assert game.order_matters
     assert np.diff(game.prefixes([0, 1], np.arange(3))) == pytest.approx([5, 15 / 4])
     assert np.diff(game.prefixes([1, 0], np.arange(3))) == pytest.approx([8, 0])

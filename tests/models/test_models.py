@@ -21,7 +21,7 @@ import apportion as ap
 from apportion.core import storage
 from apportion.core.precedence import Precedence
 from apportion.core.rules import SHAPLEY
-from apportion.estimators.auto import Planner
+from apportion.estimators.planner import Planner
 from apportion.models.game import ModelGame
 from apportion.models.refit import refit_learner
 

@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_info
 
 import apportion as ap
 from apportion.engine.checkpoint import fingerprints
-from apportion.models.adapters import model_game, takes, task_of
+from apportion.models.adapters import GameOptions, adapt
 from apportion.models.game import ONE_CLASS, TOO_SMALL
 
 LETTERS = blobs(("a", "b", "c"))
@@ -48,7 +48,7 @@ TREE = DecisionTreeClassifier(random_state=0)
 def test_worths_are_those_of_plain_refits(split, model):
     order, sizes = shuffled(len(split.y)), np.array([10, 10, 23, 40])
     game = pickle.loads(
-        pickle.dumps(split.game(model, "r2" if task_of(model) == "regression" else None))
+        pickle.dumps(split.game(model, "r2" if adapt(model).task == "regression" else None))
     )
     expected = [split.fitted(model, order[:size]).score(*split[2:]) for size in sizes]
     assert game.prefixes(order, sizes) == pytest.approx(expected)
@@ -123,7 +123,7 @@ def test_any_other_error_stops_the_run(size):
         (LogisticRegression(C=-1), "'C' parameter"),
         (DecisionTreeClassifier(max_depth=0), "'max_depth' parameter"),
         (make_pipeline(PCA(9), SVC()), "n_components=9"),
-        (KNeighborsClassifier(99), "n_neighbors"),
+        (KNeighborsClassifier(99, weights="distance"), "n_neighbors"),
     ],
 )
 def test_a_model_that_fails_on_all_rows_gives_its_own_error_at_once(model, message):
@@ -139,7 +139,7 @@ def test_what_is_no_model_is_refused(model):
 
 def test_a_model_must_suit_the_task_and_have_test_rows():
     with pytest.raises(ap.InputError, match="Ridge does regression"):
-        model_game(LETTERS.dataset(), Ridge())
+        adapt(Ridge()).game(LETTERS.dataset(), GameOptions())
     with pytest.raises(ap.InputError, match="hold some rows out"):
         ap.value_data(LETTERS.X, LETTERS.y, model=TREE)
 
@@ -222,12 +222,15 @@ def test_a_pipeline_that_selects_by_name_is_handed_frames():
 
 def test_what_a_model_takes_and_does():
     by_name = HistGradientBoostingClassifier(categorical_features=["kind"])
-    assert {takes(m) for m in (by_name, GridSearchCV(make_pipeline(SVC()), {}), Fussy())} == {
+    assert {adapt(m).takes for m in (by_name, GridSearchCV(make_pipeline(SVC()), {}), Fussy())} == {
         "frames"
     }
-    assert takes(ap.KNN()) == "encoded"
-    assert [takes(m) for m in (SVC(), HistGradientBoostingClassifier())] == ["distances", "numbers"]
-    assert [task_of(m) for m in (ap.KNN(), SVC(), Ridge())] == [
+    assert adapt(ap.KNN()).takes == "encoded"
+    assert [adapt(m).takes for m in (SVC(), HistGradientBoostingClassifier())] == [
+        "distances",
+        "numbers",
+    ]
+    assert [adapt(m).task for m in (ap.KNN(), SVC(), Ridge())] == [
         None,
         "classification",
         "regression",

@@ -13,11 +13,10 @@ import apportion as ap
 from apportion.models import scores
 from apportion.models.named import (
     MODEL_NAMES,
-    PROBABILITY_NAMES,
     named_model,
-    named_scoring,
     named_task,
 )
+from apportion.models.scores import named_scoring
 
 SHALLOW = DecisionTreeClassifier(max_depth=2, random_state=0)  # its probabilities tie
 EXACT = LogisticRegression(solver="newton-cholesky", tol=1e-10)
@@ -154,10 +153,11 @@ def test_each_named_model_does_its_tasks_and_refuses_the_other(name):
 
 
 def test_probability_names_are_all_different():
-    assert len(set(map(named_scoring, PROBABILITY_NAMES))) == 7
+    names = [f"probability-{c}{on}" for c in ("square", "mish", "swish") for on in ("", "-of-mean")]
+    assert len(set(map(named_scoring, ["probability", *names]))) == 7
     assert named_scoring("probability-mish-of-mean") == ap.Probability("mish", "mean")
 
 
 def test_names_load_no_library():
-    code = "import sys, apportion.games.named; assert not {'numpy', 'sklearn'} & set(sys.modules)"
+    code = "import sys, apportion.models.named; assert not {'numpy', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

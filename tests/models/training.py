@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from apportion.data.prepare import prepare
-from apportion.models.adapters import model_game, takes, task_of
+from apportion.models.adapters import GameOptions, adapt
 
 
 class Split(NamedTuple):
@@ -18,9 +18,10 @@ class Split(NamedTuple):
     def dataset(self, **options):
         return prepare(*self, first_tier=np.arange(len(self.y)), scale=False, **options)
 
-    def game(self, model, scoring=None, *, test_weights=None, **options):
-        data = self.dataset(task=task_of(model), takes=takes(model), test_weights=test_weights)
-        return model_game(data, model, scoring, **options)
+    def game(self, model, scoring=None, *, test_weights=None, gradient=False, **options):
+        model = adapt(model, gradient=gradient)
+        data = self.dataset(task=model.task, takes=model.takes, test_weights=test_weights)
+        return model.game(data, GameOptions(scoring, **options))
 
     def fitted(self, model, rows):
         rows = np.sort(rows)

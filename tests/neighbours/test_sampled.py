@@ -10,13 +10,15 @@ from sklearn.metrics import get_scorer
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import apportion as ap
+from apportion.data.players import Players
 from apportion.data.ties import turns
-from apportion.models.adapters import data_game
-from apportion.valuation.problem import Study
+from apportion.engine.settings import Settings
+from apportion.valuation.problem import Problem
 
 
 def game_of(data, model, scoring=None, task="classification"):
-    return data_game(Study.of(*data, model=model, task=task).data, model, scoring)
+    options = {"model": model, "scoring": scoring, "task": task}
+    return Problem.of(*data, Players.of(data[0]), Settings(), **options).game()
 
 
 def ties(data):

@@ -114,7 +114,7 @@ def test_other_kinds_of_input(tmp_path, rows, options, expected):
     ],
 )
 def test_refusals_come_before_the_work(tmp_path, monkeypatch, name, options, message):
-    monkeypatch.delattr("apportion.valuation.problem.Study.value")
+    monkeypatch.delattr("apportion.valuation.problem.Problem.value")
     with pytest.raises(ap.InputError, match=message):
         ap.write_report(tmp_path / name, *ROWS, **options)
     assert not list(tmp_path.iterdir())

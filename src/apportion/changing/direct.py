@@ -1,6 +1,6 @@
 """The updates of one tier that start from its old values, or need its memory alone.
 
-Delta (Zhang et al., 2023b): sample only how far each value moves.
+Delta (Zhang et al., 2023b) samples only how far each value moves.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from apportion.changing.update import (
     Change,
     CoalitionTable,
     Memory,
-    Plan,
+    UpdatePlan,
     Updater,
     run,
     summed,
@@ -29,9 +29,9 @@ from apportion.core.game import Game
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
 from apportion.estimators import moments
-from apportion.estimators.auto import Assignment, Planner
 from apportion.estimators.base import Estimate, State, Subproblem, round_size
 from apportion.estimators.by_size import BySize
+from apportion.estimators.planner import Assignment, Planner
 
 _DELTA_SHARE = 0.2  #: of what valuing afresh would spend
 _SUMMED_SCORE = "Nothing was evaluated for the changed tier, so its gain is the sum of its values."
@@ -42,7 +42,7 @@ _RARE_ORDERS = (
 
 
 @dataclass(frozen=True, eq=False)
-class Direct:
+class DirectUpdate:
     """One tier's change, and what its methods may draw on."""
 
     change: Change
@@ -51,7 +51,7 @@ class Direct:
     #: The game of the tier's first so many players, before a deletion or after an addition.
     game_of: Callable[[int], Game]
     points: Callable[[], heuristics.TierRows]
-    plan: Plan
+    plan: UpdatePlan
 
     def updated(self) -> tuple[Valuation, Memory] | None:
         """The tier's new values and memory, or None if this method has to sample the new game."""
@@ -108,7 +108,7 @@ class Direct:
         settings = replace(
             self.plan.settings, rng=self.plan.settings.seed() + ((1 + run_number) << 96)
         )
-        return run(game, Precedence.parse(game.n), self.plan.rule, work, settings)
+        return run(game, Precedence.parse(game.n), work, settings)
 
     def _heuristic(self, method: str) -> tuple[Valuation, Memory]:
         points, curves, spent = self.points(), self.change.memory.get("curves"), 0

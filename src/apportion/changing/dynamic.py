@@ -1,7 +1,4 @@
-"""Dynamic values: a valuation that follows players as they come and go.
-
-The tiers of players who come and go.
-"""
+"""Dynamic values: a valuation that follows players as they come and go."""
 
 from __future__ import annotations
 
@@ -11,19 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from apportion.changing.parts import joined_names, lasting, places, require_distinct
-from apportion.changing.players import Data, Members, restored_players
+from apportion.changing.arrivals import begun
+from apportion.changing.parts import joined_names, places, require_distinct
+from apportion.changing.players import CurrentRows, Members, restored_players
 from apportion.changing.step import Snapshot, Step
-from apportion.changing.update import Plan
+from apportion.changing.update import UpdatePlan
 from apportion.core import storage
 from apportion.core.arrays import Array, Bools, Floats
 from apportion.core.columns import declared_order
 from apportion.core.errors import InputError, listing, option
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
-from apportion.core.rules import Rule, parse_rule
+from apportion.core.rules import Rule
+from apportion.data.players import Players
 from apportion.data.prepare import require_same_order, row_ids
-from apportion.valuation.problem import with_overlap
+from apportion.engine.settings import Settings
+from apportion.valuation.problem import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,32 +89,32 @@ class Dynamic:
         n_jobs: int | None = None,
         progress: bool | None = None,
     ):
-        limits: dict[str, Any] = {"budget": budget, "tol": tol, "max_seconds": max_seconds}
-        settings = lasting(**limits, rng=rng, n_jobs=n_jobs, progress=progress)
-        self._plan = Plan(parse_rule(rule), method, neighbours, settings)
+        settings = Settings(
+            rule=rule, budget=budget, tol=tol, max_seconds=max_seconds, rng=rng, n_jobs=n_jobs,
+            progress=progress,
+        ).seeded()  # fmt: skip
+        self._plan = UpdatePlan(method, neighbours, settings)
         tiering = Tiering.of(tiers, tier_order, tier_period)
-        options = {"model": model, "scoring": scoring, "test_weights": test_weights}
-        options |= {"scale": scale, "task": task, "empty_score": empty_score}
-        players: Members | Data
+        players: Members | CurrentRows
         if y is None:
             players = Members.of(X, ids)
-            _require_unused(options | {"X_test": X_test, "y_test": y_test}, "a game")
+            _require_unused(
+                "a game", model=model, scoring=scoring, test_weights=test_weights, scale=scale,
+                task=task, empty_score=empty_score, X_test=X_test, y_test=y_test,
+            )  # fmt: skip
             precedence = tiering.parse(len(players.ids), tiers)
         else:
-            names = require_distinct(row_ids(X, ids))
+            names = require_distinct(row_ids(X, ids)).copy()
             require_same_order(tiers, "tiers", X)
             precedence = tiering.parse(len(names), tiers)
-            rows = X, y, X_test, y_test
-            players = Data.of(rows, names, first_tier=precedence.members(0), **options)
-            players = players.in_tiers(precedence)
+            problem = Problem.of(
+                X, y, X_test, y_test, Players.among(precedence, names), settings, model=model,
+                scoring=scoring, test_weights=test_weights, scale=scale, task=task,
+                empty_score=empty_score, complete=False,
+            )  # fmt: skip
+            players = CurrentRows(begun(problem, y_test), len(names))
         nobody = np.zeros(0, dtype=bool)
         now = Step(None, nobody, players, precedence, self._plan).taken()
-        if isinstance(players, Data):
-            notes = (*players.setup.notes, *now.result.notes)
-            result = with_overlap(
-                replace(now.result, notes=notes), players.setup.dataset(players.rows)
-            )
-            now = replace(now, result=result)
         spent = now.result.evaluations
         self._state = _DynamicState(now, tiering, 0, spent, players.ids[:0], np.empty(0), nobody)
 
@@ -138,7 +138,9 @@ class Dynamic:
         tier_order: Sequence[Any] | None = None,
         game: Any = None,
         method: str | None = None,
-        **limits: Any,
+        budget: int | None = None,
+        tol: float | None = None,
+        max_seconds: float | None = None,
     ) -> Valuation:
         """Add one row or several with their labels, or players of the game by their ids.
 
@@ -151,29 +153,39 @@ class Dynamic:
             limits: `budget`, `tol` or `max_seconds`, for this update only.
         """
         now, tiering = self._state.now, self._state.tiering
-        players: Members | Data
+        players: Members | CurrentRows
         if isinstance(now.players, Members):
-            _require_unused({"y": y, "ids": ids}, "a game")
+            _require_unused("a game", y=y, ids=ids)
             players = now.players.plus(X, game)
         else:
-            _require_unused({"game": game}, "rows of data")
+            _require_unused("rows of data", game=game)
             require_same_order(tiers, "tiers", X)
             players = now.players.plus(X, y, ids)
         if tier_order is not None:
             tiering = replace(tiering, order=list(tier_order))
         kept = np.ones(len(now.result), dtype=bool)
         precedence = tiering.plus(now.precedence, len(players.ids) - len(kept), tiers)
-        return self._update(kept, players, precedence, tiering, method, limits)
+        plan = self._plan.for_update(self._state.updates + 1, method, budget, tol, max_seconds)
+        return self._update(kept, players, precedence, tiering, plan)
 
-    def remove(self, ids: Any, *, method: str | None = None, **limits: Any) -> Valuation:
+    def remove(
+        self,
+        ids: Any,
+        *,
+        method: str | None = None,
+        budget: int | None = None,
+        tol: float | None = None,
+        max_seconds: float | None = None,
+    ) -> Valuation:
         """Remove one player or several. The keywords are those of `add`."""
         now = self._state.now
         kept = np.ones(len(now.result), dtype=bool)
         kept[places(ids, now.players.ids, "The valuation")] = False
         if not kept.any():
             raise InputError("That would remove every player. Keep at least one.")
-        players, precedence = now.players.only(kept), without(now.precedence, kept)
-        return self._update(kept, players, precedence, self._state.tiering, method, limits)
+        players, precedence = now.players.only(kept), now.precedence.take(kept)
+        plan = self._plan.for_update(self._state.updates + 1, method, budget, tol, max_seconds)
+        return self._update(kept, players, precedence, self._state.tiering, plan)
 
     def moved(self) -> pd.DataFrame:
         """Each value `before` and `after` the last update, and its `change`, largest first.
@@ -219,13 +231,16 @@ class Dynamic:
     ) -> Dynamic:
         """Stored values. Give the `game`, `model` or `scoring` again where it is your own code."""
         state, dynamic = storage.load(path, "dynamic", FORMAT_VERSION), cls.__new__(cls)
-        dynamic._plan = Plan.from_state(state.pop("plan"))
+        dynamic._plan = UpdatePlan.from_state(state.pop("plan"))
         players, fields, memories = state["now"]
         result = Valuation(**fields)
         wanted = np.ones(len(result.tier_names), dtype=bool)
         precedence = Precedence(result.tier_index, result.tier_names, wanted)
         now = Snapshot(
-            restored_players(players, game, model, scoring), precedence, result, memories
+            restored_players(players, precedence, game, model, scoring),
+            precedence,
+            result,
+            memories,
         )
         state.update(now=now, tiering=Tiering(**state["tiering"]))
         dynamic._state = _DynamicState(**state)
@@ -234,18 +249,15 @@ class Dynamic:
     def _update(
         self,
         kept: Bools,
-        players: Members | Data,
+        players: Members | CurrentRows,
         precedence: Precedence,
         tiering: Tiering,
-        method: str | None,
-        limits: dict[str, Any],
+        plan: UpdatePlan,
     ) -> Valuation:
         state = self._state
         if kept.all() and len(players.ids) == len(kept):
             raise InputError("No ids were given, so nothing would change. Name at least one.")
-        plan = self._plan.for_update(state.updates + 1, method, limits)
-        players = players.in_tiers(precedence) if isinstance(players, Data) else players
-        now = Step(state.now, kept, players, precedence, plan).taken()
+        now = Step(state.now, kept, players.in_tiers(precedence), precedence, plan).taken()
         spent, old = state.evaluations + now.result.evaluations, state.now.result
         self._state = _DynamicState(
             now, tiering, state.updates + 1, spent, old.ids, old.values, kept
@@ -253,7 +265,7 @@ class Dynamic:
         return now.result
 
 
-def _require_unused(keywords: dict[str, Any], kind: str) -> None:
+def _require_unused(kind: str, **keywords: Any) -> None:
     for keyword, value in keywords.items():
         if value is not None:
             raise InputError(f"{option(keyword)} has no meaning for {kind}. Leave it out.")
@@ -301,9 +313,3 @@ class Tiering:
                 "Keep it, and put the new tiers among them."
             )
         return joined
-
-
-def without(old: Precedence, kept: Bools) -> Precedence:
-    """The tiers of those who stay."""
-    left, rank = np.unique(old.rank[kept], return_inverse=True)
-    return Precedence(rank, old.names[left], old.wanted[left])

@@ -11,7 +11,7 @@ from apportion.changing.update import Change
 from apportion.core.arrays import Bools, Floats, Ints
 from apportion.core.errors import InputError, option
 from apportion.data.dataset import Rows
-from apportion.neighbours.nearness import Distances
+from apportion.neighbours.nearness import FeatureDistances
 
 _LEAST_PROBES = 4
 #: For each pair of labels, a quadratic's three factors and the range of similarity that it saw.
@@ -40,7 +40,7 @@ class TierRows:
     def distances(self, row: int, others: Ints) -> Floats:
         """From one row to some others."""
         found = np.empty((1, len(others)))
-        Distances(self.rows.X, others, self.metric).fill(found, self.rows.X[[row]])
+        FeatureDistances(self.rows.X, self.rows.X, others, self.metric).fill(found, np.array([row]))
         return found[0]
 
 

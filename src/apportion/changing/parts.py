@@ -1,13 +1,7 @@
-"""Coded rows that outlive a call: naming, joining and storing them.
-
-Results taken apart into tiers, and put together from them.
-
-Settings that last over many runs.
-"""
+"""The names of players who come and go, and their results, taken apart by tier and put together."""
 
 from __future__ import annotations
 
-import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,22 +13,9 @@ from apportion.core.arrays import Array
 from apportion.core.columns import factorize
 from apportion.core.errors import InputError, listing, option
 from apportion.core.results import STOPS, Valuation
-from apportion.data.dataset import Rows
 from apportion.data.prepare import row_ids
-from apportion.engine.settings import Settings
 
-
-def as_rows(X: Any, y: Any, ids: Any) -> tuple[Any, Any, Any]:
-    """The arguments as given; or a single row, known by its single label, as a table of one."""
-    if y is None:
-        raise InputError("The new rows have no labels. Give them after the features.")
-    if np.ndim(y):
-        return X, y, ids
-    if np.ndim(X) < 2 and hasattr(X, "iloc"):
-        X = X.to_frame().T.infer_objects()
-    elif np.ndim(X) < 2:
-        X = X.reshape(1, -1) if hasattr(X, "reshape") else [X]
-    return X, [y], None if ids is None else as_names(ids)
+_PER_TIER = ("tier_names", "scores")
 
 
 def own_ids(X: Any, ids: Any) -> Array | None:
@@ -90,54 +71,6 @@ def joined_names(parts: Sequence[Array]) -> Array:
     return np.concatenate(parts, dtype=None if alike else object)
 
 
-def joined_rows(first: Rows, second: Rows) -> Rows:
-    """These rows, then those."""
-    if isinstance(first.X, np.ndarray):
-        X = np.concatenate([first.X, second.X])
-    elif hasattr(first.X, "iloc"):
-        import pandas as pd
-
-        X = pd.concat([first.X, second.X], ignore_index=True)
-    else:
-        from scipy.sparse import vstack
-
-        X = vstack([first.X, second.X], format="csr")
-    others = ((vars(first)[name], vars(second)[name]) for name in list(vars(first))[1:])
-    parts: list[Any] = [None if a is None or b is None else np.append(a, b) for a, b in others]
-    return Rows(X, *parts)
-
-
-def stored_rows(rows: Rows) -> dict[str, Any]:
-    """What `core.storage` can save."""
-    X = rows.X
-    if hasattr(X, "iloc"):
-        frame = X.to_frame() if X.ndim == 1 else X
-        plain = frame.set_axis(map(str, range(frame.shape[1])), axis=1).to_parquet(index=False)
-        names = [X.name] if X.ndim == 1 else list(X.columns)
-        X = {"parquet": np.frombuffer(plain, np.uint8), "columns": names, "flat": X.ndim == 1}
-    elif not isinstance(X, np.ndarray):
-        X = {"csr": (X.data, X.indices, X.indptr), "shape": X.shape}
-    return vars(rows) | {"X": X}
-
-
-def restored_rows(state: dict[str, Any]) -> Rows:
-    """The rows that gave this `state`."""
-    X = state["X"]
-    if isinstance(X, dict) and "csr" in X:
-        from scipy.sparse import csr_array
-
-        X = csr_array(X["csr"], shape=X["shape"])
-    elif isinstance(X, dict):
-        import pandas as pd
-
-        frame = pd.read_parquet(io.BytesIO(X["parquet"].tobytes())).set_axis(X["columns"], axis=1)
-        X = frame.iloc[:, 0] if X["flat"] else frame
-    return Rows(**state | {"X": X})
-
-
-_PER_TIER = ("tier_names", "scores")
-
-
 def taken(result: Valuation, players: Array) -> Valuation:
     """The result for some of its players, in this order."""
     return replace(result, **{name: array[players] for name, array in _per_player(result).items()})
@@ -184,19 +117,3 @@ def _per_player(result: Valuation) -> dict[str, Any]:
         for name, item in result.state().items()
         if isinstance(item, np.ndarray) and name not in _PER_TIER
     }
-
-
-LIMITS = ("budget", "tol", "max_seconds")
-
-
-def lasting(**keywords: Any) -> Settings:
-    """The user's settings, with their seed drawn once so that a file can hold it."""
-    settings = Settings(**keywords)
-    return replace(settings, rng=settings.seed())
-
-
-def for_run(settings: Settings, number: int, **given: Any) -> Settings:
-    """The settings of one run, with its own draws. Any limit given replaces all the usual ones."""
-    given = {name: item for name, item in given.items() if item is not None}
-    limits = dict.fromkeys(LIMITS) if given.keys() & LIMITS else {}
-    return replace(settings, **limits | given, rng=settings.rng + (number << 128))

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from apportion.changing import parts as coded
+from apportion.changing.arrivals import admitted, as_rows, holding, joined_rows, playable
 from apportion.changing.heuristics import TierRows
-from apportion.changing.setup import Setup
+from apportion.changing.parts import joined_names, own_ids, places
+from apportion.changing.stored import restored_problem, stored_problem, stored_rows
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.errors import InputError, listing, option
 from apportion.core.game import ClosedForm, Exact, Game, Given
 from apportion.core.precedence import Precedence
 from apportion.core.rules import Rule
 from apportion.core.threads import cached_property
-from apportion.data.dataset import Rows
-from apportion.neighbours.ranker import KNN
+from apportion.data.players import Players
+from apportion.valuation.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Members:
             )
         if game.order_matters:
             raise InputError("This game's score depends on the order, so nothing can be updated.")
-        wanted = slice(None) if ids is None else coded.places(ids, game.ids, "The game")
+        wanted = slice(None) if ids is None else places(ids, game.ids, "The game")
         if not len(names := game.ids[wanted]):
             raise InputError("No ids were given. Name at least one player.")
         return cls(game, names)
@@ -45,7 +46,7 @@ class Members:
     @cached_property
     def game(self) -> Game:
         """The game among these players alone."""
-        members = coded.places(self.ids, self.whole.ids, "The game")
+        members = places(self.ids, self.whole.ids, "The game")
         everybody = np.array_equal(members, np.arange(self.whole.n))
         return self.whole if everybody else Subgame(self.whole, members, members[:0])
 
@@ -62,6 +63,10 @@ class Members:
     def only(self, kept: Bools) -> Members:
         """With fewer players."""
         return Members(self.whole, self.ids[kept])
+
+    def in_tiers(self, precedence: Precedence) -> Members:
+        """A game knows no tiers."""
+        return self
 
     def points(self, players: Ints) -> TierRows:
         """A game has none."""
@@ -89,62 +94,64 @@ class Members:
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class CurrentRows:
     """Training rows."""
 
-    setup: Setup
-    rows: Rows
-    ids: Array
+    problem: Problem
     seen: int  #: rows so far, the deleted ones included, so that no running number comes twice
 
-    @classmethod
-    def of(cls, rows: tuple[Any, Any, Any, Any], ids: Array, **options: Any) -> Data:
-        """The first training and test rows. The options are those of `Setup.begin`."""
-        setup, coded_rows = Setup.begin(*rows, **options)
-        return cls(setup, coded_rows, ids.copy(), len(ids))
+    @property
+    def ids(self) -> Array:
+        """The rows' names."""
+        return self.problem.players.ids
 
     @cached_property
     def game(self) -> Game:
         """The game of these rows."""
-        game = self.setup.game(self.rows)
-        game.ids = self.ids
-        return game
+        return playable(self.problem).game()
 
-    def plus(self, X: Any, y: Any, ids: Any) -> Data:
+    def plus(self, X: Any, y: Any, ids: Any) -> CurrentRows:
         """With one more row, or several."""
-        X, y, ids = coded.as_rows(X, y, ids)
-        named = coded.own_ids(X, ids)
-        setup, rows = self.setup.admit(X, y)
+        X, y, ids = as_rows(X, y, ids)
+        named, later = own_ids(X, ids), admitted(self.problem, X, y)
+        added = len(later.data.train)
         if named is None:
             start = max(self.seen, self.ids.max() + 1 if self.ids.dtype.kind in "iu" else 0)
-            named = int(start) + np.arange(len(rows))
-        joined = coded.joined_rows(self.rows, rows)
-        return Data(setup, joined, _with_new(self.ids, named), self.seen + len(rows))
+            named = int(start) + np.arange(added)
+        rows = joined_rows(self.problem.data.train, later.data.train)
+        return CurrentRows(holding(later, rows, _with_new(self.ids, named)), self.seen + added)
 
-    def only(self, kept: Bools) -> Data:
+    def only(self, kept: Bools) -> CurrentRows:
         """With fewer rows."""
-        return replace(self, rows=self.rows.take(np.flatnonzero(kept)), ids=self.ids[kept])
+        data = replace(self.problem.data, notes=())
+        rows = data.train.take(np.flatnonzero(kept))
+        return replace(
+            self, problem=holding(replace(self.problem, data=data), rows, self.ids[kept])
+        )
 
-    def in_tiers(self, precedence: Precedence) -> Data:
+    def in_tiers(self, precedence: Precedence) -> CurrentRows:
         """With the order of ties that these rows would have if they had all come at once."""
-        return replace(self, rows=self.setup.tied(self.rows, precedence.rank))
+        players = Players.among(precedence, self.ids)
+        return replace(self, problem=self.problem.with_rows(self.problem.data.train, players))
 
     def points(self, players: Ints) -> TierRows:
         """Some of the rows, for the heuristics."""
-        metric = self.setup.model.metric if isinstance(self.setup.model, KNN) else "euclidean"
-        return TierRows(self.rows.take(players), metric)
+        return TierRows(self.problem.data.train.take(players), self.problem.model.knn.metric)
 
     def state(self) -> dict[str, Any]:
         """What `core.storage` can save."""
-        rows = coded.stored_rows(self.rows)
-        return {"setup": self.setup.state(), "rows": rows, "ids": self.ids, "seen": self.seen}
+        setup, rows = stored_problem(self.problem), stored_rows(self.problem.data.train)
+        return {"setup": setup, "rows": rows, "ids": self.ids, "seen": self.seen}
 
 
-def restored_players(state: dict[str, Any], game: Any, model: Any, scoring: Any) -> Members | Data:
+def restored_players(
+    state: dict[str, Any], precedence: Precedence, game: Any, model: Any, scoring: Any
+) -> Members | CurrentRows:
     """The players that gave this `state`, with any code of the user's handed in again."""
     if "setup" in state:
-        setup = Setup.from_state(state["setup"], model, scoring)
-        return Data(setup, coded.restored_rows(state["rows"]), state["ids"], state["seen"])
+        players = Players.among(precedence, state["ids"])
+        problem = restored_problem(state["setup"], state["rows"], players, model, scoring)
+        return CurrentRows(problem, state["seen"])
     if game is None:
         raise InputError(
             "The stored values need your game, and files hold no code. "
@@ -185,4 +192,4 @@ def _with_new(ids: Array, new: Array) -> Array:
         raise InputError(
             f"The ids {listing(repeated)} are present already. Remove them first, or give others."
         )
-    return coded.joined_names([ids, new])
+    return joined_names([ids, new])

@@ -2,8 +2,6 @@
 
 Earlier tiers keep their values. The first tier that changes is updated. Later tiers then stand on
 other rows, so none of their utilities is still valid and they are valued afresh.
-
-Tiers that go through the engine, each with the estimator that its method and memory allow.
 """
 
 from __future__ import annotations
@@ -14,10 +12,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from apportion.changing.direct import Direct
+from apportion.changing.direct import DirectUpdate
 from apportion.changing.parts import joined, one_tier, taken
 from apportion.changing.pivot import Pivot, PivotDifferent, stored_layers
-from apportion.changing.players import Data, Members
+from apportion.changing.players import CurrentRows, Members
 from apportion.changing.reuse import Reuse
 from apportion.changing.update import (
     BY_ORDERS,
@@ -25,7 +23,7 @@ from apportion.changing.update import (
     Change,
     CoalitionTable,
     Memory,
-    Plan,
+    UpdatePlan,
     Updater,
     run,
 )
@@ -37,14 +35,11 @@ from apportion.core.results import Valuation
 from apportion.core.threads import cached_property
 from apportion.engine.settings import Settings
 from apportion.engine.solve import solve
-from apportion.estimators.auto import Assignment, Planner
 from apportion.estimators.base import Estimate, Estimator
 from apportion.estimators.by_size import BySize
 from apportion.estimators.exact import Enumeration
-from apportion.estimators.methods import require_meaning
 from apportion.estimators.permutation import Permutation
-from apportion.models.nearest import Nearest
-from apportion.valuation.problem import cautious, copies_in, with_origin
+from apportion.estimators.planner import Assignment, Planner
 
 _HEURISTIC_NOTE = (
     "Some values rest on a heuristic: they carry no guarantee, and their error is unknown. "
@@ -56,7 +51,7 @@ _HEURISTIC_NOTE = (
 class Snapshot:
     """The players and their values at one time."""
 
-    players: Members | Data
+    players: Members | CurrentRows
     precedence: Precedence
     result: Valuation
     memories: list[Memory]  #: one for each tier
@@ -68,9 +63,9 @@ class Step:
 
     old: Snapshot | None
     kept: Bools  #: over the old players, who come first
-    players: Members | Data
+    players: Members | CurrentRows
     precedence: Precedence
-    plan: Plan
+    plan: UpdatePlan
 
     def taken(self) -> Snapshot:
         """The new snapshot."""
@@ -91,14 +86,8 @@ class Step:
         return self._snapshot(_marked(result), memories)
 
     def _snapshot(self, result: Valuation, memories: list[Memory]) -> Snapshot:
-        if isinstance(self.players, Data):
-            setup, rows = self.players.setup, self.players.rows
-            result = setup.evened(result, rows, self.precedence, np.arange(len(rows)))
-            copies = copies_in(setup.dataset(rows), self.precedence).astype(np.int64)
-            result = replace(
-                cautious(result, setup.dataset(rows), np.arange(len(rows))), copies=copies
-            )
-            result = with_origin(result, rows, setup.coding)
+        if isinstance(self.players, CurrentRows):
+            result = self.players.problem.annotated(result)
         return Snapshot(self.players, self.precedence, result, memories)
 
     @cached_property
@@ -127,11 +116,12 @@ class Step:
     def _reorders_ties(self) -> bool:
         """Whether a row's twins took its place in the order of ties, so that utilities changed."""
         old, new = self.old and self.old.players, self.players
-        if not (isinstance(old, Data) and isinstance(new, Data)):
+        if not (isinstance(old, CurrentRows) and isinstance(new, CurrentRows)):
             return False
-        stayed = old.rows.own_keys[self.kept]
-        breaks_ties = isinstance(getattr(new.game, "learner", None), Nearest)
-        return breaks_ties and not np.array_equal(stayed, new.rows.own_keys[: len(stayed)])
+        stayed, now = old.problem.data.train.own_keys[self.kept], new.problem.data.train.own_keys
+        return getattr(new.game, "breaks_ties", False) and bool(
+            (stayed != now[: len(stayed)]).any()
+        )
 
     def _untouched(self) -> tuple[list[Valuation], list[Memory]]:
         if self.old is None:
@@ -147,7 +137,7 @@ class Step:
         larger = self if self.change.added else old
         members = larger.precedence.members(tier)
         share = len(members) / (len(larger.precedence.rank) - larger.precedence.bounds[tier])
-        direct = Direct(
+        direct = DirectUpdate(
             self.change,
             one_tier(old.result, tier),
             self.players.ids[self.precedence.members(tier)],
@@ -184,23 +174,20 @@ _ORDERS = 1_000  #: the most that are stored, unless a budget pays for more
 
 
 def value_tiers(
-    game: Game, precedence: Precedence, change: Change | None, plan: Plan
+    game: Game, precedence: Precedence, change: Change | None, plan: UpdatePlan
 ) -> tuple[Valuation, list[Memory]]:
     """The wanted tiers' values and memories. `change` is that of the first of them."""
-    fresh, rule, settings = _FRESH.get(plan.method, "auto"), plan.rule, plan.settings
-    require_meaning(game, precedence, rule, fresh)
-    planner = Planner(game, precedence, rule, fresh)
-    form = game.closed_form(precedence, rule) if isinstance(fresh, str) else None
-    if form is not None and planner.prefers(form):
-        return solve(game, precedence, rule, fresh, settings), [{}] * int(precedence.wanted.sum())
-
+    fresh, settings = _FRESH.get(plan.method, "auto"), plan.settings
+    planner = Planner(game, precedence, plan.rule, fresh)
+    if planner.closed_form is not None:
+        return solve(planner, settings).valuation, [{}] * int(precedence.wanted.sum())
     rng = np.random.default_rng([settings.seed(), 1])
     work = _assigned(planner, settings)
     changes = [Change.afresh(item.players) for item in work]
     if change is not None and plan.method != "recompute":
         changes[0] = change
     work = [_with_memory(*both, plan, rng) for both in zip(work, changes, strict=True)]
-    result = run(game, precedence, rule, work, settings)
+    result = run(game, precedence, work, settings)
     if change and isinstance(fresh, Estimator) and work[0].estimator.name == fresh.name:
         note = f"Nothing that {plan.method!r} can use was stored, so it sampled afresh."
         result = replace(result, notes=(note, *result.notes))
@@ -225,7 +212,7 @@ def _assigned(planner: Planner, settings: Settings) -> list[Assignment]:
 
 
 def _with_memory(
-    item: Assignment, change: Change, plan: Plan, rng: np.random.Generator
+    item: Assignment, change: Change, plan: UpdatePlan, rng: np.random.Generator
 ) -> Assignment:
     """The planner's choice, in the form that starts from a memory and leaves one."""
     if isinstance(item.estimator, Enumeration):
@@ -245,7 +232,7 @@ def _with_memory(
     return replace(item, estimator=pivot, budget=math.inf)
 
 
-def _pivot(change: Change, plan: Plan, count: int, rng: np.random.Generator) -> Pivot:
+def _pivot(change: Change, plan: UpdatePlan, count: int, rng: np.random.Generator) -> Pivot:
     if plan.method == "pivot" and "orders" in change.memory:
         return Pivot.after(change, rng)
     if plan.method != "pivot" and stored_layers(change.memory):

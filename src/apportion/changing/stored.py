@@ -1,29 +1,68 @@
-"""Models, scores and options in a file that holds no code."""
+"""Problems, models, scores and settings in a file that holds no code."""
 
 from __future__ import annotations
 
+import io
 from dataclasses import asdict, fields
 from typing import Any
 
+import numpy as np
+
 from apportion import estimators
 from apportion.core.errors import InputError, listing
-from apportion.core.rules import Beta, Rule, parse_rule
-from apportion.models.adapters import task_of
+from apportion.core.rules import Beta
+from apportion.data.dataset import Dataset, Rows
+from apportion.data.players import Players
+from apportion.data.prepare import Coding
+from apportion.engine.settings import Settings
+from apportion.models.adapters import GameOptions, adapt
+from apportion.models.internals import stated_task
 from apportion.models.named import MODEL_NAMES, named_model, named_task
 from apportion.models.scores import Probability
-from apportion.neighbours.ranker import KNN
+from apportion.neighbours.nearness import KNN
+from apportion.valuation.problem import Problem
 
 
-def stored_model(model: Any) -> dict[str, Any]:
+def stored_problem(problem: Problem) -> dict[str, Any]:
+    """All of it but the training rows and their players."""
+    return {
+        "coding": problem.coding.state(),
+        "test": stored_rows(problem.data.scored),
+        "test_weights": problem.data.test_weights,
+        "model": _stored_model(problem.model.model),
+        "scoring": _stored_scoring(problem.options.scoring),
+        "empty_score": problem.options.empty_score,
+        "incremental": problem.options.incremental,
+        "version": problem.version,
+    }
+
+
+def restored_problem(
+    state: dict[str, Any], rows: dict[str, Any], players: Players, model: Any, scoring: Any
+) -> Problem:
+    """The stored problem of these rows, with any code of the user's handed in again."""
+    coding, train, test = (
+        Coding.from_state(state["coding"]),
+        restored_rows(rows),
+        restored_rows(state["test"]),
+    )
+    data = Dataset(train, test, coding.classes, state["test_weights"], coding.encoding.offset)
+    scoring = _restored_scoring(state["scoring"], scoring)
+    options = GameOptions(scoring, state["empty_score"], incremental=state["incremental"])
+    model, version = adapt(_restored_model(state["model"], model)), state.get("version", 1)
+    return Problem(data, coding, players, model, options, complete=False, version=version)
+
+
+def _stored_model(model: Any) -> dict[str, Any]:
     """A model's class and plain settings, and its name if those suffice to build it again."""
     settings = _settings(model)
     plain = {key: item for key, item in settings.items() if _is_plain(item)}
-    task = task_of(model) or "classification"
+    task = stated_task(model) or "classification"
     name = _name_of(model, task) if len(plain) == len(settings) else None
     return {"class": type(model).__name__, "settings": plain, "name": name, "task": task}
 
 
-def restored_model(stored: dict[str, Any], given: Any) -> Any:
+def _restored_model(stored: dict[str, Any], given: Any) -> Any:
     """The stored model, or the given one once it is seen to be the same."""
     settings = stored["settings"]
     if given is None:
@@ -46,7 +85,7 @@ def restored_model(stored: dict[str, Any], given: Any) -> Any:
     return given
 
 
-def stored_scoring(scoring: Any) -> Any:
+def _stored_scoring(scoring: Any) -> Any:
     """A score's name or settings; for a function, only what it is called."""
     if scoring is None or isinstance(scoring, str):
         return scoring
@@ -55,9 +94,9 @@ def stored_scoring(scoring: Any) -> Any:
     return {"function": getattr(scoring, "__name__", type(scoring).__name__)}
 
 
-def restored_scoring(stored: Any, given: Any) -> Any:
+def _restored_scoring(stored: Any, given: Any) -> Any:
     """The stored score, or the given one once it is seen to be the same."""
-    if given is not None and stored_scoring(given) != stored:
+    if given is not None and _stored_scoring(given) != stored:
         was = listing(stored.values() if isinstance(stored, dict) else [stored])
         raise InputError(f"The stored values were scored by {was}. Give the same scoring.")
     if given is not None or not isinstance(stored, dict):
@@ -67,29 +106,57 @@ def restored_scoring(stored: Any, given: Any) -> Any:
     return Probability(**stored)
 
 
-def stored_rule(rule: Rule) -> Any:
-    """A rule's name, or its two numbers."""
-    return (rule.alpha, rule.beta) if isinstance(rule, Beta) else rule.name
+def stored_settings(settings: Settings) -> tuple[Any, Any, dict[str, Any]]:
+    """The rule, the method and the rest."""
+    rule = settings.rule
+    method: Any = settings.method
+    rest = {name: item for name, item in vars(settings).items() if name not in ("rule", "method")}
+    if not isinstance(method, str):
+        kind = type(method).__name__
+        if getattr(estimators, kind, None) is not type(method):
+            raise InputError(f"The method {kind} is your own code, and cannot be stored. Name one.")
+        method = (
+            kind,
+            {item.name: getattr(method, item.name) for item in fields(method) if item.init},
+        )
+    return (rule.alpha, rule.beta) if isinstance(rule, Beta) else rule.name, method, rest
 
 
-def restored_rule(stored: Any) -> Rule:
-    """The rule that `stored_rule` stored."""
-    return parse_rule(stored) if isinstance(stored, str) else Beta(*stored)
+def restored_settings(rule: Any, method: Any, rest: dict[str, Any]) -> Settings:
+    """What `stored_settings` took apart."""
+    return Settings(
+        rule=rule if isinstance(rule, str) else Beta(*rule),
+        method=method if isinstance(method, str) else getattr(estimators, method[0])(**method[1]),
+        **rest,
+    )
 
 
-def stored_method(method: Any) -> Any:
-    """A method's name, or its class in `apportion.estimators` and its options."""
-    if isinstance(method, str):
-        return method
-    kind = type(method).__name__
-    if getattr(estimators, kind, None) is not type(method):
-        raise InputError(f"The method {kind} is your own code, and cannot be stored. Name one.")
-    return kind, {item.name: getattr(method, item.name) for item in fields(method) if item.init}
+def stored_rows(rows: Rows) -> dict[str, Any]:
+    """What `core.storage` can save."""
+    X = rows.X
+    if hasattr(X, "iloc"):
+        frame = X.to_frame() if X.ndim == 1 else X
+        plain = frame.set_axis(map(str, range(frame.shape[1])), axis=1).to_parquet(index=False)
+        names = [X.name] if X.ndim == 1 else list(X.columns)
+        X = {"parquet": np.frombuffer(plain, np.uint8), "columns": names, "flat": X.ndim == 1}
+    elif not isinstance(X, np.ndarray):
+        X = {"csr": (X.data, X.indices, X.indptr), "shape": X.shape}
+    return vars(rows) | {"X": X}
 
 
-def restored_method(stored: Any) -> Any:
-    """The method that `stored_method` stored."""
-    return stored if isinstance(stored, str) else getattr(estimators, stored[0])(**stored[1])
+def restored_rows(state: dict[str, Any]) -> Rows:
+    """The rows that gave this `state`."""
+    X = state["X"]
+    if isinstance(X, dict) and "csr" in X:
+        from scipy.sparse import csr_array
+
+        X = csr_array(X["csr"], shape=X["shape"])
+    elif isinstance(X, dict):
+        import pandas as pd
+
+        frame = pd.read_parquet(io.BytesIO(X["parquet"].tobytes())).set_axis(X["columns"], axis=1)
+        X = frame.iloc[:, 0] if X["flat"] else frame
+    return Rows(**state | {"X": X})
 
 
 def _settings(model: Any) -> dict[str, Any]:

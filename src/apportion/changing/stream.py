@@ -1,47 +1,46 @@
-"""Streams: each arriving batch is a new tier, so earlier values never move.
-
-Batches so unlike the earlier ones that they were probably exported wrongly.
-"""
+"""Streams: each arriving batch is a new tier, so earlier values never move."""
 
 from __future__ import annotations
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from apportion.changing import stored
-from apportion.changing.history import Entry, History, digests
-from apportion.changing.parts import (
-    as_names,
-    as_rows,
-    for_run,
-    joined,
-    lasting,
-    own_ids,
-    places,
-    restored_rows,
-    stored_rows,
+from apportion.changing.arrivals import admitted, as_rows, begun, for_run, holding
+from apportion.changing.history import (
+    Entry,
+    History,
+    assumed_filled,
+    digests,
+    emptied_columns,
+    filled_cells,
+    refuse_surprises,
 )
-from apportion.changing.past import Batch, HeldRows, Seats, nothing_before, restored_past
-from apportion.changing.setup import Setup
+from apportion.changing.parts import as_names, joined, own_ids, places
+from apportion.changing.past import HeldRows, Seats, nothing_before, restored_past
+from apportion.changing.stored import (
+    restored_problem,
+    restored_settings,
+    stored_problem,
+    stored_rows,
+    stored_settings,
+)
 from apportion.core import storage
-from apportion.core.arrays import Array, Bools, Ints
-from apportion.core.errors import InputError, listing, option
+from apportion.core.arrays import Array, Bools
+from apportion.core.errors import InputError
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
-from apportion.core.rules import Rule, parse_rule
-from apportion.data.dataset import Rows
-from apportion.data.encoding import Encoding, MatrixEncoding
-from apportion.data.inputs import BATCH, read
-from apportion.data.players import as_players
-from apportion.data.prepare import Coding, require_same_order, row_ids
+from apportion.core.rules import Rule
+from apportion.data.players import Players
+from apportion.data.prepare import require_same_order
 from apportion.engine.settings import Settings
 from apportion.estimators.base import Estimator
-from apportion.estimators.methods import parse_method
-from apportion.valuation.problem import cautious, with_origin, with_overlap
+from apportion.estimators.planner import parse_method
+from apportion.valuation.problem import Problem
 
 FORMAT_VERSION = 2  #: 1 lacks `filled` and `previous`, and holds valuations of version 1
 
@@ -50,27 +49,25 @@ FORMAT_VERSION = 2  #: 1 lacks `filled` and `previous`, and holds valuations of 
 class _StreamState:
     """All that batches change. It is replaced whole, so a failure leaves it as it was."""
 
-    setup: Setup
+    batch: Problem  #: the last one
     history: History
     past: Seats | HeldRows  #: what the next batch is valued against
     score: float
-    # The last batch and what came before it, for `keep`.
-    before: Seats | HeldRows
-    rows: Rows
-    player_of: Ints
+    before: Seats | HeldRows  #: what the last one was, for `keep`
     filled: dict[str, int]  #: see `filled_cells`; of all batches
-    previous: (
-        _StreamState | None
-    )  #: for `undo`; without its history's entries or its own `previous`
+    previous: _StreamState | None  #: for `undo`; without its history's entries or its `previous`
 
     def state(self, apart: bool) -> dict[str, Any]:
         """What `core.storage` can save."""
-        return vars(self) | {
-            "setup": self.setup.state(),
+        return {
+            "setup": stored_problem(self.batch),
+            "rows": stored_rows(self.batch.data.train),
+            "player_of": self.batch.players.of_row,
             "history": self.history.state(apart),
             "past": self.past.state(),
+            "score": self.score,
             "before": self.before.state(),
-            "rows": stored_rows(self.rows),
+            "filled": self.filled,
             "previous": self.previous and self.previous.state(apart),
         }
 
@@ -79,17 +76,17 @@ class _StreamState:
         cls, state: dict[str, Any], path: Path, model: Any, scoring: Any
     ) -> _StreamState:
         """What gave this `state`."""
-        setup = Setup.from_state(state["setup"], model, scoring)
+        ids = np.arange(state["player_of"].max() + 1)
+        players = Players(Precedence.parse(len(ids)), state["player_of"], ids)
+        batch = restored_problem(state["setup"], state["rows"], players, model, scoring)
         history, previous = History.from_state(state["history"], path), state.get("previous")
         return cls(
-            setup,
+            batch,
             history,
             restored_past(state["past"]),
             state["score"],
             restored_past(state["before"]),
-            restored_rows(state["rows"]),
-            state["player_of"],
-            state.get("filled") or assumed_filled(setup.coding.encoding, history.rows),
+            state.get("filled") or assumed_filled(batch.coding.encoding, history.rows),
             previous and cls.from_state(previous, path, model, scoring),
         )
 
@@ -121,19 +118,18 @@ class Stream:
         n_jobs: int | None = None,
         progress: bool | None = None,
     ):
-        self._rule, self._method = parse_rule(rule), parse_method(method)
-        limits: dict[str, Any] = {"budget": budget, "tol": tol, "max_seconds": max_seconds}
-        self._settings = lasting(**limits, rng=rng, n_jobs=n_jobs, progress=progress)
-        self._opening: dict[str, Any] = {
-            "X_test": deepcopy(X_test),
-            "y_test": deepcopy(y_test),
-            "model": model,
-            "scoring": scoring,
-            "test_weights": deepcopy(test_weights),
-            "scale": scale,
-            "task": task,
-            "empty_score": empty_score,
-        }
+        settings = Settings(
+            rule=rule, method=parse_method(method), budget=budget, tol=tol,
+            max_seconds=max_seconds, rng=rng, n_jobs=n_jobs, progress=progress,
+        )  # fmt: skip
+        self._settings = settings.seeded()
+        X_test, y_test, test_weights = deepcopy((X_test, y_test, test_weights))
+        #: Makes the first batch's problem from its rows and players, and only then checks these.
+        self._begin: partial[Problem] | None = partial(
+            Problem.of, X_test=X_test, y_test=y_test, settings=self._settings, model=model,
+            scoring=scoring, test_weights=test_weights, scale=scale, task=task,
+            empty_score=empty_score, complete=False,
+        )  # fmt: skip
         self._state: _StreamState | None = None
         self.memo: dict[str, Any] = {}  #: plain data of your own, saved with the stream
 
@@ -165,43 +161,30 @@ class Stream:
         The other keywords are those of `apportion.value_data`, for this batch only.
         """
         X, y, ids = as_rows(X, y, ids)
-        history = self._state.history if self._state else History()
-        limits = {"budget": budget, "tol": tol, "max_seconds": max_seconds}
-        manner = {"n_jobs": n_jobs, "checkpoint": checkpoint, "progress": progress}
-        settings = for_run(self._settings, len(self), **limits, **manner)
-        named, (setup, rows) = own_ids(X, ids), self._admit(X, y)
-        row_names = history.rows + np.arange(len(rows)) if named is None else named
-        alone = _one_tier(len(rows), len(self) if tier is None else tier)
+        state, history = self._state, self._state.history if self._state else History()
+        settings = for_run(
+            self._settings, len(self), budget=budget, tol=tol, max_seconds=max_seconds,
+            n_jobs=n_jobs, checkpoint=checkpoint, progress=progress,
+        )  # fmt: skip
+        named, batch = own_ids(X, ids), self._admit(X, y)
+        count = len(batch.data.train)
+        row_names = history.rows + np.arange(count) if named is None else named
+        alone = _one_tier(count, len(self) if tier is None else tier)
         history.require_new(str(alone.names[0]), row_names)
         for keyword, values in ("groups", groups), ("order_weights", order_weights):
             require_same_order(values, keyword, X)
-        players, player_of, names = as_players(alone, row_names, groups, order_weights)
-        rows = setup.tied(rows, len(self), player_of, players.weights)
-        filled = self._screen(X, setup, rows, force)
+        players = Players.among(alone, row_names, groups, order_weights)
+        batch = batch.with_rows(batch.data.train, players, earlier_tiers=len(self))
+        rows, filled = batch.data.train, self._screen(X, batch, force)
 
-        grouping = None if groups is None else player_of
-        batch = Batch(setup, rows, players, grouping, self._rule, self._method, settings)
-        before = self._state.past if self._state else nothing_before(batch)
-        result, past = before.value(batch)
-        result = setup.evened(result, rows, players, player_of)
-        result = replace(
-            with_overlap(cautious(result, setup.dataset(rows), player_of), setup.dataset(rows)),
-            ids=names,
-            tier_names=alone.names,
-            rows=np.bincount(player_of),
-            copies=np.bincount(player_of[history.row_keys.holds(rows.keys)], minlength=len(names)),
-        )
-        result = with_origin(result, rows, setup.coding, order_weights)
-        if not self._state:
-            result = replace(result, notes=(*setup.notes, *result.notes))
+        before = state.past if state else nothing_before(batch, settings)
+        result, past = before.value(batch, settings)
+        copies = np.bincount(players.of_row[history.row_keys.holds(rows.keys)], None, len(players))
+        result = replace(batch.annotated(result), tier_names=alone.names, copies=copies)
         entry = Entry(str(alone.names[0]), *digests(rows, named), result, len(result))
         history = history.plus(entry, row_names, rows)
-        previous = self._state and replace(
-            self._state, history=replace(self._state.history, entries=()), previous=None
-        )
-        self._state = _StreamState(
-            setup, history, past, result.full_score, before, rows, player_of, filled, previous
-        )
+        last = state and replace(state, history=replace(state.history, entries=()), previous=None)
+        self._state = _StreamState(batch, history, past, result.full_score, before, filled, last)
         return result
 
     def undo(self) -> None:
@@ -210,7 +193,7 @@ class Stream:
         if state.previous is not None:
             history = replace(state.previous.history, entries=state.history.entries[:-1])
             self._state = replace(state.previous, history=history)
-        elif len(self) == 1 and self._opening:
+        elif len(self) == 1 and self._begin:
             self._state = None
         else:
             why = (
@@ -235,11 +218,8 @@ class Stream:
         kept = _chosen(as_names(which), result.ids)
         score, past = result.empty_score, state.before
         if kept.any():
-            rows = state.rows.take(np.flatnonzero(kept[state.player_of]))
-            players = _one_tier(len(rows), entry.name)
-            score, past = past.joined_by(
-                Batch(state.setup, rows, players, None, self._rule, self._method, self._settings)
-            )
+            rows = state.batch.data.train.take(np.flatnonzero(kept[state.batch.players.of_row]))
+            score, past = past.joined_by(holding(state.batch, rows), self._settings)
         entries = (*earlier, replace(entry, dropped=np.flatnonzero(~kept)))
         history = replace(state.history, entries=entries)
         self._state = replace(state, history=history, past=past, score=score)
@@ -249,7 +229,7 @@ class Stream:
         if self._state is None:
             return None
         X, y, ids = as_rows(X, y, ids)
-        content, order = digests(self._admit(X, y)[1], own_ids(X, ids))
+        content, order = digests(self._admit(X, y).data.train, own_ids(X, ids))
         entry = next((e for e in self._state.history.entries if e.content == content), None)
         if entry is None:
             return None
@@ -281,9 +261,9 @@ class Stream:
         return self._begun().score
 
     @property
-    def setup(self) -> Setup:
-        """What the first batch froze."""
-        return self._begun().setup
+    def problem(self) -> Problem:
+        """That of the last batch, with all that the first one froze."""
+        return self._begun().batch
 
     def __len__(self) -> int:
         return len(self._state.history.entries) if self._state else 0
@@ -305,12 +285,9 @@ class Stream:
         path = Path(path).resolve()
         if apart:
             state = replace(state, history=state.history.filed_beside(path))
-        content = state.state(apart) | {
-            "rule": stored.stored_rule(self._rule),
-            "method": stored.stored_method(self._method),
-            "settings": vars(self._settings),
-            "memo": self.memo,
-        }
+        rule, method, settings = stored_settings(self._settings)
+        manner = {"rule": rule, "method": method, "settings": settings, "memo": self.memo}
+        content = state.state(apart) | manner
         storage.save(path, "stream", FORMAT_VERSION, content)
         self._state = state
 
@@ -319,27 +296,29 @@ class Stream:
         """A stored stream. Give `model` or `scoring` again where it is code of your own."""
         content = storage.load(path, "stream", FORMAT_VERSION)
         stream = cls.__new__(cls)
-        stream._rule = stored.restored_rule(content["rule"])
-        stream._method = stored.restored_method(content["method"])
-        stream._settings, stream.memo = Settings(**content["settings"]), content["memo"]
-        stream._opening = {}
+        stream._settings = restored_settings(
+            content["rule"], content["method"], content["settings"]
+        )
+        stream.memo, stream._begin = content["memo"], None
         stream._state = _StreamState.from_state(content, Path(path).resolve(), model, scoring)
         return stream
 
-    def _admit(self, X: Any, y: Any) -> tuple[Setup, Rows]:
-        if self._state is None:
-            return Setup.begin(X, y, first_tier=np.arange(len(row_ids(X))), **self._opening)
-        return self._state.setup.admit(X, y)
+    def _admit(self, X: Any, y: Any) -> Problem:
+        if self._state is not None:
+            return admitted(self._state.batch, X, y)
+        assert self._begin is not None
+        return begun(self._begin(X, y, players=Players.of(X)), self._begin.keywords["y_test"])
 
-    def _screen(self, X: Any, setup: Setup, rows: Rows, force: bool) -> dict[str, int]:
+    def _screen(self, X: Any, batch: Problem, force: bool) -> dict[str, int]:
         """Refuse a surprising batch, or count its filled cells with the earlier ones."""
-        state, filled = self._state, filled_cells(setup.coding.encoding, X, rows)
+        rows = batch.data.train
+        state, filled = self._state, filled_cells(batch.coding.encoding, X, rows)
         if state is None:
             return filled
         shares = {name: count / state.history.rows for name, count in state.filled.items()}
         emptied = emptied_columns(shares, filled, len(rows))
         if not force:
-            refuse_surprises(state.setup.coding, setup.coding, rows, emptied)
+            refuse_surprises(state.batch.coding, batch.coding, rows, emptied)
         # A column that was emptied on purpose may stay so.
         return {n: 0 if n in emptied else c + state.filled.get(n, 0) for n, c in filled.items()}
 
@@ -365,47 +344,3 @@ def _chosen(which: Array, ids: Array) -> Bools:
             f"{len(ids):,} values."
         )
     return which
-
-
-_LEAST_ROWS = 20
-_UNLIKELY = 1e-3
-
-
-def filled_cells(encoding: Encoding, X: Any, rows: Rows) -> dict[str, int]:
-    """For each column that may have gaps, how many of a batch's cells hold a value."""
-    if isinstance(encoding, MatrixEncoding):
-        counts = np.sum(~np.isnan(rows.X), axis=0) if encoding.gaps else ()
-        return {str(place): int(count) for place, count in enumerate(counts)}
-    from apportion.data.table import as_table
-
-    columns = as_table(read(X, BATCH), encoding.columns, BATCH).columns
-    return {str(name): int(column.present.sum()) for name, column in columns.items()}
-
-
-def assumed_filled(encoding: Encoding, rows: int) -> dict[str, int]:
-    """`filled_cells` where nobody counted them: the columns that the model reads count as full."""
-    places = () if isinstance(encoding, MatrixEncoding) else encoding.sources
-    return {str(encoding.columns[place]): rows for place in places}
-
-
-def emptied_columns(shares: dict[str, float], filled: dict[str, int], rows: int) -> list[str]:
-    """A batch's empty columns, unless chance explains it, given the `shares` filled so far."""
-    if rows < _LEAST_ROWS:
-        return []
-    empty = (name for name, count in filled.items() if not count)
-    return [name for name in empty if (1 - shares.get(name, 0)) ** rows < _UNLIKELY]
-
-
-def refuse_surprises(before: Coding, now: Coding, rows: Rows, emptied: list[str]) -> None:
-    """Refuse a batch that has `emptied` columns, or several labels and none that is known."""
-    found = [f"has no value in column {listing(emptied)}, unlike earlier ones"] if emptied else []
-    if before.classes is not None and now.classes is not None and len(rows) >= _LEAST_ROWS:
-        codes = np.unique(rows.y)
-        if len(codes) > 1 and codes[0] >= len(before.classes):
-            new, known = listing(now.classes[codes]), listing(before.classes)
-            found.append(f"has only the new labels {new}, where the stream has {known}")
-    if found:
-        raise InputError(
-            f"This batch {', and '.join(found)}. Correct it or, if that is meant, give "
-            f"{option('force', True)}."
-        )

@@ -1,10 +1,6 @@
-"""What the update methods share.
+"""What the ways of updating share, and the exact one: a table of every coalition's utility.
 
-How an update is to be done.
-
-Exact updates from a table of every coalition's utility.
-
-The YN and NN sums of Zhang et al. (2023b) are this table summed by size. The table is smaller than
+The YN and NN sums of Zhang et al. (2023b) are that table summed by size. The table is smaller than
 they are for several deletions, and serves additions too.
 """
 
@@ -15,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from apportion.changing.parts import LIMITS, for_run
-from apportion.changing.stored import restored_rule, stored_rule
+from apportion.changing.arrivals import for_run
+from apportion.changing.stored import restored_settings, stored_settings
 from apportion.core.arrays import Bools, Floats, Ints
 from apportion.core.errors import InputError, option, require_choice, require_count
 from apportion.core.game import Game
@@ -24,14 +20,11 @@ from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
 from apportion.core.rules import Rule
 from apportion.core.threads import cached_property
-from apportion.engine.checkpoint import Checkpoint
-from apportion.engine.outcome import findings
-from apportion.engine.sampling import Run
 from apportion.engine.settings import Settings
-from apportion.engine.solve import completed
-from apportion.estimators.auto import Assignment
+from apportion.engine.solve import solve
 from apportion.estimators.base import Draws, Estimate, Estimator, State, Subproblem
 from apportion.estimators.exact import Codes, Enumeration
+from apportion.estimators.planner import Assignment
 
 #: What a method keeps of a tier for the next update: arrays, under the name of their kind.
 Memory: TypeAlias = dict[str, Any]
@@ -110,10 +103,9 @@ METHODS = (*_ANY_RULE, *BY_ORDERS, "delta", "knn", "knn+")
 
 
 @dataclass(frozen=True)
-class Plan:
+class UpdatePlan:
     """The user's options, checked."""
 
-    rule: Rule
     method: str
     neighbours: int
     settings: Settings
@@ -129,24 +121,33 @@ class Plan:
             )
         require_count("neighbours", self.neighbours)
 
-    def for_update(self, number: int, method: str | None, limits: dict[str, Any]) -> Plan:
+    @property
+    def rule(self) -> Rule:
+        """That of the settings."""
+        return self.settings.rule
+
+    def for_update(
+        self,
+        number: int,
+        method: str | None,
+        budget: int | None,
+        tol: float | None,
+        seconds: float | None,
+    ) -> UpdatePlan:
         """The plan of one update, with draws of its own."""
-        if unknown := limits.keys() - set(LIMITS):
-            raise TypeError(f"An update takes no keyword {unknown.pop()!r}.")
-        return replace(
-            self,
-            method=self.method if method is None else method,
-            settings=for_run(self.settings, number, **limits),
-            limited=any(limit is not None for limit in limits.values()),
+        settings = for_run(self.settings, number, budget=budget, tol=tol, max_seconds=seconds)
+        limited = any(limit is not None for limit in (budget, tol, seconds))
+        return UpdatePlan(
+            self.method if method is None else method, self.neighbours, settings, limited
         )
 
-    def share(self, share: float) -> Plan:
+    def share(self, share: float) -> UpdatePlan:
         """With this share of the evaluations and of the time."""
         budget, seconds = self.settings.budget, self.settings.max_seconds
         budget, seconds = budget and max(int(budget * share), 1), seconds and seconds * share
         return replace(self, settings=replace(self.settings, budget=budget, max_seconds=seconds))
 
-    def less(self, spent: int) -> Plan:
+    def less(self, spent: int) -> UpdatePlan:
         """With what these evaluations leave of an update's own budget."""
         if not self.limited or self.settings.budget is None:
             return self
@@ -155,13 +156,14 @@ class Plan:
 
     def state(self) -> list[Any]:
         """What `core.storage` can save."""
-        return [stored_rule(self.rule), self.method, self.neighbours, vars(self.settings)]
+        rule, _, settings = stored_settings(self.settings)
+        return [rule, self.method, self.neighbours, settings]
 
     @classmethod
-    def from_state(cls, state: list[Any]) -> Plan:
+    def from_state(cls, state: list[Any]) -> UpdatePlan:
         """The plan that gave this `state`."""
         rule, method, neighbours, settings = state
-        return cls(restored_rule(rule), method, neighbours, Settings(**settings))
+        return cls(method, neighbours, restored_settings(rule, "auto", settings))
 
 
 _ENUMERATION = Enumeration()
@@ -215,12 +217,10 @@ class CoalitionTable(Updater):
 
 
 def run(
-    game: Game, precedence: Precedence, rule: Rule, work: list[Assignment], settings: Settings
+    game: Game, precedence: Precedence, work: list[Assignment], settings: Settings
 ) -> Valuation:
     """Do this work on the engine."""
-    ongoing = Run(game, precedence, rule, settings, Checkpoint(None, dict), settings.seed())
-    ongoing.complete(work)
-    result = completed(Valuation(**findings(ongoing, chosen=False)))
+    result = solve(replace(settings.planner(game, precedence), work=work), settings).completed()
     if np.isnan(result.values[precedence.wanted[precedence.rank]]).any():
         raise InputError(
             f"{option('max_seconds', settings.max_seconds)} ran out before every tier had values. "

@@ -11,7 +11,7 @@ import numpy as np
 from apportion.cleaning.verdicts import normal_reach
 from apportion.core.arrays import Array, Bools, Floats
 from apportion.data.dataset import Dataset
-from apportion.valuation.problem import Study
+from apportion.valuation.problem import Problem
 from apportion.valuation.retraining import plain_metrics, retrain
 
 
@@ -46,10 +46,11 @@ class Evidence:
         return {label: self.recalls[label] for label in chosen}
 
 
-def evidence(study: Study, data: Dataset, keep: Bools, level: float) -> Evidence:
+def evidence(problem: Problem, keep: Bools, level: float, is_trial_run: bool) -> Evidence:
     """Train with and without the dropped rows, and compare the two test row by test row."""
+    data = problem.data
     order, sizes = np.argsort(~keep, kind="stable"), np.array([keep.sum(), len(keep)])
-    scores, predicted = retrain(data, study["model"], study["scoring"], [order], [sizes])
+    scores, predicted = retrain(problem, [order], [sizes])
     metric = plain_metrics(data)[0]
     after, before = credits = _credits(data, predicted[0], metric)
     weights, gains = data.test_weights, after - before
@@ -61,7 +62,7 @@ def evidence(study: Study, data: Dataset, keep: Bools, level: float) -> Evidence
     return Evidence(
         rows=len(weights),
         dropped=int(np.count_nonzero(~keep)),
-        is_trial_run=study.data.test is None,
+        is_trial_run=is_trial_run,
         before={name: float(score[0, 1]) for name, score in scores.items()},
         after={name: float(score[0, 0]) for name, score in scores.items()},
         recalls=_recalls(data, credits),

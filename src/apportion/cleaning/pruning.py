@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from apportion.cleaning.evidence import evidence
-from apportion.cleaning.result import Holdout, Pruning
+from apportion.cleaning.result import Pruning
 from apportion.cleaning.verdicts import (
     HARMFUL,
     UNSURE,
@@ -20,17 +21,18 @@ from apportion.cleaning.verdicts import (
     verdicts,
     with_test_errors,
 )
-from apportion.core.arrays import Array, Bools
+from apportion.core.arrays import Array, Bools, ByPlayer, ColumnLike, Seed, TableLike
 from apportion.core.errors import InputError, listing, option
 from apportion.core.results import Valuation
-from apportion.core.rules import parse_rule
-from apportion.data.copies import copied_rows, copied_tests
-from apportion.data.dataset import Dataset
-from apportion.data.prepare import row_ids
+from apportion.core.rules import Rule
+from apportion.core.storage import PathLike
+from apportion.data.copies import copied_rows
+from apportion.data.players import Players
 from apportion.data.splits import held_out
-from apportion.models.scores import plain_scoring
-from apportion.valuation.problem import Study
-from apportion.valuation.retraining import with_tests
+from apportion.engine.settings import Settings
+from apportion.estimators.base import Estimator
+from apportion.models.scores import Scoring, plain_scoring
+from apportion.valuation.problem import Problem
 
 HOLDOUT = 1 / 3
 _LEAST_HELD = 10
@@ -39,49 +41,110 @@ _TRIAL_PAIRS, _TRIAL_ROWS = 2 * 10**8, 1000  # limits on the training rows that 
 
 
 def prune(
-    X: Any,
-    y: Any,
-    X_test: Any = None,
-    y_test: Any = None,
+    X: TableLike,
+    y: ColumnLike,
+    X_test: TableLike | None = None,
+    y_test: ColumnLike | None = None,
     *,
     holdout: float = HOLDOUT,
     level: float = 0.95,
-    **keywords: Any,
+    model: Any = None,
+    scoring: Scoring = None,
+    tiers: ColumnLike | None = None,
+    tier_order: Sequence[Any] | None = None,
+    tier_period: str | None = None,
+    only_tiers: Sequence[Any] | None = None,
+    order_weights: ByPlayer | None = None,
+    test_weights: ColumnLike | str | None = None,
+    test_rows: int | None = None,
+    groups: ColumnLike | None = None,
+    ids: ColumnLike | None = None,
+    scale: bool | None = None,
+    task: str | None = None,
+    empty_score: float | None = None,
+    rule: str | Rule = "shapley",
+    method: str | Estimator = "auto",
+    budget: int | None = None,
+    tol: float | None = None,
+    max_seconds: float | None = None,
+    rng: Seed = 0,
+    n_jobs: int | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool | None = None,
 ) -> Pruning:
-    """Find the harmful rows (see `apportion.verdicts`), and test what dropping them does.
+    """Find the harmful rows, and test on other rows whether dropping them helps.
 
-    Args:
-        holdout: The share of the test rows that takes no part in the valuation, and gives the
-            evidence. Without a test set, a trial run holds out that share of the training rows.
-        level: The confidence behind each verdict, and of the evidence.
-        keywords: Those of `apportion.value_data`.
+    Parameters
+    ----------
+    holdout : float, default 1/3
+        The share of the test rows that takes no part in the valuation, and gives the evidence.
+        Without a test set, a trial run holds out that share of the training rows.
+    level : float, default 0.95
+        The confidence behind each verdict, and of the evidence.
+    X, y, X_test, y_test, model, scoring, empty_score, test_weights, test_rows, scale, task
+        The rows and the game, as for `value_data`.
+    tiers, tier_order, tier_period, only_tiers, order_weights, groups, ids
+        The players, as for `value_data`.
+    rule, method, budget, tol, max_seconds, rng, n_jobs, checkpoint, progress
+        The run, as for `shapley`.
+
+    Returns
+    -------
+    Pruning
+        The `verdicts`, the rows to `keep`, and the `evidence`.
+
+    Examples
+    --------
+    >>> import numpy as np, apportion as ap
+    >>> X = np.arange(40.0)[:, None] ** 1.1
+    >>> y = np.arange(40) >= 20
+    >>> y[7] = True
+    >>> pruning = ap.prune(X, y)
+    >>> X_clean, y_clean = pruning.apply(X, y)
+    >>> pruning.harmful().index.tolist(), len(y_clean)
+    ([7], 39)
     """
-    return prune_study(Study.of(X, y, X_test, y_test, **keywords), holdout, level)
+    settings = Settings(
+        rule=rule, method=method, budget=budget, tol=tol, max_seconds=max_seconds, rng=rng,
+        n_jobs=n_jobs, checkpoint=checkpoint, progress=progress,
+    ).seeded()  # fmt: skip
+    players = Players.of(
+        X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
+        order_weights=order_weights, groups=groups, ids=ids,
+    )  # fmt: skip
+    problem = Problem.of(
+        X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
+        empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
+    )  # fmt: skip
+    return pruning_of(problem, settings, holdout, level)
 
 
-def prune_study(
-    study: Study, holdout: float, level: float, whole: Valuation | None = None
+def pruning_of(
+    problem: Problem,
+    settings: Settings,
+    holdout: float,
+    level: float,
+    whole: Valuation | None = None,
 ) -> Pruning:
-    """As `prune`. `whole` is the study's valuation, where the caller has it already."""
+    """As `prune`. `whole` is the problem's valuation, where the caller has it already."""
     require_options(holdout, level)
-    held, notes = _set_aside(study, holdout)
-    rest, valued = np.flatnonzero(~held), study
-    if held.any() and study.data.test is not None:
-        valued = study.tested_on(rest)
-        if whole is None:
-            valued = valued.but(checkpoint=study["checkpoint"])
-        whole = None
-    valuation, found, cautions = _judge(valued, level, whole)
-    keep = (found != HARMFUL)[study.player_of]
+    held, notes = _set_aside(problem, holdout, settings.generator())
+    rest, valued, is_trial_run = np.flatnonzero(~held), problem, problem.data.test is None
+    later = replace(settings, checkpoint=None)  # a checkpoint belongs to the first run
+    if held.any() and not is_trial_run:
+        valued = problem.tested_on(rest)
+        whole = valued.value(settings if whole is None else later)
+    valuation, found, cautions = _judge(valued, later, level, whole or valued.value(settings))
+    keep = (found != HARMFUL)[problem.players.of_row]
     trial, proof = None, None
     if held.any():
-        data, kept = with_tests(study.data, np.flatnonzero(held)), keep
-        trial = Holdout(data, kindest_values(valuation), study.player_of)
-        if study.data.test is None:
-            trial, kept = _trial_run(
-                study.trained_on(rest), replace(data, train=data.train.take(rest)), level
-            )
-        proof = evidence(study, trial.data, kept, level)
+        part, values, judged = problem, valuation, found
+        if is_trial_run:
+            part = problem.trained_on(rest)
+            values, judged, _ = _judge(part, later, level, part.value(later))
+        data = replace(problem.data.with_tests(np.flatnonzero(held)), train=part.data.train)
+        trial = replace(part, data=data), kindest_values(values)
+        proof = evidence(trial[0], (judged != HARMFUL)[part.players.of_row], level, is_trial_run)
         keep |= proof.finding == "hurts"
     return Pruning(
         valuation=valuation,
@@ -91,9 +154,9 @@ def prune_study(
         evidence=proof,
         level=level,
         notes=(*notes, *cautions),
-        _study=valued,
-        _holdout=trial,
-        _test_ids=study.ids if study.data.test is None else row_ids(study["X_test"])[rest],
+        _problem=valued,
+        _settings=later,
+        _trial=trial,
     )
 
 
@@ -106,15 +169,15 @@ def require_options(holdout: Any, level: Any) -> None:
         )
 
 
-def _set_aside(study: Study, share: float) -> tuple[Bools, list[str]]:
-    data = study.data
+def _set_aside(problem: Problem, share: float, rng: np.random.Generator) -> tuple[Bools, list[str]]:
+    data = problem.data
     rows, notes = data.scored, []
     if data.test is None:
         share = min(share, max(_TRIAL_ROWS, _TRIAL_PAIRS / len(rows)) / len(rows))
-        held = held_out(rows, data.test_weights, share, study.generator(), copied_rows(rows))
+        held = held_out(rows, data.test_weights, share, rng, copied_rows(rows))
     else:
-        fresh = ~copied_tests(data.train, rows)
-        held = held_out(rows, data.test_weights * fresh, share, study.generator())
+        fresh = ~problem.copied_tests
+        held = held_out(rows, data.test_weights * fresh, share, rng)
         if share and not fresh.all():
             notes.append(f"The {(~fresh).sum():,} copies of training rows give no evidence.")
     count = int(held.sum())
@@ -133,34 +196,29 @@ def _set_aside(study: Study, share: float) -> tuple[Bools, list[str]]:
     ]
 
 
-def _trial_run(study: Study, data: Dataset, level: float) -> tuple[Holdout, Bools]:
-    valuation, found, _ = _judge(study, level)
-    keep = (found != HARMFUL)[study.player_of]
-    return Holdout(data, kindest_values(valuation), study.player_of), keep
-
-
 def _judge(
-    study: Study, level: float, result: Valuation | None = None
+    problem: Problem, settings: Settings, level: float, result: Valuation
 ) -> tuple[Valuation, Array, list[str]]:
-    """The values, the verdicts, and why any verdict was withheld."""
-    result = study.value() if result is None else result
+    """The values with their errors, the verdicts, and why any verdict was withheld."""
     if not has_verdicts(result):
-        result = with_test_errors(result, study)
+        result = with_test_errors(result, problem, settings)
     if not has_verdicts(result):
         found = np.where(np.isnan(result.values), UNVALUED, UNSURE).astype(object)
         return result, found, ["The test rows are too few, or too alike, for any verdict."]
-    found, data = verdicts(result, level), study.data
+    found, data = verdicts(result, level), problem.data
     notes: list[str] = []
-    if len(found) < len(data.train) and study["method"] != "gradient":
-        found, notes = _beside_the_others(study, found, result.ids, level)
-    harmful = (found == HARMFUL)[study.player_of]
+    if len(found) < len(data.train) and not problem.model.order_matters:
+        found, notes = _beside_the_others(problem, settings, found, level)
+    harmful = (found == HARMFUL)[problem.players.of_row]
     if data.classes is None:
         return result, np.where(found == HARMFUL, UNSURE, found) if harmful.all() else found, notes
     untested = np.isinf(result.reweighted_stderr) & (result.values < 0)
-    spared = (harmful | untested[study.player_of]) & _endangered(study, harmful)[data.train.y]
+    spared = (harmful | untested[problem.players.of_row]) & _endangered(problem, harmful)[
+        data.train.y
+    ]
     if not spared.any():
         return result, found, notes
-    found[study.player_of[spared]] = UNSURE
+    found[problem.players.of_row[spared]] = UNSURE
     note = (
         f"{spared.sum():,} rows labelled {listing(data.classes[np.unique(data.train.y[spared])])} "
         "look harmful, and were kept: their class has too few test rows, or would vanish."
@@ -169,30 +227,32 @@ def _judge(
 
 
 def _beside_the_others(
-    study: Study, found: Array, names: Array, level: float
+    problem: Problem, settings: Settings, found: Array, level: float
 ) -> tuple[Array, list[str]]:
     """The verdicts on groups, after leaving out each in turn.
 
     Among few groups, much of a value is the gain over no data at all, which even a bad group has.
     """
-    unlimited = dict.fromkeys(["order_weights", "budget", "tol", "max_seconds"])
-    study = study.but(rule=parse_rule("loo"), method="auto", **unlimited)
-    omitted = study.value()
+    problem = problem.without_order()
+    settings = replace(settings, rule="loo", method="auto", budget=None, tol=None, max_seconds=None)
+    omitted = problem.value(settings)
     needless = (omitted.values < 0) & (found != HARMFUL)
     if not needless.any():
         return found, []
     found = np.where(needless, UNSURE, found)
-    if study["scoring"] is None:  # as the evidence scores it
-        study = study.but(scoring=plain_scoring(None, study.data))
-        omitted = study.value()
-    if has_verdicts(omitted := with_test_errors(omitted, study)):
+    if problem.options.scoring is None:  # as the evidence scores it
+        problem = problem.scored_by(plain_scoring(None, problem.data))
+        omitted = problem.value(settings)
+    if has_verdicts(omitted := with_test_errors(omitted, problem, settings)):
         found[needless & (verdicts(omitted, level) == HARMFUL)] = HARMFUL
-    return found, [f"With all other groups present, {listing(names[needless])} lowers the score."]
+    return found, [
+        f"With all other groups present, {listing(omitted.ids[needless])} lowers the score."
+    ]
 
 
-def _endangered(study: Study, harmful: Bools) -> Bools:
+def _endangered(problem: Problem, harmful: Bools) -> Bools:
     """The classes that the test rows cannot speak for, or that would lose every row."""
-    data = study.scored
+    data = problem.scored
     assert data.classes is not None
     witnesses = np.bincount(data.scored.y[data.test_weights > 0], minlength=len(data.classes))
     survivors = np.bincount(data.train.y[~harmful], minlength=len(data.classes))

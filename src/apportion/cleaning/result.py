@@ -1,10 +1,8 @@
-"""The result of pruning.
-
-Why a row does harm, as its nearest neighbours see it, whichever model valued it.
-"""
+"""The result of pruning, and why a row does harm as its nearest neighbours see it."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -13,32 +11,23 @@ import numpy as np
 
 from apportion.cleaning.evidence import Evidence
 from apportion.cleaning.verdicts import HARMFUL, HELPFUL, UNSURE, worst_first
-from apportion.core.arrays import Array, Bools, Floats, Ints
+from apportion.core.arrays import Array, Bools, Floats, Ints, TableLike
 from apportion.core.errors import InputError
 from apportion.core.results import Valuation
 from apportion.core.rules import Rule
 from apportion.data.dataset import Dataset
 from apportion.data.prepare import require_same_order, row_ids
-from apportion.models.adapters import is_nearest
+from apportion.engine.settings import Settings
 from apportion.models.learner import objects
-from apportion.models.nearest import nearest_model
 from apportion.neighbours.exact import Share, SquaredError
-from apportion.neighbours.ranker import KNN, Ranker
-from apportion.valuation.curves import Curves, trace
-from apportion.valuation.problem import Study, take
+from apportion.neighbours.nearness import KNN
+from apportion.neighbours.ranker import Ranker
+from apportion.valuation.curves import Curves, curves_of
+from apportion.valuation.problem import Problem
 from apportion.valuation.retraining import metric_name, predictions
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass(frozen=True, eq=False)
-class Holdout:
-    """Training rows with their values, and test rows that had no part in those values."""
-
-    data: Dataset
-    values: Floats  #: the kindest of each player's
-    player_of: Ints
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,19 +43,20 @@ class Pruning:
     level: float
     notes: tuple[str, ...]  #: what was done besides valuing, as sentences
 
-    _study: Study
-    _holdout: Holdout | None
-    _test_ids: Array
+    _problem: Problem  #: behind the verdicts
+    _settings: Settings
+    #: The problem on the held-out rows, and the kindest values that those rows had no part in.
+    _trial: tuple[Problem, Floats] | None
 
-    def apply(self, *tables: Any) -> Any:
+    def apply(self, *tables: TableLike) -> Any:
         """The kept rows of each frame, matrix or column: `X, y = pruning.apply(X, y)`."""
         for table in tables:
             if (count := len(row_ids(table))) != len(self.keep):
                 raise InputError(
                     f"A table has {count:,} rows. Give the {len(self.keep):,} that were valued."
                 )
-            require_same_order(table, "table", self._study["X"])
-        kept = tuple(take(table, np.flatnonzero(self.keep)) for table in tables)
+            require_same_order(table, "table", self._problem.given)
+        kept = tuple(_take(table, np.flatnonzero(self.keep)) for table in tables)
         return kept[0] if len(kept) == 1 else kept
 
     def count(self, verdict: str) -> int:
@@ -86,9 +76,9 @@ class Pruning:
         """
         worst = worst_first(self.valuation, self.verdicts)[: self.count(HARMFUL)][:most]
         frame = self.to_frame().iloc[worst].drop(columns="verdict").assign(position=worst)
-        if self._study["groups"] is not None:
+        if self._problem.players.grouped:
             return frame
-        data = self._study.data
+        data = self._problem.data
         labels = data.train.y[worst] if data.classes is None else data.classes[data.train.y[worst]]
         suggested: Any = None
         hurts: Any = [()] * len(worst)
@@ -96,27 +86,25 @@ class Pruning:
             # A model may read columns, such as free text, between which there is no distance.
             with suppress(InputError):
                 sound = self.verdicts != HARMFUL
-                suggested, hurts = reasons(self._study, self._test_ids, sound, worst)
+                suggested, hurts = _reasons(self._problem, self._settings.rule, sound, worst)
         return frame.assign(label=labels, suggested_label=suggested, hurts=objects(hurts))
 
     def curves(self, *, steps: int = 20, up_to: float = 1.0, repeats: int = 5) -> Curves:
         """Removal and addition curves on the held-out rows. See `apportion.curves`."""
-        if (held := self._holdout) is None:
+        if self._trial is None:
             raise InputError("No rows were held out, so give ap.curves some rows to score on.")
-        return trace(
-            self._study, held.data, held.values, held.player_of,
-            steps=steps, up_to=up_to, repeats=repeats, level=self.level,
-        )  # fmt: skip
+        problem, values = self._trial
+        return curves_of(problem, self._settings, values, steps, up_to, repeats, self.level)
 
     @property
     def unit(self) -> str:
         """What the players are: "row" or "group"."""
-        return "row" if self._study["groups"] is None else "group"
+        return "group" if self._problem.players.grouped else "row"
 
     @property
     def has_classes(self) -> bool:
         """Whether the labels are classes, and not quantities."""
-        return self._study.data.classes is not None
+        return self._problem.data.classes is not None
 
     def conclusion(self) -> str:
         """The evidence, in a sentence."""
@@ -147,28 +135,21 @@ class Pruning:
 MOST_HURT = 3
 
 
-def reasons(study: Study, test_ids: Array, keep: Bools, rows: Ints) -> tuple[Array, list[Any]]:
+def _reasons(problem: Problem, rule: Rule, keep: Bools, rows: Ints) -> tuple[Array, list[Any]]:
     """For these rows, the label that kept rows near them suggest, and the test rows hurt most."""
-    model = study["model"]
-    if not isinstance(model, KNN):
-        knn = nearest_model(model, study.data).knn if is_nearest(model, study.data) else KNN()
-        study = study.but(model=knn, task=study.task)
-    data, knn = study.scored, study["model"]
-    suggested = _suggestions(study.data, knn, keep, rows)
-    if study.data.test is None:
+    problem = problem.by_neighbours()
+    data, kept = problem.scored, np.flatnonzero(keep)
+    equal = np.full(len(rows), 1 / len(rows))
+    asked = replace(problem.data, test=data.train.take(rows), test_weights=equal)
+    suggested = predictions(asked, problem.model, [kept], [np.array([len(kept)])])[0][0]
+    if problem.data.test is not None:
+        ids = row_ids(problem.given_test)[problem.tests]
+    else:
         keys, first = np.unique(data.train.own_keys, return_index=True)
-        test_ids = study.ids[first[np.searchsorted(keys, data.scored.own_keys)]]
-    tests, losses = _most_hurt(data, knn, study.tiers.rank, study["rule"], rows)
-    hurt = [tuple(test_ids[t[loss < 0]].tolist()) for t, loss in zip(tests, losses, strict=True)]
+        ids = problem.players.ids[first[np.searchsorted(keys, data.scored.own_keys)]]
+    tests, losses = _most_hurt(data, problem.model.knn, problem.players.row_tiers, rule, rows)
+    hurt = [tuple(ids[t[loss < 0]].tolist()) for t, loss in zip(tests, losses, strict=True)]
     return suggested if data.classes is None else data.classes[suggested], hurt
-
-
-def _suggestions(data: Dataset, knn: KNN, keep: Bools, rows: Ints) -> Array:
-    asked = replace(
-        data, test=data.train.take(rows), test_weights=np.full(len(rows), 1 / len(rows))
-    )
-    kept = np.flatnonzero(keep)
-    return predictions(asked, knn, [kept], [np.array([len(kept)])])[0][0]
 
 
 def _most_hurt(
@@ -186,3 +167,16 @@ def _most_hurt(
         lowest = np.argsort(losses, axis=1, kind="stable")[:, :MOST_HURT]
         tests, losses = np.take_along_axis(tests, lowest, 1), np.take_along_axis(losses, lowest, 1)
     return tests, losses
+
+
+def _take(table: Any, rows: Ints) -> Any:
+    """Some rows of a frame, matrix, column or list, as the same kind of thing."""
+    if hasattr(table, "iloc"):
+        return table.iloc[rows]
+    if hasattr(table, "tocsr"):
+        return table.tocsr()[rows]
+    if isinstance(table, Mapping):
+        return {name: _take(column, rows) for name, column in table.items()}
+    if isinstance(table, list | tuple | range):
+        return [table[row] for row in rows.tolist()]
+    return table.take(rows) if type(table).__module__.startswith("pyarrow") else table[rows]

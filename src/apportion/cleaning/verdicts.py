@@ -1,16 +1,13 @@
 """Whether a row does harm, does good, or cannot be told from noise.
 
-Test-set errors and balanced values for games without a closed form.
-
-The rows are valued again on disjoint folds of the test rows. What the folds' values differ by,
-beyond their sampling error, is due to the test rows.
+A game without a closed form is valued again on disjoint folds of the test rows. What the folds'
+values differ by, beyond their sampling error, is due to the test rows.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
@@ -20,15 +17,16 @@ from apportion.core.results import Valuation
 from apportion.core.rules import LARGE_COALITIONS
 from apportion.data.dataset import balance
 from apportion.data.splits import folds
+from apportion.engine.settings import Settings
 from apportion.estimators.base import Estimator
 from apportion.estimators.by_size import BySize
-from apportion.estimators.methods import parse_method
 from apportion.estimators.permutation import Permutation
-from apportion.models.scores import plain_scoring
-from apportion.valuation.problem import Study
+from apportion.estimators.planner import parse_method
+from apportion.valuation.problem import Problem
 
 VERDICTS = HARMFUL, UNSURE, HELPFUL, UNVALUED = ("harmful", "unsure", "helpful", "not valued")
 
+FOLDS = 4
 _ROUNDING = 1e-12  # of the largest value: what is left of a sum that should be 0
 #: Of a tier's mean absolute value. Test rows far from a row all give it a trace of the same sign.
 _NEGLIGIBLE = 0.05
@@ -42,9 +40,25 @@ def verdicts(result: Valuation, level: float = 0.95) -> Array:
     class and the extremes of a continuous target would be harmful. Helpful is the mirror image.
     A value under a twentieth of the usual size in its tier gets no verdict.
 
-    Args:
-        result: Exact nearest-neighbour values, or the `valuation` of `apportion.prune`.
-        level: The confidence of the two-sided interval that must lie on one side of 0.
+    Parameters
+    ----------
+    result : Valuation
+        Exact nearest-neighbour values, or the `valuation` of `prune`.
+    level : float, default 0.95
+        The confidence of the two-sided interval that must lie on one side of 0.
+
+    Returns
+    -------
+    numpy.ndarray of str
+
+    Examples
+    --------
+    >>> import numpy as np, apportion as ap
+    >>> X = np.arange(40.0)[:, None] ** 1.1
+    >>> y = np.arange(40) >= 20
+    >>> y[7] = True
+    >>> np.flatnonzero(ap.verdicts(ap.value_data(X, y)) == "harmful")
+    array([7])
     """
     if not has_verdicts(result):
         raise InputError(
@@ -91,60 +105,59 @@ def _signs(values: Floats, reach: Floats, result: Valuation) -> Ints:
     return np.where(clear, np.sign(values), 0).astype(np.int64)
 
 
-FOLDS = 4
-
-
-def with_test_errors(result: Valuation, study: Study) -> Valuation:
-    """The study's result with the fields that verdicts need, unless its test rows are too few."""
-    data = study.data
-    rows, classes = data.scored, data.classes is not None
-    fold_of = np.where(data.test_weights > 0, folds(rows, FOLDS, study.generator()), -1)
+def with_test_errors(result: Valuation, problem: Problem, settings: Settings) -> Valuation:
+    """The result with the fields that verdicts need, unless the test rows are too few."""
+    data, seed = problem.data, settings.seed()
+    fold_of = np.where(data.test_weights > 0, folds(data.scored, FOLDS, settings.generator()), -1)
     parts = [np.flatnonzero(fold_of == fold) for fold in range(FOLDS)]
-    if any(len(np.unique(rows.y[part])) < 2 for part in parts):
+    if any(len(np.unique(data.scored.y[part])) < 2 for part in parts):
         return result
-    limits = _limits(result, study)
-    plain = _values([study.tested_on(part).but(**limits) for part in parts], study.settings.seed())
-    found: dict[str, Any] = {"test_stderr": np.sqrt(_test_variance(plain, result.tier_index))}
-    if classes or study["method"] != "gradient":
-        other = _values(
-            [_reweighted(study, part).but(**limits) for part in parts], study.settings.seed()
-        )
-        variance = _test_variance(other, result.tier_index) + _sampling_variance(other) / FOLDS
-        found["reweighted_values"] = np.mean([run.values for run in other], axis=0)
-        found["reweighted_stderr"] = np.sqrt(variance)
-    return replace(result, **found)
+    settings = _for_each_fold(result, problem, settings)
+
+    def valued(problems: list[Problem], settings: Settings) -> list[Valuation]:
+        return [one.value(replace(settings, rng=seed + n)) for n, one in enumerate(problems, 1)]
+
+    plain = [problem.tested_on(part) for part in parts]
+    errors = np.sqrt(_test_variance(valued(plain, settings), result.tier_index))
+    if data.classes is not None:
+        other = valued([_rebalanced(problem, part) for part in parts], settings)
+    elif problem.model.order_matters or settings.rule.name == "loo":
+        return replace(result, test_stderr=errors)
+    else:
+        by_size = replace(settings, rule=LARGE_COALITIONS, method="auto")
+        other = valued([one.without_order() for one in plain], by_size)
+    variance = _test_variance(other, result.tier_index) + _sampling_variance(other) / FOLDS
+    return replace(
+        result,
+        test_stderr=errors,
+        reweighted_values=np.mean([run.values for run in other], axis=0),
+        reweighted_stderr=np.sqrt(variance),
+    )
 
 
-def _values(studies: list[Study], seed: int) -> list[Valuation]:
-    return [study.but(rng=seed + number).value() for number, study in enumerate(studies, 1)]
-
-
-def _reweighted(study: Study, part: Ints) -> Study:
-    """The study whose values on these test rows are the `reweighted_values`."""
-    data = study.data
-    if data.classes is None:
-        rule = study["rule"] if study["rule"].name == "loo" else LARGE_COALITIONS
-        return study.tested_on(part).but(rule=rule, method="auto", order_weights=None)
-    y, equal = data.scored.y, np.ones(len(part))
-    if plain_scoring(study["scoring"], data) == "balanced_accuracy":
-        return study.tested_on(part, equal).but(scoring="accuracy")
+def _rebalanced(problem: Problem, part: Ints) -> Problem:
+    """On these test rows with balanced classes, or with plain ones if its own are balanced."""
+    data, equal = problem.data, np.ones(len(part))
+    if problem.model.score_name(data, problem.options.scoring) == "balanced_accuracy":
+        return problem.tested_on(part, equal).scored_by("accuracy")
     if data.is_balanced:
-        return study.tested_on(part, equal)
-    return study.tested_on(part, balance(data.test_weights[part], y[part]))
+        return problem.tested_on(part, equal)
+    return problem.tested_on(part, balance(data.test_weights[part], data.scored.y[part]))
 
 
-def _limits(result: Valuation, study: Study) -> dict[str, Any]:
-    """Keywords under which all folds together are as precise as the result."""
+def _for_each_fold(result: Valuation, problem: Problem, settings: Settings) -> Settings:
+    """Limits under which all folds together are as precise as the result."""
+    settings = replace(settings, checkpoint=None)
     if result.stopped == "exact":
-        return {}
-    samplers: list[Estimator | str] = [BySize(), Permutation()]
-    if study["method"] != "gradient":
-        samplers.append(parse_method(study["method"]))
+        return settings
+    named = [] if problem.model.order_matters else [parse_method(settings.method)]
+    samplers = [one for one in (BySize(), Permutation(), *named) if isinstance(one, Estimator)]
     least = 1 + sum(
-        1 + max(one.least_budget(players) for one in samplers if isinstance(one, Estimator))
+        1 + max(one.least_budget(players) for one in samplers)
         for players in np.bincount(result.tier_index).tolist()
     )
-    return {"budget": max(result.evaluations // FOLDS, least), "tol": None, "max_seconds": None}
+    budget = max(result.evaluations // FOLDS, least)
+    return replace(settings, budget=budget, tol=None, max_seconds=None)
 
 
 def _sampling_variance(runs: list[Valuation]) -> Floats:

@@ -20,7 +20,7 @@ from apportion.cli.flags import (
 )
 from apportion.core.errors import InputError, listing, option
 from apportion.files.options import FileRows, ReadOptions, Roles, Schema, find_name
-from apportion.models.named import named_model, named_scoring, named_task
+from apportion.models.named import named_model, named_task
 
 _CONNECT_SECONDS = 10
 
@@ -96,6 +96,8 @@ def valuing(flags: ValueFlags, loaded: Loaded) -> Iterator[dict[str, Any]]:
 
 def model_keywords(flags: ModelFlags, loaded: Loaded) -> dict[str, Any]:
     """The model that suits the labels, and its score."""
+    from apportion.models.scores import named_scoring
+
     stated = {"k": flags.k, "metric": flags.metric}
     neighbours: dict[str, Any] = {key: item for key, item in stated.items() if item is not None}
     task = loaded.keywords["task"] or named_task(flags.model)

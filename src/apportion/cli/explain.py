@@ -125,7 +125,7 @@ def _explained(
 
     from apportion.data.prepare import prepare_with_coding, row_ids
     from apportion.engine.settings import Settings
-    from apportion.models.adapters import takes
+    from apportion.models.adapters import adapt
 
     given = loaded.keywords
     X, y = given["X"], given["y"]
@@ -137,7 +137,7 @@ def _explained(
         first_tier=np.arange(len(y)),
         scale=given["scale"],
         task=chosen["task"],
-        takes=takes(chosen["model"]),
+        takes=adapt(chosen["model"]).takes,
     )
     if data.classes is not None and len(data.classes) == 1:
         raise InputError(

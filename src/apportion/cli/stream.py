@@ -216,17 +216,18 @@ def _same_tests(stream: "Stream", loaded: Loaded) -> "Stream":
     """The stream, unless the call names other test rows or weights than it began with."""
     import numpy as np
 
+    from apportion.changing.arrivals import admitted
     from apportion.data.prepare import scoring_weights
 
     X, y, given = (loaded.keywords[name] for name in ("X_test", "y_test", "test_weights"))
     if X is None:
         return stream
-    setup = stream.setup
-    rows = setup.admit(X, _like_classes(y, stream))[1]
-    if sorted(rows.keys) != sorted(setup.test.keys):
+    setup = stream.problem.data
+    rows = admitted(stream.problem, X, _like_classes(y, stream)).data.train
+    if sorted(rows.keys) != sorted(setup.scored.keys):
         raise _other_tests("rows")
     if given is not None:
-        both = (scoring_weights(given, rows), rows.keys), (setup.test_weights, setup.test.keys)
+        both = (scoring_weights(given, rows), rows.keys), (setup.test_weights, setup.scored.keys)
         now, first = (weights[np.lexsort((weights, keys))] for weights, keys in both)
         if not np.allclose(now, first, rtol=1e-9, atol=0):
             raise _other_tests("weights")
@@ -242,7 +243,7 @@ def _other_tests(what: str) -> InputError:
 
 def _like_classes(y: Any, stream: "Stream") -> Any:
     """Labels as text where the stream's are: one file alone may hold only those like numbers."""
-    classes = stream.setup.coding.classes if len(stream) else None
+    classes = stream.problem.coding.classes if len(stream) else None
     if classes is None or not all(isinstance(label, str) for label in classes):
         return y
     return y.astype(str) if y.dtype.kind in "iu" else y

@@ -35,6 +35,7 @@ class Exact:
     test_stderr: Floats | None = None
     reweighted_values: Floats | None = None
     reweighted_stderr: Floats | None = None
+    carried: Array | None = None  #: what a later tier needs to know of these, if it was asked for
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Game:
     """
 
     costs = Costs()
+    several_outputs = False  #: whether a utility is an array, whose entries are valued together
     order_matters = False  #: whether only `prefixes` has a meaning, as with gradient steps
 
     def __init__(self, utility: Callable[[Ints], float], players: int | Sequence[Any] | Array):

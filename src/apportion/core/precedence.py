@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -62,6 +62,12 @@ class Precedence:
         player_of, pairs = factorize(codes * len(self) + self.rank)
         players = Precedence(pairs % len(self), self.names, self.wanted)
         return players, player_of, names[pairs // len(self)]
+
+    def take(self, players: Ints | Bools) -> Precedence:
+        """The tiers of some of the players."""
+        left, rank = np.unique(self.rank[players], return_inverse=True)
+        some = Precedence(rank, self.names[left], self.wanted[left])
+        return some.weighted(None if self.weights is None else self.weights[players])
 
     def __len__(self) -> int:
         return len(self.names)
@@ -174,3 +180,23 @@ def _like(names: Array, stated: Any, keyword: str) -> list[Any]:
 
 def _needs_cast(name: Any) -> bool:
     return isinstance(name, str | datetime.date)
+
+
+def by_name(values: Any, keyword: str, names: Array) -> Any:
+    """A dict, or a series whose index holds these names, in their order. Others go by position."""
+    if isinstance(values, Mapping):
+        if absent := [name for name in names if name not in values]:
+            raise InputError(f"{keyword} leaves out {listing(absent)}. Name every player.")
+        return [values[name] for name in names]
+    if not hasattr(values, "iloc") or not values.index.is_unique:
+        return values
+    places = values.index.get_indexer(names)
+    if (places < 0).any() or np.array_equal(places, np.arange(len(values))):
+        return values
+    if values.index.dtype.kind in "iu" and len(values) == len(names):
+        raise InputError(
+            f"{title(values, keyword)} has the players' numbers as its index, in another order. "
+            f"Match them by index with {keyword}.to_dict(), or by position with "
+            f"{keyword}.to_numpy()."
+        )
+    return values.iloc[places]

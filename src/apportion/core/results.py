@@ -1,7 +1,4 @@
-"""What every result with values has in common.
-
-The result of valuing players.
-"""
+"""Results: what all that hold values have in common, and the valuation of players."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ class Dataset:
 
     train: Rows
     test: Rows | None  #: None when each training row is scored against the others
-    classes: Array | None  #: the labels, sorted; None for regression
+    classes: Array | None  #: the labels, sorted before any game is built; None for regression
     #: One per test row (per training row without a test set), summing to 1.
     test_weights: Floats
     #: Length of the vector that standardising subtracted. Features carry the rounding error of
@@ -78,6 +78,43 @@ class Dataset:
         """Whether the test weights give each class the same share already."""
         balanced = balance(self.test_weights, self.scored.y)
         return np.allclose(balanced, self.test_weights, rtol=1e-9, atol=0)
+
+    def summary(self, y: Array, weights: Floats | None = None) -> Floats:
+        """All that a guess knows of some labels: each class's share, or their mean."""
+        if self.classes is None:
+            return np.array([np.average(y, weights=weights)])
+        totals = np.bincount(y, weights, len(self.classes))
+        return totals / totals.sum()
+
+    @property
+    def test_summary(self) -> Floats:
+        """The `summary` of the test labels, from which a model without data guesses."""
+        return self.summary(self.scored.y, self.test_weights)
+
+    def guessed(self, summaries: Floats) -> Array:
+        """The label or target that each summary predicts. No rounding error breaks a tie."""
+        return summaries[..., 0] if self.classes is None else summaries.round(12).argmax(axis=-1)
+
+    def with_tests(self, tests: Ints) -> Dataset:
+        """With only these of the scored rows as test rows. They must have some weight."""
+        weights = self.test_weights[tests] / self.test_weights[tests].max()
+        counts = None if self.test_counts is None else self.test_counts[tests]
+        test = self.scored.take(tests)
+        return replace(self, test=test, test_weights=weights / weights.sum(), test_counts=counts)
+
+    @property
+    def class_order(self) -> Ints:
+        """The classes' codes in the order of their labels."""
+        assert self.classes is not None
+        return np.argsort(np.array(self.classes.tolist()), kind="stable")
+
+    def with_sorted_classes(self) -> Dataset:
+        """Coded as if all classes had come at once."""
+        if self.classes is None:
+            return self
+        codes = np.argsort(order := self.class_order)
+        train, test = (replace(rows, y=codes[rows.y]) for rows in (self.train, self.scored))
+        return replace(self, train=train, test=test, classes=self.classes[order])
 
     def identity(self) -> dict[str, Any]:
         """The data's part of `Game.identity`."""

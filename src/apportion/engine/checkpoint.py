@@ -1,6 +1,6 @@
-"""Digests of data, models and functions that are the same in every process.
+"""A run's state on disk, with digests of its inputs by which to refuse another run's.
 
-A run's state on disk, with enough about its inputs to refuse another run's.
+Digests of data, models and functions are the same in every process.
 """
 
 from __future__ import annotations
@@ -160,6 +160,12 @@ def _installed(definition: Any) -> bool:
 FORMAT_VERSION = 2
 _LEAST_PAUSE = 1.0
 _WORK_PER_SAVE = 50  #: so that saving takes 2% of the time at most
+
+
+def is_finished(path: storage.PathLike) -> bool:
+    """Whether the file holds a closed form of which no part is left."""
+    state = storage.load(path, "checkpoint", FORMAT_VERSION)["state"] if Path(path).exists() else {}
+    return "layout" in state and state["done"] == state["layout"][1]
 
 
 class Checkpoint:

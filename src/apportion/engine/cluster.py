@@ -11,22 +11,20 @@ from typing import Any
 
 from distributed import WorkerPlugin, get_worker
 
-from apportion.engine.workers import Payload
-
 
 class Delivery(WorkerPlugin):
-    """Keeps a payload on a worker."""
+    """Keeps a `workers.Payload` on a worker."""
 
-    def __init__(self, payload: Payload):
+    def __init__(self, payload: Any):
         self.payload = payload
         self.name = f"apportion-{payload.token}"
 
     def teardown(self, worker: Any) -> None:
-        Payload.discard(self.payload.token)
+        self.payload.discard()
 
 
 @contextmanager
-def submitting(client: Any, payload: Payload) -> Iterator[Callable[[Any], Any]]:
+def submitting(client: Any, payload: Any) -> Iterator[Callable[[Any], Any]]:
     """A function from a task to its future."""
     delivery = Delivery(payload)
     client.register_plugin(delivery)

@@ -1,7 +1,4 @@
-"""Turn what a closed form or a run found into a `Valuation` that says how it came about.
-
-What to say of noise in a game with several outputs, about which the engine is silent.
-"""
+"""Turn what a closed form or a run found into a `Valuation` that says how it came about."""
 
 from __future__ import annotations
 
@@ -16,8 +13,10 @@ from apportion.core.game import Exact, Game
 from apportion.core.precedence import Precedence
 from apportion.core.results import STOPS, Valuation, sealed
 from apportion.core.rules import Rule
-from apportion.engine.sampling import Run, TierJob
+from apportion.engine.rounds import TierJob
+from apportion.engine.sampling import Run
 from apportion.estimators.base import Estimate, noise_ratio
+from apportion.estimators.planner import Planner
 
 TOO_NOISY = 0.5
 _CLEAR_ENOUGH = 0.3
@@ -33,27 +32,24 @@ _WAYS = {
 }
 
 
-def exact_valuation(
-    game: Game, precedence: Precedence, rule: Rule, name: str, exact: Exact
-) -> Valuation:
+def exact_valuation(planner: Planner, name: str, exact: Exact) -> Valuation:
     """The result of a closed form."""
+    precedence, stderr = planner.precedence, np.zeros_like(exact.values)
     wanted = precedence.wanted[precedence.rank]
     arrays: dict[str, Any] = {
-        field: sealed(np.where(wanted, array, np.nan))
-        for field, array in (vars(exact) | {"stderr": 0.0}).items()
-        if array is not None and field != "scores"
+        field: sealed(np.where(wanted.reshape(-1, *[1] * (array.ndim - 1)), array, np.nan))
+        for field, array in (vars(exact) | {"stderr": stderr}).items()
+        if array is not None and field not in ("scores", "carried")
     }
     methods = tuple(name if asked else "skipped" for asked in precedence.wanted.tolist())
-    return Valuation(
-        **arrays, **_setting(game, precedence, rule), scores=exact.scores, methods=methods
-    )
+    setting = _setting(planner.game, precedence, planner.rule)
+    return Valuation(**arrays, **setting, scores=exact.scores, methods=methods)
 
 
-def findings(run: Run, chosen: bool) -> dict[str, Any]:
-    """The fields of a run's `Valuation`. Its methods were `chosen` by `auto`, or else named.
+def sampled_valuation(run: Run, chosen: bool) -> Valuation:
+    """The result of a run. Its methods were `chosen` by `auto`, or else named.
 
-    If the game has several outputs, `values`, `stderr` and `scores` have their trailing axes,
-    and the caller, who knows what they mean, notes the choice of method and the noise.
+    For a game of several outputs the caller, who knows what they mean, notes the noise.
     """
     found = {job: estimate for job in run.jobs if (estimate := job.estimate()) is not None}
     if not found:
@@ -85,17 +81,18 @@ def findings(run: Run, chosen: bool) -> dict[str, Any]:
         *_estimators_notes(run, found),
         *(f"{count:,} {event}." for event, count in counts.items()),
     ]
-    return _setting(run.game, precedence, run.rule) | {
-        "values": values,
-        "stderr": stderr,
-        "dof": dof,
-        "scores": scores,
-        "methods": tuple(methods),
-        "evaluations": run.evaluations,
-        "stopped": _reason(run),
-        "notes": tuple(notes),
-        "counts": counts,
-    }
+    return Valuation(
+        **_setting(run.game, precedence, run.rule),
+        values=values,
+        stderr=stderr,
+        dof=dof,
+        scores=scores,
+        methods=tuple(methods),
+        evaluations=run.evaluations,
+        stopped=_reason(run),
+        notes=tuple(notes),
+        counts=counts,
+    )
 
 
 def _setting(game: Game, precedence: Precedence, rule: Rule) -> dict[str, Any]:

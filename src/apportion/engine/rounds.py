@@ -11,7 +11,6 @@ import numpy as np
 
 from apportion.core.arrays import Floats
 from apportion.core.precedence import Precedence
-from apportion.estimators.auto import Assignment
 from apportion.estimators.base import (
     Coalitions,
     Draws,
@@ -22,6 +21,7 @@ from apportion.estimators.base import (
     uniform_masks,
 )
 from apportion.estimators.permutation import Orders
+from apportion.estimators.planner import Assignment
 
 _EVIDENCE_FOR_TOL = 4  #: times the least budget, before errors are trusted to stop a run
 _REPEATS = 4, 24  #: the least and the most coalitions of a tier to evaluate twice, in a random game

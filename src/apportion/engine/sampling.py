@@ -21,11 +21,11 @@ from apportion.engine.progress import Progress
 from apportion.engine.rounds import ChanceJob, Job, ScoreJob, TierJob, made
 from apportion.engine.settings import Settings
 from apportion.engine.workers import Workers, worker_pool
-from apportion.estimators.auto import Assignment, tier_weights
 from apportion.estimators.base import (
     Subproblem,
     require_finite,
 )
+from apportion.estimators.planner import Assignment, tier_weights
 
 
 class _OutOfTimeError(Exception):

@@ -1,8 +1,10 @@
-"""The keywords that say how a run goes, whatever it computes."""
+"""The keywords that say how a game is solved, whatever the game."""
+
+from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -10,15 +12,22 @@ from typing import Any
 import numpy as np
 
 from apportion.core.errors import InputError, option
+from apportion.core.game import Game
+from apportion.core.precedence import Precedence
+from apportion.core.rules import parse_rule
 from apportion.core.storage import PathLike
+from apportion.estimators.base import Estimator
+from apportion.estimators.planner import Planner
 
 _GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.SeedSequence)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """When to stop, and how to run."""
+    """What to compute and how, when to stop, and where to run."""
 
+    rule: Any = "shapley"  #: a `Rule`, once it is checked
+    method: Estimator | str = "auto"
     budget: int | None = None
     tol: float | None = None
     max_seconds: float | None = None
@@ -28,6 +37,7 @@ class Settings:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "rule", parse_rule(self.rule))
         self._require("budget", lambda v: _positive(v) and v == int(v), "a whole number above 0")
         self._require("tol", _positive, "a number above 0, such as 0.1")
         self._require("max_seconds", _positive, "a number of seconds above 0")
@@ -42,6 +52,19 @@ class Settings:
         value = getattr(self, keyword)
         if value is not None and not fits(value):
             raise InputError(f"{option(keyword, value)} cannot be used. Give {wanted}.")
+
+    def planner(self, game: Game, precedence: Precedence) -> Planner:
+        """The planner for this game, under this rule and method."""
+        return Planner(game, precedence, self.rule, self.method)
+
+    def seeded(self) -> Settings:
+        """With the seed drawn once, for several runs to share. A checkpoint may hold its own."""
+        resumable = self.rng is None and self.checkpoint is not None
+        return self if resumable else replace(self, rng=self.seed())
+
+    def generator(self) -> np.random.Generator:
+        """A new generator from the seed."""
+        return np.random.default_rng(self.seed())
 
     def seed(self) -> int:
         """The root of all draws. Each call advances a generator, and with None each is fresh."""

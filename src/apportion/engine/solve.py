@@ -1,58 +1,54 @@
-"""From a game and parsed options to a result: the path that every task takes.
+"""From a planner to a result: the one way in which any game is solved."""
 
-Run a closed form: add up its parts, in index order wherever they were computed.
-"""
-
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from apportion.core.arrays import Array
 from apportion.core.errors import InputError
-from apportion.core.game import ClosedForm, Exact, Game
-from apportion.core.precedence import Precedence
+from apportion.core.game import ClosedForm, Exact
 from apportion.core.results import Valuation
-from apportion.core.rules import Rule
 from apportion.engine.checkpoint import Checkpoint
-from apportion.engine.outcome import exact_valuation, findings
+from apportion.engine.outcome import exact_valuation, sampled_valuation
 from apportion.engine.progress import Progress
 from apportion.engine.sampling import Run
 from apportion.engine.settings import Settings
 from apportion.engine.workers import worker_pool
-from apportion.estimators.auto import Planner
-from apportion.estimators.methods import parse_method, require_meaning
+from apportion.estimators.planner import Planner
 
 
-def solve(
-    game: Game, precedence: Precedence, rule: Rule, method: Any, settings: Settings
-) -> Valuation:
-    """Value the wanted tiers by `method`: a name, or an object from `apportion.estimators`."""
-    method = parse_method(method)
-    require_meaning(game, precedence, rule, method)
-    planner = Planner(game, precedence, rule, method)
-    form = game.closed_form(precedence, rule) if isinstance(method, str) else None
-    if form is None or not planner.prefers(form):
-        return Valuation(**sample(planner, settings))
-    checkpoint = Checkpoint(settings.checkpoint, lambda: _inputs(planner) | {"method": form.name})
-    return exact_valuation(game, precedence, rule, form.name, sum_parts(form, settings, checkpoint))
+class Solution(NamedTuple):
+    """What `solve` found. For a game of several outputs, its values have their trailing axes."""
+
+    valuation: Valuation  #: after Ctrl-C, the estimates so far
+    carried: Array | None = None  #: see `Exact`
+
+    def completed(self) -> Valuation:
+        """The valuation, unless Ctrl-C cut it short."""
+        return completed(self.valuation)
 
 
-def sample(
-    planner: Planner, settings: Settings, *, several_outputs: bool = False
-) -> dict[str, Any]:
-    """Evaluate coalitions as the planner assigns them, and give the fields of a `Valuation`."""
+def solve(planner: Planner, settings: Settings) -> Solution:
+    """Value the planner's game, within the limits and on the workers of the settings."""
+    if (form := planner.closed_form) is not None:
+        checkpoint = Checkpoint(
+            settings.checkpoint, lambda: _inputs(planner) | {"method": form.name}
+        )
+        exact = _sum_parts(form, settings, checkpoint)
+        return Solution(exact_valuation(planner, form.name, exact), exact.carried)
     work = planner.assign(settings.budget, settings.tol, settings.max_seconds)
     seed = settings.seed()
     # With `rng=None` any seed will do, so the checkpoint's own is taken.
     draws = {"method": repr(planner.method), "rng": None if settings.rng is None else seed}
     checkpoint = Checkpoint(settings.checkpoint, lambda: _inputs(planner) | draws)
     run = Run(planner.game, planner.precedence, planner.rule, settings, checkpoint, seed)
-    if run.ends.ndim > 1 and not several_outputs:
+    if run.ends.ndim > 1 and not planner.game.several_outputs:
         raise InputError(
             f"The game returned an array of shape {run.ends.shape[1:]} for a coalition. "
             "Return one number."
         )
     run.complete(work)
-    return findings(run, chosen=planner.method == "auto")
+    return Solution(sampled_valuation(run, planner.method == "auto" and planner.work is None))
 
 
 def completed(result: Valuation) -> Valuation:
@@ -73,8 +69,8 @@ def _inputs(planner: Planner) -> dict[str, Any]:
     }
 
 
-def sum_parts(form: ClosedForm, settings: Settings, checkpoint: Checkpoint) -> Exact:
-    """The form's values. Part of the sum means nothing, so no limit stops it early."""
+def _sum_parts(form: ClosedForm, settings: Settings, checkpoint: Checkpoint) -> Exact:
+    """Add the parts in index order. Part of the sum means nothing, so no limit stops it early."""
     layout = [form.name, form.parts]
     stored = checkpoint.state if checkpoint.state.get("layout") == layout else {}
     done: int = stored.get("done", 0)

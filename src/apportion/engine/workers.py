@@ -1,7 +1,4 @@
-"""Work and its game, pickled once and unpickled once per worker.
-
-Where tasks run. Each kind of worker holds one shared object and answers in task order.
-"""
+"""Where tasks run. Each kind of worker holds one shared object and answers in task order."""
 
 from __future__ import annotations
 
@@ -71,11 +68,10 @@ class Payload:
         with one_blas_thread():
             return work(shared, task)
 
-    @staticmethod
-    def discard(token: str) -> None:
+    def discard(self) -> None:
         """Free this process's copies."""
         with _lock:
-            for owner in [owner for owner, held in _opened.items() if held[0] == token]:
+            for owner in [owner for owner, held in _opened.items() if held[0] == self.token]:
                 del _opened[owner]
 
 
@@ -130,7 +126,7 @@ def worker_pool(
                 try:
                     yield Workers(count, partial(_through_joblib, parallel, payload))
                 finally:
-                    Payload.discard(payload.token)
+                    payload.discard()
 
 
 def _configured(n_jobs: int | None, default: int) -> tuple[Any, int]:

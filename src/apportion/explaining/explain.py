@@ -14,18 +14,17 @@ import numpy as np
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.errors import InputError, option, require_count
 from apportion.core.memory import require_memory
-from apportion.core.results import STOPS
+from apportion.core.results import STOPS, Valuation
 from apportion.core.rules import SHAPLEY
-from apportion.data.players import feature_players
+from apportion.data.column_players import column_players
 from apportion.engine.outcome import noise_notes
 from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
-from apportion.engine.solve import sample
-from apportion.estimators.auto import TOLERANCE_ROOM, Assignment, Planner
+from apportion.engine.solve import solve
 from apportion.estimators.base import Estimator
 from apportion.estimators.kernel import Kernel
-from apportion.estimators.methods import parse_method, require_meaning
 from apportion.estimators.paired_orders import ROUND_PREDICTIONS, PairedOrders
+from apportion.estimators.planner import TOLERANCE_ROOM, Assignment, Planner, parse_method
 from apportion.explaining.explanation import Explanation
 from apportion.explaining.game import FeatureGame, Predictor
 from apportion.explaining.mixing import Mixer, mixer
@@ -92,8 +91,9 @@ def explain(
     )
     predict, rows = Predictor(model), mixer(X, background)
     names = _ids(rows, ids)
-    precedence, player_of, features = feature_players(
-        rows,
+    precedence, player_of, features = column_players(
+        rows.names,
+        rows.shape,
         groups=groups,
         patch=patch,
         tiers=tiers,
@@ -111,17 +111,28 @@ def explain(
         FeatureGame, predict, rows, player_of=player_of, outputs=outputs, batch_size=batch
     )
     planner = _RowPlanner(game_of(first), precedence, SHAPLEY, chosen, sampler)
-    require_meaning(planner.game, precedence, SHAPLEY, chosen)
     require_memory(
         48 * rows.rows * len(features) * outputs, "The explanation", "Explain fewer rows at a time."
     )
     parts = _run_chunks(planner, game_of, _chunks(planner, settings, rows, outputs), settings)
-    found = _joined(parts, shape)
-    found["notes"] += noise_notes(found["values"], found["stderr"], "features")
-    if (done := len(found["values"])) < rows.rows:
-        found["notes"] += (f"Only the first {done:,} of the {rows.rows:,} rows were explained.",)
+    values, stderr, scores = (
+        _by_row([getattr(part, name) for part in parts], shape)
+        for name in ("values", "stderr", "scores")
+    )
+    dofs = [np.broadcast_to(part.dof[:, None, None], part.values.shape) for part in parts]
+    notes = max((part.notes for part in parts), key=len) + noise_notes(values, stderr, "features")
+    if (done := len(values)) < rows.rows:
+        notes += (f"Only the first {done:,} of the {rows.rows:,} rows were explained.",)
     return Explanation(
-        **found,
+        values=values,
+        stderr=stderr,
+        dof=_by_row(dofs, shape),
+        base_values=scores[:, 0],
+        predictions=scores[:, -1],
+        method=parts[0].method,
+        evaluations=max(part.evaluations for part in parts),
+        stopped=min((part.stopped for part in parts), key=STOPS.index),
+        notes=notes,
         ids=names[:done],
         feature_names=features,
         output_names=predict.output_names(outputs),
@@ -190,35 +201,35 @@ def _run_chunks(
     game_of: Callable[[Ints], FeatureGame],
     chunks: list[Ints],
     settings: Settings,
-) -> list[dict[str, Any]]:
+) -> list[Valuation]:
     """Every chunk has the same seed, so a row's values do not depend on the other rows."""
     if len(chunks) == 1:
         return [_run(replace(planner, game=game_of(chunks[0])), settings)]
-    parts: list[dict[str, Any]] = []
+    parts: list[Valuation] = []
     quiet = replace(settings, rng=settings.seed(), progress=False)
     with Progress(settings.progress, "rows", settings.max_seconds) as progress:
         try:
             for rows in chunks:
                 share = (progress.deadline - time.monotonic()) / (len(chunks) - len(parts))
                 if parts and share <= 0:
-                    parts[-1]["stopped"] = "time"
+                    parts[-1] = replace(parts[-1], stopped="time")
                     break
                 parts.append(_run_within(share, replace(planner, game=game_of(rows)), quiet))
                 progress.update(rows[-1] + 1, chunks[-1][-1] + 1)
-                if parts[-1]["stopped"] == "interrupted":
+                if parts[-1].stopped == "interrupted":
                     break
         except KeyboardInterrupt:
             if not parts:
                 raise
-            parts[-1]["stopped"] = "interrupted"
+            parts[-1] = replace(parts[-1], stopped="interrupted")
     return parts
 
 
-def _run(planner: Planner, settings: Settings) -> dict[str, Any]:
-    return sample(planner, settings, several_outputs=True)
+def _run(planner: Planner, settings: Settings) -> Valuation:
+    return solve(planner, settings).valuation
 
 
-def _run_within(seconds: float, planner: Planner, settings: Settings) -> dict[str, Any]:
+def _run_within(seconds: float, planner: Planner, settings: Settings) -> Valuation:
     """A share of the time may be too short for any estimate, so the roughest one comes first."""
     if settings.max_seconds is None:
         return _run(planner, settings)
@@ -227,30 +238,14 @@ def _run_within(seconds: float, planner: Planner, settings: Settings) -> dict[st
     least = sum(item.least for item in work) + len(planner.precedence) + 1
     rough = _run(planner, replace(settings, budget=least, max_seconds=None))
     taken = time.monotonic() - started
-    if rough["stopped"] in ("exact", "interrupted"):
+    if rough.stopped in ("exact", "interrupted"):
         return rough
     if seconds < _SECOND_RUN * taken:
-        return rough | {"stopped": "time"}
+        return replace(rough, stopped="time")
     return _run(planner, replace(settings, max_seconds=seconds - taken))
 
 
-def _joined(parts: list[dict[str, Any]], shape: tuple[int, ...]) -> dict[str, Any]:
-    """The chunks' findings as fields of an `Explanation`, with outputs of this shape."""
-
-    def by_row(arrays: list[Floats]) -> Floats:
-        joined = np.concatenate([array.swapaxes(0, 1) for array in arrays])
-        return joined.reshape(*joined.shape[:2], *shape)
-
-    scores = by_row([part["scores"] for part in parts])
-    dofs = [np.broadcast_to(part["dof"][:, None, None], part["values"].shape) for part in parts]
-    return {
-        "values": by_row([part["values"] for part in parts]),
-        "stderr": by_row([part["stderr"] for part in parts]),
-        "dof": by_row(dofs),
-        "base_values": scores[:, 0],
-        "predictions": scores[:, -1],
-        "method": ", ".join(dict.fromkeys(m for m in parts[0]["methods"] if m != "skipped")),
-        "evaluations": max(part["evaluations"] for part in parts),
-        "stopped": min((part["stopped"] for part in parts), key=STOPS.index),
-        "notes": max((part["notes"] for part in parts), key=len),
-    }
+def _by_row(chunks: list[Floats], shape: tuple[int, ...]) -> Floats:
+    """The chunks' (players, rows, outputs) as (rows, players), with outputs of this shape."""
+    joined = np.concatenate([chunk.swapaxes(0, 1) for chunk in chunks])
+    return joined.reshape(*joined.shape[:2], *shape)

@@ -96,6 +96,8 @@ class FeatureGame(Game):
     Utilities have two trailing axes, the explained rows and the model's outputs.
     """
 
+    several_outputs = True
+
     def __init__(
         self,
         predict: Callable[[Any], Floats],

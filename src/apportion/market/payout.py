@@ -18,9 +18,9 @@ from apportion.core.errors import InputError, option
 from apportion.core.precedence import Precedence
 from apportion.core.printing import table
 from apportion.core.results import Valuation, freeze
+from apportion.data.players import require_players_order
 from apportion.market.money import Money
 from apportion.market.shares import Ledger, net
-from apportion.valuation.problem import require_players_order
 
 if TYPE_CHECKING:
     import pandas as pd

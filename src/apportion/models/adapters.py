@@ -1,15 +1,11 @@
-"""From a user's model to its game, by the fastest way of training that gives the same game.
-
-Which game a model and a score make of a data set.
-"""
+"""One adapter for each kind of model. Nothing above this file asks what a model is."""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -17,40 +13,255 @@ from apportion.core.arrays import Ints
 from apportion.core.errors import InputError, option
 from apportion.core.memory import require_memory
 from apportion.data.dataset import Dataset
-from apportion.data.prepare import Coding, prepare_with_coding
-from apportion.models.game import ModelGame, require_agreement, stated_score
-from apportion.models.learner import Factory, Learner, UnsupportedError
-from apportion.models.nearest import NearestGame, ShareGame, nearest_model
+from apportion.data.encoding import Takes
+from apportion.models.game import DataGame, ModelGame, require_agreement, stated_score
+from apportion.models.internals import require_valid_settings, stated_task
+from apportion.models.learner import Learner, UnsupportedError
+from apportion.models.nearest import Nearest, NearestGame, ShareGame, neighbour_search
+from apportion.models.scores import plain_scoring
 from apportion.models.stepwise import GradientSteps, OwnModel
 from apportion.models.template import Template, contained, parts
-from apportion.neighbours.ranker import KNN
+from apportion.neighbours.nearness import KNN
 
-_NEAREST = "models.nearest.nearest_model"
-#: The `Factory` for each class of model. A subclass may behave differently, so it is refitted.
-_INCREMENTAL = {
-    "apportion.KNN": _NEAREST,
-    "sklearn.KNeighborsClassifier": _NEAREST,
-    "sklearn.KNeighborsRegressor": _NEAREST,
-    "sklearn.LogisticRegression": "models.logistic.Logistic",
-    "sklearn.LinearRegression": "models.linear.Linear",
-    "sklearn.Ridge": "models.linear.Linear",
-    "sklearn.RidgeClassifier": "models.linear.Linear",
-    "sklearn.GaussianNB": "models.bayes.NaiveBayes",
+SHARE = "share of correct neighbours"
+#: The learner that updates each of scikit-learn's classes. A subclass may differ, and is refitted.
+_UPDATES = {
+    "LogisticRegression": "logistic.Logistic",
+    "LinearRegression": "linear.Linear",
+    "Ridge": "linear.Linear",
+    "RidgeClassifier": "linear.Linear",
+    "GaussianNB": "bayes.NaiveBayes",
 }
 #: Settings through which boosted trees refer to a frame's columns.
 _BY_COLUMN = ("categorical_features", "enable_categorical", "monotonic_cst", "monotone_constraints")
 _TRIAL_ROWS = 64
 
 
-def takes(model: Any) -> Literal["encoded", "distances", "frames", "numbers"]:
-    """Whether a model is handed the user's frame as it is, or features encoded as numbers."""
+@dataclass(frozen=True, eq=False)
+class GameOptions:
+    """What makes a game, besides the model and the data."""
+
+    scoring: Any = None
+    empty_score: float | None = None  #: in place of the score of a guess from the test labels
+    #: Where updates are compared with refits: the first tier, so that no later one has a say.
+    probe_rows: Ints | None = None
+    #: That of an earlier game with this model. It is taken on trust, so that nothing is fitted.
+    incremental: bool | None = None
+
+
+def adapt(model: Any, *, gradient: bool = False) -> Adapter:
+    """The adapter for a user's `model`. `gradient` asks for one `partial_fit` step a row."""
+    model = KNN() if model is None else model
+    if not isinstance(model, KNN):
+        _require_model(model)
+    kind = type(model).__name__ if _is_sklearns(model) else None
+    if gradient:
+        return GradientAdapter(model)
     if isinstance(model, KNN):
-        return "encoded"
-    _require_model(model)
-    if any(map(_may_select_by_name, parts(model))):
-        return "frames"
-    measures = hasattr(model, "n_neighbors") or getattr(model, "kernel", None) == "rbf"
-    return "distances" if measures else "numbers"
+        return ShareAdapter(model)
+    if hasattr(model, "add_row"):
+        return OwnAdapter(model)
+    if kind in ("KNeighborsClassifier", "KNeighborsRegressor"):
+        require_valid_settings(model)
+        try:
+            return NeighbourAdapter(model, neighbour_search(model))
+        except UnsupportedError as error:
+            return Adapter(model, str(error))
+    return UpdateAdapter(model) if kind in _UPDATES else Adapter(model)
+
+
+class Adapter:
+    """Any model with `fit`, which is refitted for each coalition unless `_updater` spares that."""
+
+    #: Whether it ranks rows by nearness and fits nothing. Rows can then score each other.
+    ranks = False
+    knn = KNN()  #: the neighbours that speak for it, where a row needs a reason
+    order_matters = False
+
+    def __init__(self, model: Any, obstacle: str | None = None):
+        self.model, self.task, self.name = model, stated_task(model), type(model).__name__
+        self._obstacle = obstacle or f"{self.name} has no incremental form"
+
+    @property
+    def takes(self) -> Takes:
+        """The form in which it gets a table."""
+        if any(map(_may_select_by_name, parts(self.model))):
+            return "frames"
+        measures = (
+            hasattr(self.model, "n_neighbors") or getattr(self.model, "kernel", None) == "rbf"
+        )
+        return "distances" if measures else "numbers"
+
+    @property
+    def as_shipped(self) -> Adapter:
+        """The model as it is trained for use, which is what evidence and curves are about."""
+        return self
+
+    def score_name(self, data: Dataset, scoring: Any) -> str:
+        """What the values are parts of."""
+        scoring = plain_scoring(scoring, data)
+        return scoring if isinstance(scoring, str) else "score"
+
+    def game(self, data: Dataset, options: GameOptions) -> DataGame:
+        """The game of the training rows, by the fastest way of training that plays it."""
+        data, can_refit = self._readable(data), hasattr(self.model, "fit")
+        reason = "it was refitted before"
+        if options.incremental is not False or not can_refit:
+            try:
+                game = self._game(data, self._updater(data), options)
+                if options.incremental is None and can_refit:
+                    require_agreement(game, _refitter(self.model, data), options.probe_rows)
+                elif options.incremental is None:
+                    _try_out(game)
+                game.notes += (
+                    f"The model ({game.learner.name}) was updated row by row, with no refits.",
+                )
+                return game
+            except UnsupportedError as error:
+                reason = str(error)
+        if not can_refit:
+            raise InputError(f"The model cannot be refitted here, and {reason}.")
+        refit = _refitter(self.model, data)
+        game = self._game(data, refit, options)
+        game.incremental = False
+        game.notes += (f"The model was refitted for each coalition, because {reason}.",)
+        if options.incremental is None:
+            with contained(Counter()):
+                refit.check(game.score.methods[0])
+        return game
+
+    def _updater(self, data: Dataset) -> Learner:
+        raise UnsupportedError(self._obstacle)
+
+    def _game(self, data: Dataset, learner: Learner, options: GameOptions) -> ModelGame:
+        """Guesses and updates are clipped as the model's own probabilities would be."""
+        game = ModelGame(data, self.model, learner, options.scoring, options.empty_score)
+        if game.score.clips and (
+            "estimator" in learner.methods or data.train.X.dtype == np.float32
+        ):
+            with contained(Counter()):
+                game.score.single_precision = Template(self.model, data).gives_float32()
+        return game
+
+    def _readable(self, data: Dataset) -> Dataset:
+        """The data, made dense for a model of scikit-learn's that says it reads nothing sparse."""
+        if self.task not in (None, data.task):
+            raise InputError(
+                f"{self.name} does {self.task}, and the task is {data.task}. "
+                f"Choose another model, or set {option('task', self.task)}."
+            )
+        if not hasattr(data.train.X, "toarray") or not _is_sklearns(self.model):
+            return data
+        if self.takes == "frames" or self.model.__sklearn_tags__().input_tags.sparse:
+            return data
+        rows, columns = len(data.train) + len(data.scored), data.train.X.shape[1]
+        require_memory(
+            24 * rows * columns,  # the table, a coalition's rows, and the model's copy of them
+            f"{self.name} takes no sparse features, and a table of {columns:,} columns",
+            "Leave out columns with many categories, or choose a linear model or a forest.",
+        )
+        train, test = (replace(some, X=some.X.toarray()) for some in (data.train, data.scored))
+        return replace(data, train=train, test=data.test and test)
+
+
+class UpdateAdapter(Adapter):
+    """A model of scikit-learn's that compiled updates can follow."""
+
+    def _updater(self, data: Dataset) -> Learner:
+        require_valid_settings(self.model)
+        module, name = _UPDATES[self.name].split(".")
+        return getattr(import_module(f"apportion.models.{module}"), name)(self.model, data)
+
+
+class OwnAdapter(Adapter):
+    """An `IncrementalModel`."""
+
+    def _updater(self, data: Dataset) -> Learner:
+        return OwnModel(self.model, data)
+
+
+class GradientAdapter(Adapter):
+    """A model that takes one `partial_fit` step for each row."""
+
+    order_matters = True
+
+    @property
+    def as_shipped(self) -> Adapter:
+        return adapt(self.model) if hasattr(self.model, "fit") else self
+
+    def game(self, data: Dataset, options: GameOptions) -> DataGame:
+        data = self._readable(data)
+        game = self._game(data, GradientSteps(self.model, data), options)
+        game.notes += ("The model took one gradient step per row, so scores depend on the order.",)
+        if options.incremental is None:
+            _try_out(game)
+        return game
+
+
+class NeighbourAdapter(Adapter):
+    """scikit-learn's nearest neighbours, for which this package's own search stands in."""
+
+    ranks = True
+
+    def __init__(self, model: Any, knn: KNN):
+        super().__init__(model)
+        self.knn = knn
+
+    def game(self, data: Dataset, options: GameOptions) -> DataGame:
+        game = NearestGame(
+            data,
+            self.model,
+            self._updater(self._readable(data)),
+            options.scoring,
+            options.empty_score,
+        )
+        if game.utility_kind or data.copied is not None or self.model is self.knn:
+            return game
+        return super().game(data, options)
+
+    def _updater(self, data: Dataset) -> Nearest:
+        learner = Nearest(data, self.knn, getattr(self.model, "weights", None) == "distance")
+        if data.copied is None and self.model is not self.knn:
+            learner.least_rows = self.knn.k  # scikit-learn refuses fewer
+        return learner
+
+
+class ShareAdapter(NeighbourAdapter):
+    """`KNN`. Unless a score is named, classes are scored by the share of correct neighbours."""
+
+    takes = "encoded"
+
+    def __init__(self, model: KNN):
+        super().__init__(model, model)
+        self.name = (
+            f"{model.k:,} nearest neighbour{'s' * (model.k > 1)}, by {model.metric} distance"
+        )
+
+    def score_name(self, data: Dataset, scoring: Any) -> str:
+        plain = scoring is None and data.classes is not None
+        return SHARE if plain else super().score_name(data, scoring)
+
+    def game(self, data: Dataset, options: GameOptions) -> DataGame:
+        if options.scoring is not None or data.classes is None:
+            return super().game(data, options)
+        empty = options.empty_score
+        return ShareGame(data, self.knn, 0.0 if empty is None else stated_score(empty))
+
+
+def _refitter(model: Any, data: Dataset) -> Any:
+    from apportion.models.refit import refit_learner  # here, because it loads scikit-learn
+
+    return refit_learner(model, data)
+
+
+def _try_out(game: ModelGame) -> None:
+    """Let a few rows show whether the model works at all."""
+    game(np.arange(min(game.n, _TRIAL_ROWS)))
+    game.take_events()
+
+
+def _is_sklearns(model: Any) -> bool:
+    return type(model).__module__.startswith("sklearn.")
 
 
 def _may_select_by_name(part: Any) -> bool:
@@ -69,148 +280,6 @@ def _names_columns(setting: Any) -> bool:
     return named or setting is True
 
 
-def task_of(model: Any) -> Literal["classification", "regression"] | None:
-    """What a model says that it does, or None if the target must decide."""
-    if isinstance(model, KNN):
-        return None
-    _require_model(model)
-    kind = getattr(model, "_estimator_type", None)
-    if kind is None and hasattr(model, "__sklearn_tags__"):
-        kind = model.__sklearn_tags__().estimator_type
-    if kind == "classifier":
-        return "classification"
-    return "regression" if kind == "regressor" else None
-
-
-def model_game(
-    data: Dataset,
-    model: Any,
-    scoring: Any = None,
-    *,
-    empty_score: float | None = None,
-    gradient: bool = False,
-    probe_rows: Ints | None = None,
-    incremental: bool | None = None,
-) -> ModelGame:
-    """The game in which training rows are worth the test score of the model trained on them.
-
-    Args:
-        empty_score: The worth of no rows, in place of the score of a guess from the test labels.
-        gradient: Take one `partial_fit` step per row, for Gradient Shapley.
-        probe_rows: The rows on which updates are compared with refits: the first tier, so that
-            later tiers cannot change the choice. All rows by default.
-        incremental: The `incremental` of an earlier game with this model. It is taken on trust,
-            so that nothing is fitted here.
-    """
-    _require_task(model, data)
-    data = _readable(data, model)
-    game_of = partial(_game, data, model, scoring=scoring, empty_score=empty_score)
-    if gradient:
-        game = game_of(GradientSteps(model, data))
-        game.notes += ("The model took one gradient step per row, so scores depend on the order.",)
-        return _tried(game, incremental is None)
-    if not hasattr(model, "fit"):
-        try:
-            game = _updating(game_of(_incremental_learner(model, data)))
-            return _tried(game, incremental is None and hasattr(model, "add_row"))
-        except UnsupportedError as error:
-            raise InputError(f"The model cannot be refitted here, and {error}.") from None
-
-    from apportion.models.refit import refit_learner
-
-    reason = "it was refitted before"
-    if incremental is not False:
-        try:
-            game = game_of(_incremental_learner(model, data))
-            if incremental is None:
-                require_agreement(game, refit_learner(model, data), probe_rows)
-            return _updating(game)
-        except UnsupportedError as error:
-            reason = str(error)
-    refit = refit_learner(model, data)
-    game = game_of(refit)
-    game.notes += (f"The model was refitted for each coalition, because {reason}.",)
-    if incremental is None:
-        with contained(Counter()):
-            refit.check(game.score.methods[0])
-    return game
-
-
-def _readable(data: Dataset, model: Any) -> Dataset:
-    """The data made dense, for a model of scikit-learn's that says it reads nothing sparse."""
-    if not hasattr(data.train.X, "toarray") or not type(model).__module__.startswith("sklearn."):
-        return data
-    if takes(model) == "frames" or model.__sklearn_tags__().input_tags.sparse:
-        return data
-    rows, columns = len(data.train) + len(data.scored), data.train.X.shape[1]
-    require_memory(
-        24 * rows * columns,  # the table, a coalition's rows, and the model's copy of them
-        f"{type(model).__name__} takes no sparse features, and a table of {columns:,} columns",
-        "Leave out columns with many categories, or choose a linear model or a forest.",
-    )
-    train, test = (replace(some, X=some.X.toarray()) for some in (data.train, data.scored))
-    return replace(data, train=train, test=data.test and test)
-
-
-def _game(data: Dataset, model: Any, learner: Learner, **scores: Any) -> ModelGame:
-    """Guesses and updates are clipped as the model's own probabilities would be."""
-    game = ModelGame(data, model, learner, **scores)
-    if game.score.clips and ("estimator" in learner.methods or data.train.X.dtype == np.float32):
-        with contained(Counter()):
-            game.score.single_precision = Template(model, data).gives_float32()
-    return game
-
-
-def _require_task(model: Any, data: Dataset) -> None:
-    if (own := task_of(model)) not in (None, data.task):
-        raise InputError(
-            f"{type(model).__name__} does {own}, and the task is {data.task}. "
-            f"Choose another model, or set {option('task', own)}."
-        )
-
-
-def _tried(game: ModelGame, wanted: bool) -> ModelGame:
-    """The game, after a few rows have shown whether its model works at all."""
-    if wanted:
-        game(np.arange(min(game.n, _TRIAL_ROWS)))
-        game.take_events()
-    return game
-
-
-def _updating(game: ModelGame) -> ModelGame:
-    game.incremental = True
-    game.notes += (f"The model ({game.learner.name}) was updated row by row, with no refits.",)
-    return game
-
-
-def is_nearest(model: Any, data: Dataset) -> bool:
-    """Whether the package's own neighbour search stands in for this model."""
-    if _factory_path(model) != _NEAREST:
-        return False
-    try:
-        _incremental_learner(model, data)
-    except UnsupportedError:
-        return False
-    return True
-
-
-def _factory_path(model: Any) -> str | None:
-    kind = type(model)
-    return _INCREMENTAL.get(f"{kind.__module__.partition('.')[0]}.{kind.__name__}")
-
-
-def _incremental_learner(model: Any, data: Dataset) -> Learner:
-    if hasattr(model, "add_row"):
-        return OwnModel(model, data)
-    if (path := _factory_path(model)) is None:
-        raise UnsupportedError(f"{type(model).__name__} has no incremental form")
-    if hasattr(model, "_validate_params"):
-        model._validate_params()
-    module, _, name = path.rpartition(".")
-    factory: Factory = getattr(import_module(f"apportion.{module}"), name)
-    return factory(model, data)
-
-
 def _require_model(model: Any) -> None:
     if isinstance(model, type):
         raise InputError(f"model is the class {model.__name__}. Give one: {model.__name__}().")
@@ -220,37 +289,3 @@ def _require_model(model: Any) -> None:
             f"model is {model!r}. Give ap.KNN(), or a model with fit and predict such as "
             "scikit-learn's."
         )
-
-
-def prepare_for(model: Any, *rows: Any, task: str | None, **options: Any) -> tuple[Dataset, Coding]:
-    """The user's rows in the form that this model takes. The arguments are those of `prepare`."""
-    return prepare_with_coding(*rows, task=task or task_of(model), takes=takes(model), **options)
-
-
-def data_game(
-    data: Dataset,
-    model: Any,
-    scoring: Any = None,
-    *,
-    empty_score: float | None = None,
-    gradient: bool = False,
-    probe_rows: Ints | None = None,
-    incremental: bool | None = None,
-) -> ShareGame | ModelGame:
-    """The game of the training rows, with a closed form where it has one. See `model_game`."""
-    if not gradient and isinstance(model, KNN) and scoring is None and data.classes is not None:
-        return ShareGame(data, model, 0.0 if empty_score is None else stated_score(empty_score))
-    if not gradient and is_nearest(model, data):
-        game = NearestGame(data, model, nearest_model(model, data), scoring, empty_score)
-        if game.utility_kind or isinstance(model, KNN) or data.test_counts is not None:
-            game.incremental = True
-            return game
-    return model_game(
-        data,
-        model,
-        scoring,
-        empty_score=empty_score,
-        gradient=gradient,
-        probe_rows=probe_rows,
-        incremental=incremental,
-    )

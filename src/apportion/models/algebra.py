@@ -1,8 +1,6 @@
-"""Arrays on their way into compiled updates, and out of them.
+"""Arrays and arithmetic for the compiled updates.
 
-Vector arithmetic for the compiled updates.
-
-Cached kernels in other files do not notice a change here, so delete `__pycache__` after one.
+Cached kernels in other files miss a change to `dot` or `add`: delete `__pycache__` after one.
 """
 
 from __future__ import annotations

@@ -1,7 +1,4 @@
-"""The game in which rows are worth the score of the model trained on them.
-
-A few refits, to see that an incremental model plays the same game.
-"""
+"""The game in which rows are worth the score of the model trained on them."""
 
 from __future__ import annotations
 
@@ -18,7 +15,7 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.errors import InputError, option
 from apportion.core.game import Costs, Game, Revised, differ
 from apportion.data.dataset import Dataset
-from apportion.models.learner import Learner, Method, OtherRowsError, UnsupportedError, summary
+from apportion.models.learner import Learner, Method, OtherRowsError, UnsupportedError
 from apportion.models.scores import Score
 from apportion.models.template import contained
 
@@ -29,7 +26,23 @@ _CHUNK_NUMBERS = 2**16  # answers are scored while they are still in the cache
 _REPEATED_SIZES = (8, 32)  # and all rows: chance may show only in few rows, or only in many
 
 
-class ModelGame(Game):
+class DataGame(Game):
+    """A game whose players are training rows."""
+
+    data: Dataset
+    empty_score: float
+    notes: tuple[str, ...] = ()  #: how the model is trained and scored
+    incremental = True  #: whether updates stand in for refits
+    breaks_ties = False  #: whether `Rows.tie_keys` play a part
+    random: bool | None = None  #: what `is_random` found, or is to say untested
+    seats: Array | None = None  #: for a closed form to start from: see `ExactValues`
+
+    def identity(self) -> dict[str, Any]:
+        earlier = {} if self.seats is None else {"earlier batches": self.seats}
+        return self.data.identity() | earlier | {"empty_score": self.empty_score}
+
+
+class ModelGame(DataGame):
     """Training rows as players, worth the test score of what a learner makes of them."""
 
     def __init__(
@@ -42,9 +55,7 @@ class ModelGame(Game):
         self.costs = Costs(
             learner.costs.coalition + self.score.cost, learner.costs.step + self.score.cost
         )
-        self.incremental = False  #: whether updates stand in for refits
-        self.notes: tuple[str, ...] = self.score.notes  #: how the model is trained and scored
-        self.random: bool | None = None  #: what `is_random` found, or is to say untested
+        self.notes = self.score.notes
         self._events: Counter[str] = Counter()
         width = (
             1 if data.classes is None or self.score.methods == ("predict",) else len(data.classes)
@@ -125,7 +136,7 @@ class ModelGame(Game):
         self._events.update(
             TOO_SMALL if len(y) < self.learner.least_rows else ONE_CLASS for y in labels
         )
-        chunks = (np.array([summary(self.data, y) for y in some]) for some in self._chunks(labels))
+        chunks = (np.array([self.data.summary(y) for y in some]) for some in self._chunks(labels))
         return np.concatenate([np.empty(0), *map(self.score.of_guesses, chunks)])
 
     def _finite(self, worths: Floats) -> Floats:
@@ -160,13 +171,12 @@ class ModelGame(Game):
 
     def identity(self) -> dict[str, Any]:
         clipped = Revised("the log loss of float32 probabilities is clipped as scikit-learn does")
-        return self.data.identity() | {
+        return super().identity() | {
             **({"clipping": clipped} if self.score.single_precision else {}),
             **self.learner.identity(),
             "model": self.model,
             "way of training": self.learner.name,
             "scoring": self.score.scoring,
-            "empty_score": self.empty_score,
         }
 
 

@@ -1,6 +1,6 @@
-"""The one interface between a data game and a way of training: refits, updates or gradients.
+"""The one interface between a data game and a way of training, and the answers that cross it.
 
-Predictions that need no training, and objects that show answers to a scorer as a model would.
+A `StandIn` shows such answers to a scorer as a trained model would.
 """
 
 from __future__ import annotations
@@ -72,10 +72,6 @@ class Learner:
         return Counter()
 
 
-#: Binds the user's model to the data, cheaply, or raises `UnsupportedError`.
-Factory: TypeAlias = Callable[[Any, Dataset], Learner]
-
-
 def require_settings(model: Any, **allowed: Sequence[Any]) -> None:
     """Step aside unless each of these parameters, where the model has it, has an allowed value."""
     for name, values in allowed.items():
@@ -106,22 +102,12 @@ def plain_labels(classes: Array) -> Array:
     return np.arange(len(classes))
 
 
-def summary(data: Dataset, y: Array, weights: Floats | None = None) -> Floats:
-    """All that a guess knows of some labels: each class's share, or their mean."""
-    if data.classes is None:
-        return np.array([np.average(y, weights=weights)])
-    totals = np.bincount(y, weights, len(data.classes))
-    return totals / totals.sum()
-
-
 def guesses(data: Dataset, summaries: Floats, method: Method, tests: int) -> Array:
     """For each summary, the answers of a model that ignores the features."""
     if method == "estimator":
         return objects([_guesser(data, known) for known in summaries])
-    if data.classes is None:
-        answers = summaries[:, 0]
-    elif method == "predict":
-        answers = summaries.round(12).argmax(axis=1)  # rounding error must not break a tie
+    if data.classes is None or method == "predict":
+        answers = data.guessed(summaries)
     elif method == "decision_function" and len(data.classes) == 2:
         answers = summaries[:, 1] - summaries[:, 0]
     else:

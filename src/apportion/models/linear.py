@@ -2,8 +2,6 @@
 
 The coefficients of least norm lie in the span of the centred rows. The factor is kept in an
 orthonormal basis of that span, so it is never singular and never larger than the data.
-
-Ridge and least squares as a learner.
 """
 
 from __future__ import annotations

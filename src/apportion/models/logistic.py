@@ -1,14 +1,9 @@
-"""Inverses of the penalised logistic loss's Hessian, exact and rough.
-
-They take (features, rows) columns that are scaled by the root of each row's weight, with the
-intercept's last, and (outputs, rows) predicted probabilities.
-
-Minimising the penalised logistic loss on a growing number of rows.
+"""Logistic regression with a ridge penalty, solved from the solution for one row fewer.
 
 Steps are L-BFGS steps that start from the inverse Hessian. A new row changes that by a matrix of
-low rank, and it is computed afresh once the steps that it wastes have cost as much.
-
-Logistic regression with a ridge penalty, solved from the solution for one row fewer.
+low rank, and it is computed afresh once the steps that it wastes have cost as much. The inverses
+take (features, rows) columns that are scaled by the root of each row's weight, with the
+intercept's last, and (outputs, rows) predicted probabilities.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Models and scores by name, for the command. Importing this loads no library."""
+"""Models by name, for the command and for stored files. Importing this loads no library."""
 
 from __future__ import annotations
 
@@ -25,17 +25,7 @@ _ESTIMATORS = {
     "mlp": ("neural_network.MLPClassifier", "neural_network.MLPRegressor"),
 }
 _TASKS = ("classification", "regression")
-_CALIBRATIONS = {
-    "probability": "identity",
-    "probability-square": "square",
-    "probability-mish": "mish",
-    "probability-swish": "swish",
-}
-_ON_MEAN = "-of-mean"
-
 MODEL_NAMES = ("knn", *_ESTIMATORS)
-#: The P-Shapley scores. With the suffix, the calibration applies to the mean probability.
-PROBABILITY_NAMES = (*_CALIBRATIONS, *(name + _ON_MEAN for name in list(_CALIBRATIONS)[1:]))
 
 
 def named_task(name: str) -> str | None:
@@ -47,7 +37,7 @@ def named_task(name: str) -> str | None:
 
 def named_model(name: str, task: str, k: int = 5, metric: str = "euclidean") -> Any:
     """A new model for "classification" or "regression". `k` and `metric` are for neighbours."""
-    from apportion.neighbours.ranker import KNN
+    from apportion.neighbours.nearness import KNN
 
     require_choice("model", name, MODEL_NAMES)
     if name == "knn":
@@ -68,25 +58,3 @@ def named_model(name: str, task: str, k: int = 5, metric: str = "euclidean") -> 
     if name == "logistic":  # the default solver stops short of the optimum
         model.set_params(solver="newton-cholesky", tol=1e-8)
     return model
-
-
-def named_scoring(name: str) -> Any:
-    """What to pass as `scoring`: a `Probability`, or scikit-learn's name once it is checked."""
-    if name in PROBABILITY_NAMES:
-        from apportion.models.scores import Probability
-
-        on = "mean" if name.endswith(_ON_MEAN) else "point"
-        return Probability(_CALIBRATIONS[name.removesuffix(_ON_MEAN)], on)
-
-    from difflib import get_close_matches
-
-    from sklearn.metrics import get_scorer_names
-
-    known = [*get_scorer_names(), *PROBABILITY_NAMES]
-    if name not in known:
-        close = get_close_matches(name, known) or ["accuracy", "roc_auc", "r2", "probability"]
-        raise InputError(
-            f"{option('scoring', name)} is unknown. Give the name of a scikit-learn scorer or a "
-            f"probability score, such as {' or '.join(map(repr, close))}."
-        )
-    return name

@@ -1,7 +1,4 @@
-"""Nearest neighbours as a `Learner`: any scorer and distance weights, with no refits.
-
-The nearest-neighbour games that have exact values.
-"""
+"""Nearest neighbours with no refits: any scorer of their predictions, or their share of labels."""
 
 from __future__ import annotations
 
@@ -18,10 +15,10 @@ from apportion.core.rules import Rule
 from apportion.core.threads import cached_property
 from apportion.data.dataset import Dataset
 from apportion.data.ties import has_repeats
-from apportion.models.game import ModelGame
-from apportion.models.learner import Learner, Method, UnsupportedError, require_settings, summary
+from apportion.models.game import DataGame, ModelGame
+from apportion.models.learner import Learner, Method, UnsupportedError, require_settings
 from apportion.neighbours.exact import Share, SquaredError, Utility, Vote, closed_form
-from apportion.neighbours.ranker import KNN
+from apportion.neighbours.nearness import KNN
 from apportion.neighbours.ranking import ROW, TOLERANCE
 from apportion.neighbours.walks import (
     NEVER,
@@ -42,10 +39,8 @@ _METRICS = {
 }  # fmt: skip
 
 
-def nearest_model(model: Any, data: Dataset) -> Nearest:
-    """The learner for `KNN`, `KNeighborsClassifier` or `KNeighborsRegressor`."""
-    if isinstance(model, KNN):
-        return Nearest(data, model, by_distance=False)
+def neighbour_search(model: Any) -> KNN:
+    """The search that stands in for a `KNeighborsClassifier` or `KNeighborsRegressor`."""
     require_settings(model, weights=("uniform", None, "distance"), metric_params=(None,))
     require_settings(model, metric=("minkowski", *_METRICS))
     if model.metric == "minkowski":
@@ -53,10 +48,7 @@ def nearest_model(model: Any, data: Dataset) -> Nearest:
     if not isinstance(model.n_neighbors, int | np.integer) or model.n_neighbors < 1:
         raise UnsupportedError(f"updates cannot follow n_neighbors={model.n_neighbors!r}")
     metric = _METRICS[f"l{model.p:g}" if model.metric == "minkowski" else model.metric]
-    learner = Nearest(data, KNN(int(model.n_neighbors), metric), model.weights == "distance")
-    if data.test_counts is None:
-        learner.least_rows = learner.knn.k  # scikit-learn refuses fewer
-    return learner
+    return KNN(int(model.n_neighbors), metric)
 
 
 class Nearest(Learner):
@@ -70,17 +62,15 @@ class Nearest(Learner):
         self.methods = ("predict",) if data.classes is None else ("predict", "predict_proba")
         self.targets = data.train.y.astype(np.float64)
         test = data.scored
-        self.guess = summary(data, test.y, data.test_weights)
+        self.guess = data.test_summary
         self.costs = Costs(3e-8 * knn.k * len(test) + 1e-9 * len(data.train), 1e-8 * len(test))
 
     @property
     def tolerance(self) -> float:  # type: ignore[override]
         """Any gap where distances tie, since scikit-learn breaks ties by row order."""
-        from apportion.neighbours.nearness import Distances
-
-        rows, tests = np.arange(len(self.targets)), self.data.scored.X[:16]
-        distances = np.empty((tests.shape[0], len(rows)))
-        Distances(self.data.train.X, rows, self.knn.metric).fill(distances, tests)
+        rows, tests = np.arange(len(self.targets)), np.arange(min(len(self.data.scored), 16))
+        distances = np.empty((len(tests), len(rows)))
+        self.knn.nearness(self.data, rows).fill(distances, tests)
         distances.sort()
         ties = np.diff(distances) <= TOLERANCE * distances[:, 1:]
         return np.inf if ties.sum() > 1e-3 * ties.size else 0.01
@@ -205,10 +195,8 @@ def _predict(
 _UTILITIES: dict[Any, type[Utility]] = {"accuracy": Vote, "neg_mean_squared_error": SquaredError}
 
 
-class ShareGame(Game):
+class ShareGame(DataGame):
     """Rows, or groups of them, worth the share of correct neighbours. Tied rows share seats."""
-
-    notes: tuple[str, ...] = ()
 
     def __init__(
         self, data: Dataset, knn: KNN, empty_score: float = 0.0, player_of: Ints | None = None
@@ -241,7 +229,9 @@ class ShareGame(Game):
     def closed_form(self, precedence: Precedence, rule: Rule) -> ClosedForm | None:
         if not np.array_equal(self.player_of, np.arange(len(self.player_of))):
             return None
-        return closed_form(Share, self.data, self.knn, precedence, rule, self.empty_score)
+        return closed_form(
+            Share, self.data, self.knn, precedence, rule, self.empty_score, self.seats
+        )
 
     def grouped(self, group_of: Ints, names: Array) -> Game:
         game = ShareGame(self.data, self.knn, self.empty_score, group_of[self.player_of])
@@ -249,16 +239,17 @@ class ShareGame(Game):
         return game
 
     def identity(self) -> dict[str, Any]:
-        model = {"model": self.knn, "empty_score": self.empty_score, "groups": self.player_of}
+        model = {"model": self.knn, "groups": self.player_of}
         if self.data.copied is not None and has_repeats(self.data.train.keys[~self.data.copied]):
             model["twins"] = Revised("rows that repeat by chance score each other")
-        return self.data.identity() | model
+        return super().identity() | model
 
 
 class NearestGame(ModelGame):
     """Rows worth any score of their predictions; exact for accuracy and squared error."""
 
     learner: Nearest
+    breaks_ties = True
 
     @property
     def utility_kind(self) -> type[Utility] | None:
@@ -270,4 +261,6 @@ class NearestGame(ModelGame):
     def closed_form(self, precedence: Precedence, rule: Rule) -> ClosedForm | None:
         if (kind := self.utility_kind) is None:
             return None
-        return closed_form(kind, self.data, self.learner.knn, precedence, rule, self.empty_score)
+        return closed_form(
+            kind, self.data, self.learner.knn, precedence, rule, self.empty_score, self.seats
+        )

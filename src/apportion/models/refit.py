@@ -15,7 +15,8 @@ from apportion.core.arrays import Array, Ints
 from apportion.core.game import Costs
 from apportion.data.dataset import Dataset
 from apportion.models.game import TOO_SMALL
-from apportion.models.learner import Learner, Method, guesses, summary, widened
+from apportion.models.internals import is_tree
+from apportion.models.learner import Learner, Method, guesses, widened
 from apportion.models.template import Template, library, parts
 
 #: Parameters that count rows, so that a model may need that many.
@@ -66,7 +67,7 @@ class Refit(Learner):
                 error.add_note(self._explanation(rows))
                 raise
         self.too_small += 1
-        known = summary(self.data, self.data.train.y[rows])
+        known = self.data.summary(self.data.train.y[rows])
         return guesses(self.data, known[None], method, len(self.data.scored))
 
     def _one_point(self, rows: Ints) -> bool:
@@ -119,7 +120,7 @@ class TreeRefit(Refit):
         """Whether the skipped checks have nothing to do."""
         arrays = data.train.X, data.scored.X
         return (
-            type(model).__module__ == "sklearn.tree._classes"
+            is_tree(model)
             and model.criterion != "poisson"
             and getattr(model, "class_weight", None) is None
             and isinstance(model.random_state, int | None)

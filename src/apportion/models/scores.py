@@ -1,8 +1,7 @@
-"""scikit-learn's common scorers, for many coalitions at once on plain arrays.
+"""From a model's answers for the test rows to one number per coalition.
 
-Each takes answers with one entry per coalition, the test labels, and weights that sum to 1.
-
-From a model's answers for the test rows to one number per coalition.
+scikit-learn's common scorers have formulas here, for many coalitions at once. Each takes answers
+with one entry per coalition, the test labels, and weights that sum to 1.
 """
 
 from __future__ import annotations
@@ -11,6 +10,7 @@ import inspect
 import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -20,8 +20,8 @@ import numpy as np
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.errors import InputError, listing, option, require_choice, shown
 from apportion.data.dataset import Dataset, balance
-from apportion.models.learner import Method, guesses, plain_labels, replay, summary
-from apportion.models.named import named_scoring
+from apportion.models.internals import scorer_parts
+from apportion.models.learner import Method, guesses, plain_labels, replay
 
 Formula: TypeAlias = Callable[[Array, Array, Floats], Floats]
 
@@ -179,6 +179,10 @@ class Probability:
         return average(calibrate(true, self.beta), weights)
 
 
+#: A scorer of (model, X, y), its name, or a `Probability`; None for the model's usual score.
+Scoring: TypeAlias = str | Callable[..., float] | Probability | None
+
+
 def plain_scoring(scoring: Any, data: Dataset) -> Any:
     """One spelling for each score: its name if it has one, a `Probability`, or the callable."""
     if scoring is None:
@@ -202,6 +206,26 @@ def plain_scoring(scoring: Any, data: Dataset) -> Any:
     return _name_of(scoring) or scoring
 
 
+def named_scoring(name: str) -> Any:
+    """A `Probability`, or scikit-learn's name for a score once it is checked."""
+    ours = {"probability": Probability()} | {
+        f"probability-{calibration}{suffix}": Probability(calibration, on)
+        for calibration in list(_CALIBRATIONS)[1:]
+        for suffix, on in (("", "point"), ("-of-mean", "mean"))
+    }
+    if name in ours:
+        return ours[name]
+    from sklearn.metrics import get_scorer_names
+
+    if name not in (known := [*get_scorer_names(), *ours]):
+        close = get_close_matches(name, known) or ["accuracy", "roc_auc", "r2", "probability"]
+        raise InputError(
+            f"{option('scoring', name)} is unknown. Give the name of a scikit-learn scorer or a "
+            f"probability score, such as {' or '.join(map(repr, close))}."
+        )
+    return name
+
+
 def _require_three_arguments(scorer: Any) -> None:
     try:
         inspect.signature(scorer).bind_partial("model", "X", "y")
@@ -215,14 +239,11 @@ def _require_three_arguments(scorer: Any) -> None:
 
 
 def _name_of(scorer: Any) -> str | None:
-    if not hasattr(scorer, "_score_func"):
+    if (parts := scorer_parts(scorer)) is None:
         return None
     from sklearn.metrics import get_scorer, get_scorer_names
 
-    def parts(of: Any) -> tuple[Any, ...]:
-        return type(of), of._score_func, of._sign, of._response_method, repr(of._kwargs)
-
-    return next((n for n in get_scorer_names() if parts(get_scorer(n)) == parts(scorer)), None)
+    return next((n for n in get_scorer_names() if scorer_parts(get_scorer(n)) == parts), None)
 
 
 class Score:
@@ -246,15 +267,16 @@ class Score:
         self.keywords = _weight_keywords(self.scorer, data.test_weights)
         self.y = self.test.y if data.classes is None else plain_labels(data.classes)[self.test.y]
         self.cost = 1e-3 + 1e-7 * len(self.test)
-        if wanted := getattr(self.scorer, "_response_method", None):
-            self.methods = self._first_of([wanted] if isinstance(wanted, str) else wanted, offered)
+        if parts := scorer_parts(self.scorer):
+            self.methods = self._first_of(parts.methods, offered)
         else:
             self.methods = ("estimator",) if "estimator" in offered else tuple(offered)
 
     @property
     def clips(self) -> bool:
         """Whether it is the log loss, which clips probabilities by the precision of their type."""
-        metric = getattr(getattr(self.scoring, "_score_func", None), "__name__", None)
+        parts = scorer_parts(self.scoring)
+        metric = parts and getattr(parts.metric, "__name__", None)
         return self.scoring == "neg_log_loss" or metric == "log_loss"
 
     @property
@@ -301,7 +323,7 @@ class Score:
 
     def uninformed(self) -> float:
         """The score of a guess from the test labels alone, which no training row can move."""
-        known = summary(self.data, self.test.y, self.data.test_weights)
+        known = self.data.test_summary
         try:
             return float(self.of_guesses(known[None])[0])
         except ValueError as error:
@@ -353,7 +375,8 @@ def _scorer(scoring: Any, data: Dataset) -> Any:
 def _weight_keywords(scorer: Any, weights: Floats) -> dict[str, Floats]:
     if np.ptp(weights) == 0:
         return {}
-    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    parts = scorer_parts(scorer)
+    parameters = inspect.signature(parts.metric if parts else scorer).parameters.values()
     if not any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
         raise InputError(
             f"The scorer takes no sample_weight, so it cannot honour {option('test_weights')}. "

@@ -1,6 +1,6 @@
-"""The conditions under which a user's model runs: on one thread, with its warnings counted.
+"""A scikit-learn-style model, made repeatable and given the labels that it needs.
 
-A scikit-learn-style model, made repeatable and given the labels that it needs.
+It runs on one thread, with its warnings counted.
 """
 
 from __future__ import annotations

@@ -1,7 +1,4 @@
-"""The scores of nearest neighbours that have exact values, behind one interface.
-
-Exact values as a mean over test rows, with the spread across them.
-"""
+"""The scores that have exact values, and those values as a mean over test rows with its error."""
 
 from __future__ import annotations
 
@@ -14,10 +11,10 @@ from apportion.core.memory import free_memory
 from apportion.core.precedence import Precedence
 from apportion.core.rules import LARGE_COALITIONS, Rule
 from apportion.data.dataset import Dataset, balance
-from apportion.models.learner import guesses, summary
 from apportion.neighbours import regression, swap, votes, weighted
-from apportion.neighbours.ranker import KNN, RankedBatch, Ranker
-from apportion.neighbours.ranking import ROW
+from apportion.neighbours.nearness import KNN
+from apportion.neighbours.ranker import RankedBatch, Ranker
+from apportion.neighbours.ranking import ROW, SEAT
 
 
 class Utility:
@@ -36,10 +33,6 @@ class Utility:
 
     def _empty(self) -> Floats:
         return np.zeros(len(self.truths))
-
-    def _guess(self) -> Floats:
-        known = summary(self.data, self.ranker.test.y, self.data.test_weights)
-        return guesses(self.data, known[None], "predict", len(self.truths))[0]
 
     def evaluate(self, batch: RankedBatch) -> tuple[Floats, Floats]:
         """The (test rows, rows) values, written over the distances, and each line-up's gain."""
@@ -112,7 +105,7 @@ class Vote(Utility):
             self.pair_cost = 1e-10 * self.classes * (ranker.k + 2) ** 3 * lone
 
     def _empty(self) -> Floats:
-        return 1.0 * (self._guess() == self.truths)
+        return 1.0 * (self.data.guessed(self.data.test_summary) == self.truths)
 
     def _write(self, batch: RankedBatch, values: Floats) -> Floats:
         lineups, truths, empty = batch.lineups, self.truths[batch.tests], self.empty[batch.tests]
@@ -138,7 +131,7 @@ class SquaredError(Utility):
     name = "knn regression"
 
     def _empty(self) -> Floats:
-        return -((self._guess() - self.truths) ** 2)
+        return -((self.data.guessed(self.data.test_summary) - self.truths) ** 2)
 
     def _write(self, batch: RankedBatch, values: Floats) -> Floats:
         lineups, truths, empty = batch.lineups, self.truths[batch.tests], self.empty[batch.tests]
@@ -148,6 +141,7 @@ class SquaredError(Utility):
 
 
 _VIEWS = 2  # the values, and the reweighted ones
+_PIECES = SEAT.itemsize // 4
 _MOMENTS = 3  # per weighting w of the test rows: the sums of w v, w^2 v and w^2 v^2
 
 
@@ -158,26 +152,31 @@ def closed_form(
     precedence: Precedence,
     rule: Rule,
     empty_score: float | None,
+    seats: Array | None = None,
 ) -> ExactValues | None:
     """The closed form of a nearest-neighbour game, where it has one."""
     if precedence.weights is not None and (kind is not Share or empty_score):
         return None
     ranker = Ranker(data, knn, precedence.rank, strict=kind.strict)
     if precedence.weights is None:
-        return ExactValues(kind(data, ranker, rule), rule, empty_score)
+        return ExactValues(kind(data, ranker, rule), rule, empty_score, seats)
     utility = WeightedShare(data, ranker, rule)
-    return ExactValues(utility, rule, empty_score) if utility.weigh(precedence.weights) else None
+    able = utility.weigh(precedence.weights)
+    return ExactValues(utility, rule, empty_score, seats) if able else None
 
 
 class ExactValues:
-    """A `ClosedForm` with one part per block of test rows."""
+    """A `ClosedForm` with one part per block of test rows.
 
-    #: The seats that earlier data left, per test row. Each part updates its own in place.
-    seats: Array | None = None
+    Given the `seats` that earlier data left, it starts from them, and carries on the new ones.
+    """
 
-    def __init__(self, utility: Utility, rule: Rule, empty_score: float | None):
+    def __init__(
+        self, utility: Utility, rule: Rule, empty_score: float | None, seats: Array | None
+    ):
         self.utility, self.ranker, data = utility, utility.ranker, utility.data
-        self.empty_score = empty_score
+        is_first = seats is None or np.isinf(seats["distance"]).all()
+        self.seats, self.empty_score = seats, empty_score if is_first else None
         #: Classes are weighed in two ways, and for a continuous target the coalitions are.
         self.utilities, self.rules = [utility], [rule]
         if data.classes is None:
@@ -190,15 +189,16 @@ class ExactValues:
         # Test rows of equal weight come together, so that their values are summed before weighing.
         self.blocks = self.ranker.blocks(np.lexsort(self.weights.T))
         self.name, self.parts = utility.name, len(self.blocks)
-        self.cost = tests * self.rows * (self.ranker.pair_cost + utility.pair_cost)
+        self.cost = tests * self.rows * (self.ranker.nearness.pair_cost + utility.pair_cost)
 
     def part(self, index: int) -> Floats:
-        """One block's weighted moments for each row, then its share of each tier's gain."""
+        """One block's moments for each row, its seats, and its share of each tier's gain."""
         block, bounds = self.blocks[index], self.ranker.bounds
-        total = np.zeros(_VIEWS * _MOMENTS * self.rows + len(bounds) - 1)
+        carried = 0 if self.seats is None else self.seats.size * _PIECES
+        total = np.zeros(_VIEWS * _MOMENTS * self.rows + carried + len(bounds) - 1)
         moments = np.split(self._moments(total), len(self.utilities))
         sums = np.zeros((len(moments), 2, self.rows))
-        seats = None if self.seats is None else self.seats[block]
+        seats = None if self.seats is None else self.seats[block].view(SEAT)
         pending = np.tile(self.weights[block[0]], (len(moments), 1))
         for batch in self.ranker.batches(block, seats):
             for utility, *own in zip(self.utilities, pending, sums, moments, strict=True):
@@ -208,8 +208,8 @@ class ExactValues:
             np.add.at(total[1 - len(bounds) :], batch.lineups.tiers, gains * weights)
         for last in zip(sums, pending, moments, strict=True):
             _weigh(*last)
-        if self.seats is not None:
-            self.seats[block] = seats
+        if seats is not None:
+            self._pieces(total)[block] = seats.view(np.uint32)
         return total
 
     def finish(self, total: Floats) -> Exact:
@@ -219,12 +219,18 @@ class ExactValues:
         scores = empty + np.concatenate([[0], np.cumsum(total[1 - len(bounds) :])])
         masses = np.resize(self.counts @ self.weights**2, _VIEWS)
         found = _summarise(self._moments(total), masses, order)
-        if self.empty_score is not None and self.seats is None:
+        if self.empty_score is not None:
             if empty != self.empty_score:
                 alone = np.exp([rule.log_weights(bounds[1])[:1] for rule in self.rules])
                 found[::2, order[: bounds[1]]] += (empty - self.empty_score) * alone
             scores[0] = self.empty_score
-        return Exact(found[0], scores, *found[1:])
+        seats = None if self.seats is None else self._pieces(total).astype(np.uint32).view(SEAT)
+        return Exact(found[0], scores, found[1], found[2], found[3], seats)
+
+    def _pieces(self, total: Floats) -> Floats:
+        """The seats in 32-bit pieces, which survive being added to the other parts' zeros."""
+        start, stop = _VIEWS * _MOMENTS * self.rows, 1 - len(self.ranker.bounds)
+        return total[start:stop].reshape(len(self.counts), -1)
 
     def _moments(self, total: Floats) -> Floats:
         return total[: _VIEWS * _MOMENTS * self.rows].reshape(_VIEWS, _MOMENTS, self.rows)

@@ -1,48 +1,100 @@
-"""Distances from test rows to training rows, accurate enough to tell ties from near misses.
+"""How near test rows are to training rows: all that ranking needs to know of their features.
 
-Distances between sparse rows, in time that follows the features they share.
+Distances are accurate enough to tell ties from near misses.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.compiled import kernel, reordering_kernel
-from apportion.core.errors import InputError
+from apportion.core.errors import InputError, require_choice, require_count
+from apportion.data.dataset import Dataset
 
 #: |x|^2 + |t|^2 - 2 x.t cancels when x is this near to t, relative to |t|^2. Those few are redone.
-CANCELLATION = 1 / 256
+_CANCELLATION = 1 / 256
 _TILE_BYTES = 2**19  # training rows are converted a cache-sized tile at a time, never all at once
 _CENTRE_ROWS = 15
 
 
-class Distances:
-    """Distances to the rows `X[order]`.
+METRICS = ("euclidean", "cosine", "manhattan")
+
+
+class Nearness(Protocol):
+    """A source of distances, whether computed from features, given, or listed in a graph."""
+
+    pair_cost: float  #: rough seconds for one distance
+
+    def fill(self, out: Floats, tests: Ints) -> Floats:
+        """Write a row of distances for each of these test rows. Infinity leaves a pair out.
+
+        Returns the size of each test row's coordinates, whose rounding error must split no tie.
+        Several threads may call it at once.
+        """
+
+
+@dataclass(frozen=True)
+class KNN:
+    """Nearest neighbours, the default model, whose values are exact.
+
+    Its score is the share of the `k` nearest rows that have the right label. On a continuous
+    target it predicts their mean, and is scored by the negative squared error.
+
+    Parameters
+    ----------
+    k : int, default 5
+        The number of neighbours.
+    metric : {"euclidean", "cosine", "manhattan"}
+        The distance between rows.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> ap.value_data([[0], [1], [5]], ["a", "b", "b"], [[0]], ["a"], model=ap.KNN(k=1)).values
+    array([1., 0., 0.])
+    """
+
+    k: int = 5
+    metric: str = "euclidean"
+
+    def __post_init__(self) -> None:
+        require_count("k", self.k)
+        require_choice("metric", self.metric, METRICS)
+
+    def nearness(self, data: Dataset, order: Ints) -> Nearness:
+        """The distances from the test rows to the training rows, taken in this order."""
+        return FeatureDistances(data.train.X, data.scored.X, order, self.metric, data.offset)
+
+
+class FeatureDistances:
+    """The `Nearness` of the rows of `X_test` to the rows `X[order]`.
 
     Cosine is the Euclidean distance between unit vectors, which ranks rows the same way. A row of
     zeros is orthogonal to everything.
     """
 
-    def __init__(self, X: Any, order: Ints, metric: str):
-        self.metric, self.order = metric, order
-        _refuse_underflow(X if isinstance(X, np.ndarray) else X.data)
-        self.scales = self._scales(X)[order]
-        self.X: Any
-        if isinstance(X, np.ndarray):
-            self.X = _for_kernels(X)
-        else:
-            self.X = SparseDistances(X[order], self.scales, squared=metric != "manhattan")
+    def __init__(self, X: Any, X_test: Any, order: Ints, metric: str, offset: float = 0.0):
+        self.X_test, self.metric, self.order = X_test, metric, order
+        self.offset = offset * (metric != "cosine")  #: see `Dataset.offset`
+        dense = isinstance(X, np.ndarray)
+        _refuse_underflow(X if dense else X.data)
+        self.scales, squared = self._scales(X)[order], metric != "manhattan"
+        self.X: Any = (
+            _for_kernels(X) if dense else _SparseRows(X[order], self.scales, squared=squared)
+        )
+        self.pair_cost = 5e-9 + 3e-11 * X_test.size / X_test.shape[0]
 
-    def fill(self, out: Floats, tests: Any) -> Floats:
-        """Write one row of distances per test row, and return each test row's own length."""
-        scales = self._scales(tests)
-        if not isinstance(self.X, np.ndarray):
-            lengths = self.X.fill(out, tests, scales)
+    def fill(self, out: Floats, tests: Ints) -> Floats:
+        X = self.X_test[tests]
+        scales = self._scales(X)
+        if isinstance(self.X, _SparseRows):
+            lengths = self.X.fill(out, X, scales)
         else:
-            points = (tests if isinstance(tests, np.ndarray) else tests.toarray()) * scales[:, None]
+            points = (X if isinstance(X, np.ndarray) else X.toarray()) * scales[:, None]
             points = np.ascontiguousarray(points, dtype=np.float64)
             if self.metric == "manhattan":
                 _manhattan(self.X, self.order, points, out)
@@ -52,7 +104,7 @@ class Distances:
                 lengths = np.sqrt(_squared_lengths(points))
         if self.metric == "cosine":
             out[:, self.scales == 0] = out[scales == 0] = np.sqrt(2)
-        return lengths
+        return lengths + self.offset
 
     def _euclidean(self, out: Floats, points: Floats) -> None:
         # A median keeps whole numbers whole, so that their arithmetic stays exact.
@@ -60,14 +112,14 @@ class Distances:
         centre = np.sort(some, axis=0)[len(some) // 2]
         centred = points - centre
         squares = _squared_lengths(centred)
-        refuse_overflow(squares)
+        _refuse_overflow(squares)
         left = np.column_stack([-2 * centred, np.ones(len(points)), squares])
         step = max(256, _TILE_BYTES // (8 * max(left.shape)))
         tile, products = np.empty((step, left.shape[1])), np.empty(len(points) * step)
         for start in range(0, len(self.order), step):
             rows, scales = self.order[start : start + step], self.scales[start : start + step]
             right = tile[: len(rows)]
-            refuse_overflow(_load_tile(self.X, rows, scales, centre, right))
+            _refuse_overflow(_load_tile(self.X, rows, scales, centre, right))
             product = products[: len(points) * len(rows)].reshape(len(points), len(rows))
             np.matmul(left, right.T, out=product)
             _take_roots(product, self.X, rows, scales, points, squares, out, start)
@@ -80,11 +132,11 @@ class Distances:
         else:
             with np.errstate(over="ignore"):
                 squares = np.asarray(X.astype(np.float64).power(2).sum(axis=1)).ravel()
-        refuse_overflow(squares)
+        _refuse_overflow(squares)
         return np.divide(1, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
 
 
-def refuse_overflow(squares: Floats | float) -> None:
+def _refuse_overflow(squares: Floats | float) -> None:
     """Refuse features whose squared distances would not be finite."""
     if not np.max(squares) < 1e300:
         raise InputError(
@@ -141,7 +193,7 @@ def _take_roots(
     """Turn squared distances into distances, redoing from differences those that cancelled."""
     for t in range(len(points)):
         source, target, point = products[t], out[t, start : start + len(rows)], points[t]
-        least, cancelled = CANCELLATION * squares[t], 0
+        least, cancelled = _CANCELLATION * squares[t], 0
         for i in range(len(rows)):
             target[i] = np.sqrt(source[i])
             cancelled += source[i] < least
@@ -176,8 +228,11 @@ def _manhattan(X: Array, order: Ints, points: Floats, out: Floats) -> None:
 Compressed = tuple[Array, Array, Floats]  #: pointers, indices and data of a CSR or CSC array
 
 
-class SparseDistances:
-    """Euclidean (`squared`) or Manhattan distances to the rows of X, each times its scale."""
+class _SparseRows:
+    """Euclidean (`squared`) or Manhattan distances to the rows of X, each times its scale.
+
+    They take time in proportion to the features that two rows share.
+    """
 
     def __init__(self, X: Any, scales: Floats, *, squared: bool):
         self.squared = squared
@@ -198,7 +253,7 @@ class SparseDistances:
         rows.data *= np.repeat(scales, np.diff(rows.indptr))
         with np.errstate(over="ignore"):
             sizes = (rows.power(2) if self.squared else abs(rows)).sum(axis=1)
-        refuse_overflow(sizes)
+        _refuse_overflow(sizes)
         return rows, sizes
 
 
@@ -234,7 +289,7 @@ def _fill(
                 x = values[i]
                 sums[sharing[i]] += -2 * x * z if squared else abs(x - z) - abs(x) - abs(z)
         for row in range(len(sums)):
-            if sums[row] < CANCELLATION * point_sizes[t]:
+            if sums[row] < _CANCELLATION * point_sizes[t]:
                 sums[row] = _from_differences(rows, row, points, t, squared)
         for row in range(len(sums) if squared else 0):
             sums[row] = np.sqrt(sums[row])

@@ -1,42 +1,20 @@
-"""The default model.
-
-From a data set to line-ups, a block of test rows at a time.
-"""
+"""From a source of nearness to line-ups, a block of test rows at a time."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
-from apportion.core.errors import InputError, require_choice, require_count
+from apportion.core.errors import InputError
 from apportion.core.memory import require_memory
 from apportion.data.dataset import Dataset
 from apportion.data.ties import turns
-from apportion.neighbours.nearness import Distances
+from apportion.neighbours.nearness import KNN
 from apportion.neighbours.ranking import SEAT, Lineups, Side, empty_seats, line_up
-
-METRICS = ("euclidean", "cosine", "manhattan")
-
-
-@dataclass(frozen=True)
-class KNN:
-    """Nearest neighbours, scored by the share of the `k` nearest rows that have the right label.
-
-    On a continuous target it predicts their mean, and is scored by the negative squared error.
-    """
-
-    k: int = 5
-    metric: str = "euclidean"
-
-    def __post_init__(self) -> None:
-        require_count("k", self.k)
-        require_choice("metric", self.metric, METRICS)
-
 
 MOST_ROWS = 2**29  # a ranked row and its two flags fit 32 bits
 
@@ -66,7 +44,7 @@ class Ranker:
         train, self.test = data.train, data.test
         if len(train) > MOST_ROWS:
             raise InputError(f"{len(train):,} rows exceed {MOST_ROWS:,}. Value them as a stream.")
-        self.k, self.strict, self.offset = knn.k, strict, data.offset * (knn.metric != "cosine")
+        self.k, self.strict = knn.k, strict
         keys = train.own_keys
         order = np.argsort(keys) if strict else np.arange(len(train))
         self.order = order[np.argsort(rank[order], kind="stable")] if rank.any() else order
@@ -79,7 +57,7 @@ class Ranker:
             copies = np.isin(self.test.keys, train.keys[data.copied])
             own = np.where(copies, self.test.keys, self.test.own_keys)
             self.hidden = own, np.where(data.copied, train.keys, keys)[self.order]
-        self.distances = Distances(train.X, self.order, knn.metric)
+        self.nearness = knn.nearness(data, self.order)
         self._spare: list[tuple[Floats, Array, Array]] = []
 
         rows = len(train)
@@ -97,13 +75,6 @@ class Ranker:
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_spare": []}
 
-    @property
-    def pair_cost(self) -> float:
-        """Rough seconds to rank one training row for one test row."""
-        X = self.test.X
-        width = X.shape[1] if isinstance(X, np.ndarray) else X.nnz / X.shape[0]
-        return 5e-9 + 3e-11 * width
-
     def blocks(self, tests: Ints) -> list[Ints]:
         """These test rows, cut into blocks."""
         return np.array_split(tests, math.ceil(len(tests) / self.block_size))
@@ -112,7 +83,7 @@ class Ranker:
         """Line up one block of test rows. Their `seats`, empty by default, are kept up to date."""
         seats = empty_seats(len(tests), self.k) if seats is None else seats
         scratch = block, keys, ranked = self._scratch()
-        lengths = self.distances.fill(block[: len(tests)], self.test.X[tests]) + self.offset
+        lengths = self.nearness.fill(block[: len(tests)], tests)
         for start in range(0, len(tests), self._batch_size):
             some = slice(start, min(start + self._batch_size, len(tests)))
             if self.hidden is not None:

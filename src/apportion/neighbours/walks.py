@@ -1,10 +1,6 @@
-"""Each test row's ranking, kept so that any coalition's neighbours are a short walk away.
+"""The neighbours within any coalition or prefix, from a short walk down each kept ranking.
 
-The neighbours within many coalitions. One walk down a ranking serves 64 of them.
-
-A small coalition alone would walk most of the ranking to find its few rows.
-
-The neighbours within each prefix of an order, from one walk down each ranking.
+One walk serves 64 coalitions, since a small one alone would walk most of the way to find its rows.
 """
 
 from __future__ import annotations
@@ -18,7 +14,8 @@ from apportion.core.compiled import kernel, lean_kernel
 from apportion.core.errors import option
 from apportion.core.memory import require_memory
 from apportion.data.dataset import Dataset
-from apportion.neighbours.ranker import KNN, Ranker
+from apportion.neighbours.nearness import KNN
+from apportion.neighbours.ranker import Ranker
 from apportion.neighbours.ranking import MATCH, ROW, TIED, Lineups
 
 

@@ -14,11 +14,11 @@ from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.columns import title
 from apportion.core.errors import InputError, require_count
 from apportion.core.results import Valuation
+from apportion.data.players import require_players_order
 from apportion.games.hull import coordinates
 from apportion.plots import style
 from apportion.plots.style import by_sign, label, legend_above, named_rows
 from apportion.valuation.cells import CellValuation
-from apportion.valuation.problem import require_players_order
 
 _HISTOGRAM_BARS = 50
 _BINS = 12  #: along a column

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from apportion.cleaning.pruning import prune_study, require_options
+from apportion.cleaning.pruning import pruning_of, require_options
 from apportion.cleaning.result import Pruning
 from apportion.core.errors import InputError, option
 from apportion.core.results import Valuation
 from apportion.data.prepare import require_same_order
+from apportion.engine.settings import Settings
 from apportion.market.money import Money
 from apportion.market.payout import Statement, owner_column, payout
 from apportion.market.shares import require_shapley
 from apportion.valuation.curves import Curves
-from apportion.valuation.problem import Study
+from apportion.valuation.problem import Problem
 
 _MOST_COLUMNS = 6  # to plot against, which bounds the size of the page
 
@@ -44,57 +45,70 @@ class Findings:
     is_priced: bool  #: whether an amount was given
     refusal: str | None  #: why nobody can be paid
     against: Mapping[str, Any]
+    _problem: Problem
+    _seed: int | None
 
 
 def investigate(
-    study: Study, payment: Payment, against: Any, holdout: float, level: float
+    problem: Problem,
+    settings: Settings,
+    payment: Payment,
+    against: Any,
+    holdout: float,
+    level: float,
 ) -> Findings:
     """Check all that can be checked, then do the work."""
     require_options(holdout, level)
-    columns, pays = _columns(against, study), _pays(payment, study)
-    valuation = study.value()
+    columns, pays = _columns(against, problem), _pays(payment, problem, settings.rule.name)
+    valuation = problem.value(settings)
     statement, refusal = _statement(valuation, payment, level) if pays else (None, None)
-    pruning = prune_study(study, holdout, level, valuation)
+    pruning = pruning_of(problem, settings, holdout, level, valuation)
+    ordinary = None
+    if len(problem.players.tiers) > 1:
+        ordinary = problem.without_order(tiers=True).value(replace(settings, checkpoint=None))
     return Findings(
         valuation=valuation,
-        ordinary=_ordinary(study) if len(study.tiers) > 1 else None,
+        ordinary=ordinary,
         pruning=pruning,
         curves=pruning.curves(steps=10, up_to=0.5) if pruning.evidence else None,
         statement=statement,
         is_priced=payment.amount is not None,
         refusal=refusal,
         against=columns,
+        _problem=problem,
+        _seed=settings.rng,
     )
 
 
-def _columns(against: Any, study: Study) -> dict[str, Any]:
+def _columns(against: Any, problem: Problem) -> dict[str, Any]:
     if against is None:
         return {}
     if not isinstance(against, Mapping) and not hasattr(against, "columns"):
         raise InputError('against takes columns by name, as in {"angle": angles}, or a frame.')
     names = list(getattr(against, "columns", against))
-    if len(names) > _MOST_COLUMNS or (names and study["groups"] is not None):
+    if len(names) > _MOST_COLUMNS or (names and problem.players.grouped):
         raise InputError(
             f"{option('against')} takes up to {_MOST_COLUMNS} columns, and values of single rows. "
             f"Name fewer, or leave out {option('groups')}."
         )
     for name in names:
-        require_same_order(against[name], f"against[{name!r}]", study["X"])
-        if np.shape(against[name]) != study.ids.shape:
-            raise InputError(f"Give {name!r} one entry for each of the {len(study.ids):,} rows.")
+        require_same_order(against[name], f"against[{name!r}]", problem.given)
+        if np.shape(against[name]) != (len(problem.data.train),):
+            raise InputError(
+                f"Give {name!r} one entry for each of the {len(problem.data.train):,} rows."
+            )
     return {str(name): against[name] for name in names}
 
 
-def _pays(payment: Payment, study: Study) -> bool:
+def _pays(payment: Payment, problem: Problem, rule: str) -> bool:
     """Whether the report has payouts."""
-    rule = study["rule"].name
     if payment.amount is None and payment.owners is None:
-        return study["groups"] is not None and rule == "shapley"
+        return problem.players.grouped and rule == "shapley"
     require_shapley(rule)
     Money.parse(100 if payment.amount is None else payment.amount, payment.decimals)
     if payment.owners is not None:
-        require_same_order(payment.owners, "owners", study["X"])
-        owner_column(payment.owners, np.bincount(study.player_of))
+        require_same_order(payment.owners, "owners", problem.given)
+        owner_column(payment.owners, np.bincount(problem.players.of_row))
     return True
 
 
@@ -110,10 +124,3 @@ def _statement(
         return payout(valuation, **options, only_tiers=only_tiers, level=level), None
     except InputError as error:  # data that adds nothing is a finding, and the report says so
         return None, str(error)
-
-
-def _ordinary(study: Study) -> Valuation:
-    """The values that the same players would have if none came before another."""
-    unordered = dict.fromkeys(["tiers", "tier_order", "tier_period", "only_tiers", "order_weights"])
-    groups = None if study["groups"] is None else study.player_of
-    return study.but(**unordered, groups=groups, task=study.task).value()

@@ -1,6 +1,6 @@
-"""Plots as images inside the page. In an image, nothing that a label holds can act as markup.
+"""From findings to HTML. Every table and plot has a bounded size, whatever the data's.
 
-From findings to HTML. Every table and plot has a bounded size, whatever the data's.
+Plots are images inside the page, where nothing that a label holds can act as markup.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -23,11 +24,13 @@ from matplotlib.figure import Figure
 import apportion
 from apportion import plots
 from apportion.cleaning.verdicts import HELPFUL, VERDICTS
+from apportion.core.storage import replacing
 from apportion.core.threads import warnings_sent_to
+from apportion.files.writing import naming_failure
+from apportion.models.adapters import SHARE
 from apportion.plots.totals import TierRanges
 from apportion.report import wording
 from apportion.report.findings import Findings
-from apportion.valuation.problem import Study
 from apportion.valuation.retraining import metric_name
 
 _WIDTH = 4.5  # inches: half a page, or all of a phone
@@ -59,8 +62,14 @@ _LISTED = 10  # rows at each end, classes, and half the owners
 _MOST_NOTES, _LONGEST_NOTE = 30, 600
 
 
-def render(findings: Findings, study: Study, title: str, notes: Sequence[str]) -> str:
-    """The whole page."""
+def write_page(path: Path, findings: Findings, title: str, notes: Sequence[str]) -> None:
+    """Write the whole page, or nothing."""
+    page = _render(findings, title, notes)
+    with naming_failure(path), replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _render(findings: Findings, title: str, notes: Sequence[str]) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("apportion.report", "templates"),
         autoescape=True,
@@ -72,19 +81,19 @@ def render(findings: Findings, study: Study, title: str, notes: Sequence[str]) -
         pages.filters[spell.__name__] = spell
     pages.filters |= {"like": wording.like, "named": metric_name, "commas": "{:,}".format}
     pages.globals |= {"image": image, "plots": plots}
-    result, pruning, metric = findings.valuation, findings.pruning, wording.valued_metric(study)
+    result, pruning, problem = findings.valuation, findings.pruning, findings._problem
     own_notes = [notes] if isinstance(notes, str) else notes
     all_notes = dict.fromkeys([*own_notes, *result.notes, *pruning.notes])
     return pages.get_template("report.html").render(
         **vars(findings),
         title=title,
         version=apportion.__version__,
-        metric=metric,
-        share=wording.SHARE,
+        metric=problem.model.score_name(problem.data, problem.options.scoring),
+        share=SHARE,
         headlines=wording.headlines(findings),
         evidence=pruning.evidence,
         unit=pruning.unit,
-        id_name=_id_name(study) or pruning.unit,
+        id_name=problem.players.id_name or pruning.unit,
         counts={verdict: count for verdict in VERDICTS if (count := pruning.count(verdict))},
         listed=_LISTED,
         tiers=_tiers(findings),
@@ -92,18 +101,12 @@ def render(findings: Findings, study: Study, title: str, notes: Sequence[str]) -
         worst=_worst(findings),
         best=_best(findings),
         columns={name: _named(column, name) for name, column in findings.against.items()},
-        model=wording.model_name(study["model"]),
-        training_rows=len(study.ids),
-        test_rows=None if study.data.test is None else len(study.data.test),
-        seed=study["rng"],
+        model=problem.model.name,
+        training_rows=len(problem.data.train),
+        test_rows=problem.data.test and len(problem.data.test),
+        seed=findings._seed,
         notes=[wording.short(note, _LONGEST_NOTE) for note in list(all_notes)[:_MOST_NOTES]],
     )
-
-
-def _id_name(study: Study) -> Any:
-    """The name of the column or index that names the players, if it has one."""
-    namers = study["groups"], study["ids"], getattr(study["X"], "index", ())
-    return getattr(next(namer for namer in namers if namer is not None), "name", None)
 
 
 def _named(column: Any, name: str) -> pd.Series:

@@ -9,13 +9,10 @@ import numpy as np
 
 from apportion.cleaning.result import Pruning
 from apportion.cleaning.verdicts import HARMFUL
-from apportion.models.scores import plain_scoring
-from apportion.neighbours.ranker import KNN
+from apportion.models.adapters import SHARE
 from apportion.report.findings import Findings
-from apportion.valuation.problem import Study
 from apportion.valuation.retraining import metric_name
 
-SHARE = "share of correct neighbours"
 _PERCENTAGES = ("accuracy", "balanced_accuracy", SHARE)
 _LONGEST_TEXT = 80
 
@@ -61,21 +58,6 @@ def change(value: float, metric: str) -> str:
     if metric in _PERCENTAGES and not np.isnan(value):
         return f"{100 * value:+z.1f} points"
     return number(value, sign=True)
-
-
-def valued_metric(study: Study) -> str:
-    """The score that the values are parts of."""
-    if isinstance(study["model"], KNN) and study["scoring"] is None and study.task != "regression":
-        return SHARE
-    scoring = plain_scoring(study["scoring"], study.data)
-    return scoring if isinstance(scoring, str) else "score"
-
-
-def model_name(model: Any) -> str:
-    """What was trained."""
-    if isinstance(model, KNN):
-        return f"{counted(model.k, 'nearest neighbour')}, by {model.metric} distance"
-    return type(model).__name__
 
 
 def headlines(findings: Findings) -> list[str]:

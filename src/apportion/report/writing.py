@@ -2,58 +2,118 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from apportion.cleaning.pruning import HOLDOUT
-from apportion.core.storage import PathLike, replacing
-from apportion.files.writing import check_output, naming_failure
+from apportion.core.arrays import ByPlayer, ColumnLike, Seed, TableLike
+from apportion.core.rules import Rule
+from apportion.core.storage import PathLike
+from apportion.data.players import Players
+from apportion.engine.settings import Settings
+from apportion.estimators.base import Estimator
+from apportion.files.writing import check_output
+from apportion.models.scores import Scoring
 from apportion.report.findings import Findings, Payment, investigate
-from apportion.report.page import render
-from apportion.valuation.problem import Study
+from apportion.report.page import write_page
+from apportion.valuation.problem import Problem
 
 SUFFIXES = (".html", ".htm")
 
 
 def write_report(
     path: PathLike,
-    X: Any,
-    y: Any,
-    X_test: Any = None,
-    y_test: Any = None,
+    X: TableLike,
+    y: ColumnLike,
+    X_test: TableLike | None = None,
+    y_test: ColumnLike | None = None,
     *,
     title: str = "What the data is worth",
     amount: Decimal | float | str | None = None,
-    owners: Any = None,
+    owners: ColumnLike | None = None,
     pay_copies: bool = False,
     decimals: int = 2,
-    against: Mapping[str, Any] | Any = None,
+    against: TableLike | None = None,
     holdout: float = HOLDOUT,
     level: float = 0.95,
     notes: tuple[str, ...] = (),
-    **keywords: Any,
+    model: Any = None,
+    scoring: Scoring = None,
+    tiers: ColumnLike | None = None,
+    tier_order: Sequence[Any] | None = None,
+    tier_period: str | None = None,
+    only_tiers: Sequence[Any] | None = None,
+    order_weights: ByPlayer | None = None,
+    test_weights: ColumnLike | str | None = None,
+    test_rows: int | None = None,
+    groups: ColumnLike | None = None,
+    ids: ColumnLike | None = None,
+    scale: bool | None = None,
+    task: str | None = None,
+    empty_score: float | None = None,
+    rule: str | Rule = "shapley",
+    method: str | Estimator = "auto",
+    budget: int | None = None,
+    tol: float | None = None,
+    max_seconds: float | None = None,
+    rng: Seed = 0,
+    n_jobs: int | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool | None = None,
 ) -> Findings:
     """Value the rows, look for harmful ones, and write it all up as one HTML file.
 
-    Args:
-        amount: What there is to pay. Without it, `owners` or `groups` get their shares only.
-        against: Columns by name, or a frame, to plot the values against.
-        notes: Sentences to add to how the report was computed.
-        keywords: Those of `apportion.value_data`.
+    Parameters
+    ----------
+    path : path
+        The page to write.
+    title : str
+        Its title.
+    amount : number or str, optional
+        What there is to pay. Without it, `owners` or `groups` get their shares only.
+    owners, pay_copies, decimals
+        As for `payout`.
+    against : mapping or data frame, optional
+        Columns by name, to plot the values against.
+    holdout, level
+        As for `prune`.
+    notes : tuple of str
+        Sentences to add to how the report was computed.
+    X, y, X_test, y_test, model, scoring, empty_score, test_weights, test_rows, scale, task
+        The rows and the game, as for `value_data`.
+    tiers, tier_order, tier_period, only_tiers, order_weights, groups, ids
+        The players, as for `value_data`.
+    rule, method, budget, tol, max_seconds, rng, n_jobs, checkpoint, progress
+        The run, as for `shapley`.
 
-    `owners`, `pay_copies` and `decimals` are as for `apportion.payout`, and `holdout` and `level`
-    as for `apportion.prune`.
-
-    Returns:
+    Returns
+    -------
+    Findings
         The results that the page shows.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> from sklearn.datasets import load_iris
+    >>> len(ap.write_report("iris.html", *load_iris(return_X_y=True)).valuation)
+    150
     """
-    path, study = Path(path), Study.of(X, y, X_test, y_test, **keywords)
-    check_output(path, SUFFIXES, [study["checkpoint"] and Path(study["checkpoint"])])
+    settings = Settings(
+        rule=rule, method=method, budget=budget, tol=tol, max_seconds=max_seconds, rng=rng,
+        n_jobs=n_jobs, checkpoint=checkpoint, progress=progress,
+    ).seeded()  # fmt: skip
+    players = Players.of(
+        X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
+        order_weights=order_weights, groups=groups, ids=ids,
+    )  # fmt: skip
+    problem = Problem.of(
+        X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
+        empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
+    )  # fmt: skip
+    check_output(Path(path), SUFFIXES, [Path(checkpoint) if checkpoint else None])
     payment = Payment(amount, owners, pay_copies, decimals)
-    findings = investigate(study, payment, against, holdout, level)
-    page = render(findings, study, title, notes)
-    with naming_failure(path), replacing(path) as scratch:
-        scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
+    findings = investigate(problem, settings, payment, against, holdout, level)
+    write_page(Path(path), findings, title, notes)
     return findings

@@ -1,6 +1,6 @@
 """The game of the columns, in which a coalition is worth one number for each row: its value.
 
-Which methods value the rows and the columns, and on what budget. Only stated costs count.
+The methods for the rows and the columns, and their budgets, follow from stated costs alone.
 """
 
 from __future__ import annotations
@@ -20,48 +20,37 @@ from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
 from apportion.core.rules import SHAPLEY, Rule
 from apportion.core.threads import cached_property
-from apportion.data.dataset import Dataset, Rows
+from apportion.data.dataset import Rows
 from apportion.data.inputs import TRAINING, gapped_keys, is_table, read
 from apportion.engine.settings import Settings
-from apportion.engine.solve import completed, solve
-from apportion.estimators.auto import QUICK, TOLERANCE_ROOM, Planner
+from apportion.engine.solve import solve
 from apportion.estimators.base import Estimator
 from apportion.estimators.columns import ColumnKernel, ColumnOrders
 from apportion.estimators.exact import Enumeration
-from apportion.estimators.methods import require_meaning
-from apportion.models.adapters import data_game, is_nearest, takes
-from apportion.models.game import ModelGame
+from apportion.estimators.planner import QUICK, TOLERANCE_ROOM, Planner
+from apportion.valuation.problem import Problem
 
 
 class RowGames:
     """The game of the rows, or of their groups, on any set of the encoded columns."""
 
-    def __init__(self, data: Dataset, model: Any, groups: Ints | None, **options: Any):
-        self.data, self.model, self.groups = data, model, groups
-        game = data_game(data, model, **options)
-        self.notes, self.whole = game.notes, self._grouped(game)
-        self.options: dict[str, Any] = options | {"incremental": getattr(game, "incremental", None)}
-        self.fits = not is_nearest(model, data)
+    def __init__(self, problem: Problem):
+        rows = problem.row_game()
+        self.notes, self.whole, self.data = rows.notes, problem.game(rows), problem.scored
+        options = replace(problem.options, incremental=rows.incremental)
+        self.problem = replace(problem.encoded_only(), options=options)
         #: One row of stand-ins, for a model that may look its columns up by name or position.
         self.typical = None
-        if takes(model) == "frames":
-            self.typical = _typical(data.train.take(options["probe_rows"]).X)
+        if problem.model.takes == "frames":
+            self.typical = _typical(self.data.train.take(problem.players.first_rows).X)
             self.notes += ("The model saw every column, the absent ones held at a typical value.",)
 
     def on(self, kept: Bools) -> Game:
         """The game in which the model sees only these columns."""
-        assert self.data.test is not None
-        train, test = self._narrowed(self.data.train, kept), self._narrowed(self.data.test, kept)
-        data = replace(self.data, train=train, test=test)
-        game = data_game(data, self.model, **self.options)
-        if isinstance(game, ModelGame):
-            game.random = False  # the game of the columns measures chance, for all of these
-        return self._grouped(game)
-
-    def _grouped(self, game: Game) -> Game:
-        if self.groups is None:
-            return game
-        return game.grouped(self.groups, np.arange(self.groups.max() + 1))
+        train, test = self._narrowed(self.data.train, kept), self._narrowed(self.data.scored, kept)
+        rows = self.problem.row_game(replace(self.data, train=train, test=test))
+        rows.random = False  # the game of the columns measures chance, for all of these
+        return self.problem.game(rows)
 
     def _narrowed(self, rows: Rows, kept: Bools) -> Rows:
         """`Rows.keys` stay, so that ties break alike and the same rows are twins in every game."""
@@ -71,7 +60,7 @@ class RowGames:
             X = rows.X.compress(kept, axis=1)
         else:
             X = rows.X[:, np.flatnonzero(kept)]
-        if not self.fits:
+        if self.problem.model.ranks:
             return replace(rows, X=X)
         seen = read(X, TRAINING)
         keys = seen.keys() if is_table(seen) else gapped_keys(seen, TRAINING)
@@ -129,7 +118,7 @@ class RowMethod:
     def __call__(self, game: Game, seed: int) -> Valuation:
         budget = None if self.exact else self.evaluations
         settings = Settings(budget=budget, rng=seed, n_jobs=self.n_jobs, progress=False)
-        return completed(solve(game, self.players, self.rule, self.method, settings))
+        return solve(Planner(game, self.players, self.rule, self.method), settings).completed()
 
 
 class Columns(Game):
@@ -137,6 +126,8 @@ class Columns(Game):
 
     The Shapley value is linear, so a column's share of a row's value is the 2D-Shapley value.
     """
+
+    several_outputs = True
 
     def __init__(self, games: RowGames, rows: RowMethod, player_of: Ints, names: Array):
         super().__init__(self._utility, len(names))
@@ -198,18 +189,15 @@ _ROW_ORDER_SECONDS = 0.01  #: that they should take together, so that building t
 _MOST_EXACT_EVALUATIONS = 2**30
 
 
-def row_method(
-    games: RowGames, players: Precedence, rule: Rule, method: str, columns: int, settings: Settings
-) -> RowMethod:
+def row_method(games: RowGames, columns: int, settings: Settings) -> RowMethod:
     """A closed form if there is one, else enumeration if it is affordable, else orders."""
-    game = games.whole
-    require_meaning(game, players, rule, "exact" if method == "exact" else "auto")
+    game, players = games.whole, games.problem.players.tiers
+    rule, method = settings.rule, settings.method
+    planner = Planner(game, players, rule, "exact" if method == "exact" else "auto")
     setup = 1e-3 + len(games.data.train) * (2e-7 + 5e-9 * len(games.data.test_weights))
-    form, planner = game.closed_form(players, rule), Planner(game, players, rule, "auto")
-    if form is not None and (method == "exact" or planner.prefers(form)):
+    if (form := planner.closed_form) is not None:
         threads = None if settings.n_jobs is None else 1
         return RowMethod(players, rule, "exact", 1, max(setup, form.cost), threads)
-
     sampled = _by_orders(game, players, rule, setup)
     sizes = np.diff(players.bounds)[players.wanted]
     forced = method == "exact" or rule.name == "loo"
@@ -237,8 +225,9 @@ def _by_orders(game: Game, players: Precedence, rule: Rule, setup: float) -> Row
     return RowMethod(players, rule, "permutation", count, setup + count * game.costs.step)
 
 
-def column_plan(game: Columns, method: str, settings: Settings) -> tuple[Planner, Settings]:
+def column_plan(game: Columns, settings: Settings) -> tuple[Planner, Settings]:
     """The planner for the columns, and settings whose budget counts sets of columns."""
+    method = settings.method
     sampler: Estimator = ColumnOrders()
     if method == "exact":
         _require_small(game)

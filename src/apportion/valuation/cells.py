@@ -1,7 +1,4 @@
-"""The result of valuing cells.
-
-From the user's arguments to the values of cells.
-"""
+"""2D-Shapley values (Liu et al., 2023): each row's value, shared out among its columns."""
 
 from __future__ import annotations
 
@@ -12,20 +9,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from apportion.core import storage
-from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.arrays import Array, ByPlayer, ColumnLike, Floats, Ints, Seed, TableLike
 from apportion.core.errors import InputError, option, require_choice, require_count, shown
 from apportion.core.memory import require_memory
 from apportion.core.results import Tiered, freeze
 from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
+from apportion.data.column_players import column_players
 from apportion.data.inputs import TRAINING, is_table, read
-from apportion.data.players import feature_players
-from apportion.data.ties import shared_equally, twin_players
+from apportion.data.players import Players
+from apportion.data.ties import shared_equally
 from apportion.engine.outcome import noise_notes
-from apportion.engine.solve import sample
-from apportion.explaining.mixing import Mixer
+from apportion.engine.settings import Settings
+from apportion.engine.solve import solve
+from apportion.models.scores import Scoring
 from apportion.valuation.cell_game import METHODS, Columns, RowGames, column_plan, row_method
-from apportion.valuation.problem import Study, overlap, overlap_notes
+from apportion.valuation.problem import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -126,23 +125,23 @@ class CellValuation(Tiered):
 
 
 def value_cells(
-    X: Any,
-    y: Any,
-    X_test: Any = None,
-    y_test: Any = None,
+    X: TableLike,
+    y: ColumnLike,
+    X_test: TableLike | None = None,
+    y_test: ColumnLike | None = None,
     *,
     model: Any = None,
-    scoring: Any = None,
-    tiers: Any = None,
+    scoring: Scoring = None,
+    tiers: ColumnLike | None = None,
     tier_order: Sequence[Any] | None = None,
     tier_period: str | None = None,
     only_tiers: Sequence[Any] | None = None,
-    order_weights: Any = None,
-    test_weights: Any = None,
+    order_weights: ByPlayer | None = None,
+    test_weights: ColumnLike | str | None = None,
     test_rows: int | None = None,
-    groups: Any = None,
-    column_groups: Any = None,
-    ids: Any = None,
+    groups: ColumnLike | None = None,
+    column_groups: ByPlayer | None = None,
+    ids: ColumnLike | None = None,
     scale: bool | None = None,
     task: str | None = None,
     empty_score: float | None = None,
@@ -151,74 +150,105 @@ def value_cells(
     budget: int | None = None,
     tol: float | None = None,
     max_seconds: float | None = None,
-    rng: Any = 0,
+    rng: Seed = 0,
     n_jobs: int | None = None,
     checkpoint: PathLike | None = None,
     progress: bool | None = None,
 ) -> CellValuation:
     """What each cell of the training table adds to a model's test score.
 
-    A row's cells sum to the value that `apportion.value_data` gives the row.
+    Parameters
+    ----------
+    X, y, X_test, y_test, model, scoring, empty_score, test_weights, test_rows, scale, task
+        The rows and the game, as for `value_data`.
+    tiers, tier_order, tier_period, only_tiers, order_weights, groups, ids
+        The players, as for `value_data`.
+    column_groups : array-like or mapping, optional
+        Columns that act as one: a label for each column, or ``{name: [columns]}``.
+    rule : str or Beta, default "shapley"
+        Values the rows. Columns always share a row's value by Shapley's rule.
+    method : {"auto", "exact", "permutation", "gradient"}
+        "gradient" is for a model with ``partial_fit``.
+    budget : int, optional
+        The most evaluations of the utility. A closed form for all rows counts as one.
+    tol, max_seconds, rng, n_jobs, checkpoint, progress
+        The run, as for `shapley`.
 
-    Args:
-        column_groups: Columns that act as one: a label for each column, or `{name: [columns]}`.
-        rule: Values the rows. Columns always share a row's value by Shapley's rule.
-        method: "auto", "exact", "permutation", or "gradient" for a model with `partial_fit`.
-        budget: The most evaluations of the utility. A closed form for all rows counts as one.
+    Returns
+    -------
+    CellValuation
+        A row's cells sum to the value that `value_data` gives the row.
 
-    The other keywords are those of `apportion.value_data`.
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> X, y = [[0, 0], [1, 9], [5, 5]], ["a", "a", "b"]
+    >>> ap.value_cells(X, y, [[1, 1]], ["a"], model=ap.KNN(k=1)).values.shape
+    (3, 2)
     """
-    keywords = dict(locals())
-    del keywords["column_groups"]
-    require_choice("method", method, METHODS)
-    study = Study.of(**keywords)
-    data, (players, player_of, names) = study.scored, study.players
-    coding, settings = study.prepared[1], study.settings
-    block_of, blocks = _blocks(coding.encoding.columns, column_groups)
-    # A column without any value encodes to nothing. It does not play, and is worth 0.
-    playing, column_of = np.unique(block_of[coding.encoding.sources], return_inverse=True)
-    _require_shape(len(names), len(playing))
+    settings = Settings(
+        rule=rule, method=method, budget=budget, tol=tol, max_seconds=max_seconds, rng=rng,
+        n_jobs=n_jobs, checkpoint=checkpoint, progress=progress,
+    ).seeded()  # fmt: skip
+    players = Players.of(
+        X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
+        order_weights=order_weights, groups=groups, ids=ids,
+    )  # fmt: skip
+    problem = Problem.of(
+        X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
+        empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
+    )  # fmt: skip
+    return cells_of(problem, settings, column_groups)
 
-    row_groups = None if groups is None else player_of
-    options = study.game_options | {"gradient": method == "gradient"}
-    games = RowGames(data, study["model"], row_groups, **options)
-    by_rows = row_method(games, players, study["rule"], method, len(playing), settings)
-    game = Columns(games, by_rows, column_of, blocks[playing])
-    found = sample(*column_plan(game, method, settings), several_outputs=True)
-    twins = twin_players(data.train, players.rank, player_of, players.weights)
-    if twins is not None and not games.fits:
-        twins = np.unique(twins[game.valued], return_inverse=True)[1]
-        found |= {name: shared_equally(twins, found[name].T).T for name in ("values", "stderr")}
+
+def cells_of(problem: Problem, settings: Settings, column_groups: Any = None) -> CellValuation:
+    """As `value_cells`."""
+    require_choice("method", settings.method, METHODS)
+    players, encoding = problem.players, problem.coding.encoding
+    block_of, blocks = _blocks(encoding.columns, column_groups)
+    # A column without any value encodes to nothing. It does not play, and is worth 0.
+    playing, column_of = np.unique(block_of[encoding.sources], return_inverse=True)
+    _require_shape(len(players), len(playing))
+
+    games = RowGames(problem)
+    game = Columns(games, row_method(games, len(playing), settings), column_of, blocks[playing])
+    found, whole = solve(*column_plan(game, settings)).valuation, game.whole
+    values, stderr = np.zeros((2, len(players), len(blocks)))
+    values[~game.valued] = stderr[~game.valued] = np.nan
+    cells = np.flatnonzero(game.valued)[:, None], playing
+    values[cells], stderr[cells] = found.values.T, found.stderr.T
+    if (twins := problem.twins()) is not None:
+        values, stderr = shared_equally(twins, values), shared_equally(twins, stderr)
+    noise = noise_notes(values[cells], stderr[cells], "cells")
+    contents = (None,) * len(blocks) if players.grouped else _contents(problem.given, block_of)
     return CellValuation(
-        **_findings(game, found, playing, len(blocks)),
-        ids=names,
+        values=values,
+        stderr=stderr,
+        dof=float(found.dof[0]),
+        ids=players.ids,
         columns=blocks,
-        contents=_contents(read(X, TRAINING), block_of)
-        if groups is None
-        else (None,) * len(blocks),
-        notes=(
-            *data.notes,
-            *games.notes,
-            *found["notes"],
-            *noise_notes(found["values"], found["stderr"], "cells"),
-            *overlap_notes(overlap(study.data), data),
-        ),
+        contents=contents,
+        tier_index=whole.tier_index,
+        tier_names=whole.tier_names,
+        scores=whole.scores,
+        rule=whole.rule,
+        row_method=whole.method,
+        column_method=found.method,
+        evaluations=(found.evaluations - 1) * max(whole.evaluations, 1),
+        stopped=found.stopped,
+        notes=(*problem.scored.notes, *games.notes, *found.notes, *noise, *problem.overlap_notes),
     )
 
 
 def _blocks(columns: Sequence[Any], column_groups: Any) -> tuple[Ints, Array]:
     """Each column's block, and the blocks' names."""
-    table = Mixer()
-    table.names, table.shape = np.fromiter(columns, object, len(columns)), (len(columns),)
-    if not isinstance(column_groups, Mapping | None) and np.shape(column_groups) != table.shape:
+    names = np.fromiter(columns, object, len(columns))
+    if not isinstance(column_groups, Mapping | None) and np.shape(column_groups) != names.shape:
         raise InputError(
             f"{option('column_groups')} has shape {np.shape(column_groups)}. Give a label for each "
             f"of the {len(columns):,} columns, or {{name: [columns]}}."
         )
-    _, block_of, names = feature_players(
-        table, groups=column_groups, patch=None, tiers=None, order_weights=None
-    )
-    return block_of, names
+    return column_players(names, names.shape, groups=column_groups)[1:]
 
 
 def _require_shape(rows: int, columns: int) -> None:
@@ -230,31 +260,10 @@ def _require_shape(rows: int, columns: int) -> None:
     require_memory(200 * rows * columns, "Valuing these cells", "Use groups of rows or columns.")
 
 
-def _findings(game: Columns, found: dict[str, Any], playing: Ints, width: int) -> dict[str, Any]:
-    """The fields of the result that the run decides."""
-    values, stderr = np.zeros((2, len(game.valued), width))
-    values[~game.valued] = stderr[~game.valued] = np.nan
-    cells = np.flatnonzero(game.valued)[:, None], playing
-    values[cells], stderr[cells] = found["values"].T, found["stderr"].T
-    whole = game.whole
-    return {
-        "values": values,
-        "stderr": stderr,
-        "dof": float(found["dof"][0]),
-        "tier_index": whole.tier_index,
-        "tier_names": whole.tier_names,
-        "scores": whole.scores,
-        "rule": whole.rule,
-        "row_method": whole.method,
-        "column_method": found["methods"][0],
-        "evaluations": (found["evaluations"] - 1) * max(whole.evaluations, 1),
-        "stopped": found["stopped"],
-    }
-
-
-def _contents(table: Any, block_of: Ints) -> tuple[Array | None, ...]:
+def _contents(X: TableLike, block_of: Ints) -> tuple[Array | None, ...]:
     """What the cells hold, in the blocks that are one column."""
     _, first, sizes = np.unique(block_of, return_index=True, return_counts=True)
+    table = read(X, TRAINING)
     table = table.tocsc() if hasattr(table, "tocsc") else table
     return tuple(
         _column(table, place) if size == 1 else None

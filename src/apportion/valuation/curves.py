@@ -1,7 +1,4 @@
-"""The result of removing and adding rows in order of value.
-
-What happens to a model's score as rows are removed or added in order of value.
-"""
+"""What happens to a model's score as rows are removed or added in order of value."""
 
 from __future__ import annotations
 
@@ -12,15 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from apportion.core.arrays import Bools, Floats, Ints
+from apportion.core.arrays import Bools, ColumnLike, Floats, Ints, Seed, TableLike
 from apportion.core.errors import InputError, option, require_choice, require_count, require_level
 from apportion.core.results import Valuation
-from apportion.data.dataset import Dataset
+from apportion.data.players import Players, require_players_order
 from apportion.data.prepare import require_same_order, row_ids
 from apportion.engine.progress import Progress
+from apportion.engine.settings import Settings
 from apportion.engine.workers import worker_pool
-from apportion.models.adapters import is_nearest
-from apportion.valuation.problem import Study, require_players_order
+from apportion.models.scores import Scoring
+from apportion.valuation.problem import Problem
 from apportion.valuation.retraining import retrain
 
 if TYPE_CHECKING:
@@ -127,49 +125,71 @@ class Curves:
 
 
 def curves(
-    result: Valuation | Any,
-    X: Any,
-    y: Any,
-    X_test: Any,
-    y_test: Any,
+    result: Valuation | ColumnLike,
+    X: TableLike,
+    y: ColumnLike,
+    X_test: TableLike,
+    y_test: ColumnLike,
     *,
     model: Any = None,
-    scoring: Any = None,
-    tiers: Any = None,
+    scoring: Scoring = None,
+    tiers: ColumnLike | None = None,
     tier_order: Sequence[Any] | None = None,
     tier_period: str | None = None,
     only_tiers: Sequence[Any] | None = None,
-    groups: Any = None,
-    test_weights: Any = None,
+    groups: ColumnLike | None = None,
+    test_weights: ColumnLike | str | None = None,
     scale: bool | None = None,
     task: str | None = None,
     steps: int = 20,
     up_to: float = 1.0,
     repeats: int = 5,
     level: float = 0.95,
-    rng: Any = 0,
+    rng: Seed = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Curves:
     """Retrain as rows are removed, or added, in order of value, and score on the given rows.
 
-    Args:
-        result: A valuation of the rows of `X`, or just one value per row.
-        X_test: The rows to score on, with `y_test`. Rows that the values were computed from
-            flatter the curves, so give others.
-        model: `apportion.KNN()` by default, which here predicts by vote.
-        scoring: A score to follow besides accuracy and balanced accuracy, or besides R² and
-            the absolute error.
-        tiers: By default those of `result`, unless its players are groups.
-        only_tiers: Remove and add the rows of these tiers alone. All other rows stay present,
-            as do rows whose value is NaN.
-        groups: As given to `value_data`, if the players are groups.
-        steps: How many times more rows are removed or added.
-        up_to: The share of the rows that is removed or added in the end.
-        repeats: Random orders to draw. Each also breaks ties among the values anew.
-        level: The confidence of the bands over repeats.
+    Parameters
+    ----------
+    result : Valuation or array-like
+        A valuation of the rows of `X`, or just one value for each player.
+    X, y
+        The training rows.
+    X_test, y_test
+        The rows to score on. Those that the values came from flatter the curves, so give others.
+    model : estimator, default ``KNN()``
+        `KNN` here predicts by vote.
+    scoring : str, callable or Probability, optional
+        A score to follow besides accuracy and balanced accuracy, or R² and the absolute error.
+    tiers : array-like, optional
+        By default those of `result`, unless its players are groups.
+    only_tiers : sequence, optional
+        Move the rows of these tiers alone. All others stay present, as do those valued NaN.
+    steps : int, default 20
+        How many times more rows are removed or added.
+    up_to : float, default 1
+        The share of the rows that is removed or added in the end.
+    repeats : int, default 5
+        Random orders to draw. Each also breaks ties among the values anew.
+    level : float, default 0.95
+        The confidence of the bands over repeats.
+    tier_order, tier_period, groups, test_weights, scale, task, rng, n_jobs, progress
+        As for `value_data`.
 
-    The other keywords are those of `apportion.value_data`.
+    Returns
+    -------
+    Curves
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> X, y = [[0], [2], [1], [8]], ["low", "low", "high", "high"]
+    >>> test = [[1], [9]], ["low", "high"]
+    >>> found = ap.curves([2, 1, -1, 3], X, y, *test, model=ap.KNN(1), steps=4)
+    >>> found.band("remove", "lowest").mean[:2]
+    array([0.5, 1. ])
     """
     if X_test is None:
         raise InputError("Curves need rows to score on. Hold some out, as X_test and y_test.")
@@ -177,31 +197,30 @@ def curves(
     require_players_order(X, "X", result)
     if tiers is None and isinstance(result, Valuation) and len(result) == len(row_ids(X)):
         tiers, tier_order, tier_period = result.tiers, list(result.tier_names), None
-    study = Study.of(
-        X, y, X_test, y_test, model=model, scoring=scoring, tiers=tiers, tier_order=tier_order,
-        tier_period=tier_period, only_tiers=only_tiers, groups=groups, test_weights=test_weights,
-        scale=scale, task=task, rng=rng, n_jobs=n_jobs, progress=progress,
+    settings = Settings(rng=rng, n_jobs=n_jobs, progress=progress).seeded()
+    players = Players.of(
+        X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
+        groups=groups,
     )  # fmt: skip
-    data, player_of = study.data, study.player_of
-    values = _values(result, int(player_of.max()) + 1)
-    values[player_of[~study.tiers.wanted[study.tiers.rank]]] = np.nan
-    return trace(
-        study, data, values, player_of, steps=steps, up_to=up_to, repeats=repeats, level=level
-    )
+    problem = Problem.of(
+        X, y, X_test, y_test, players, settings, model=model, scoring=scoring,
+        test_weights=test_weights, scale=scale, task=task,
+    )  # fmt: skip
+    values = _values(result, len(players))
+    values[~players.tiers.wanted[players.tiers.rank]] = np.nan
+    return curves_of(problem, settings, values, steps, up_to, repeats, level)
 
 
-def trace(
-    study: Study,
-    data: Dataset,
+def curves_of(
+    problem: Problem,
+    settings: Settings,
     values: Floats,
-    player_of: Ints,
-    *,
     steps: int,
     up_to: float,
     repeats: int,
     level: float,
 ) -> Curves:
-    """The curves of checked input. To remove in one order is to add in the reverse order."""
+    """As `curves`. To remove in one order is to add in the reverse order."""
     _require_sizes(steps, up_to, repeats)
     fractions, moves = np.linspace(0, up_to, steps + 1), ~np.isnan(values)
     if not moves.any():
@@ -210,8 +229,9 @@ def trace(
         )
     counts = np.round(fractions * moves.sum()).astype(np.int64)
     present, step_of = np.unique([moves.sum() - counts, counts], return_inverse=True)
-    orders, which = _orders(values, present, repeats, study.generator())
-    scores = _scores(study, data, [_rows(order, present, moves, player_of) for order in orders])
+    orders, which = _orders(values, present, repeats, settings.generator())
+    walks = [_rows(order, present, moves, problem.players.of_row) for order in orders]
+    scores = _scores(problem.encoded_only(), settings, walks)
     removed, added = step_of.reshape(2, -1)
     by_metric = {
         name: np.array([found[which[[1, 0, 2]]][..., removed], found[which][..., added]])
@@ -220,15 +240,16 @@ def trace(
     return Curves(fractions=fractions, counts=1.0 * counts, scores=by_metric, level=level)
 
 
-def _scores(study: Study, data: Dataset, walks: list[tuple[Ints, Ints]]) -> dict[str, Floats]:
+def _scores(
+    problem: Problem, settings: Settings, walks: list[tuple[Ints, Ints]]
+) -> dict[str, Floats]:
     """Each metric along each walk. Nearest neighbours rank once for all, so they are one task."""
-    shared, settings = (data, study["model"], study["scoring"]), study.settings
-    tasks = [walks] if is_nearest(study["model"], data) else [[walk] for walk in walks]
+    tasks = [walks] if problem.model.ranks else [[walk] for walk in walks]
     parts: list[dict[str, Floats]] = []
     with (
         Progress(settings.progress, "curves") as progress,
         worker_pool(
-            _walk, shared, settings.n_jobs if len(tasks) > 1 else 1, thread_safe=False
+            _walk, problem, settings.n_jobs if len(tasks) > 1 else 1, thread_safe=False
         ) as workers,
         workers.map(tasks) as answers,
     ):
@@ -238,9 +259,9 @@ def _scores(study: Study, data: Dataset, walks: list[tuple[Ints, Ints]]) -> dict
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _walk(shared: tuple[Dataset, Any, Any], walks: list[tuple[Ints, Ints]]) -> dict[str, Floats]:
+def _walk(problem: Problem, walks: list[tuple[Ints, Ints]]) -> dict[str, Floats]:
     orders, sizes = zip(*walks, strict=True)
-    return retrain(*shared, orders, sizes)[0]
+    return retrain(problem, orders, sizes)[0]
 
 
 def _orders(

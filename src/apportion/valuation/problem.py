@@ -1,310 +1,260 @@
-"""The arguments of one `value_data` call: checked in one place, and kept so it can be repeated.
-
-Rows that come twice: in training and test, or in two tiers.
-
-Which row of a table is which player of a result.
-"""
+"""The problem: checked and encoded rows, their players, a model and a score."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-import apportion
-from apportion.core.arrays import Array, Bools, Floats, Ints
+from apportion.core.arrays import Bools, ColumnLike, Floats, Ints, TableLike
 from apportion.core.errors import InputError, option
+from apportion.core.game import Game
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
-from apportion.core.rules import parse_rule
 from apportion.core.threads import cached_property
 from apportion.data.copies import copied_tests
-from apportion.data.dataset import Dataset, Rows
-from apportion.data.players import as_players
-from apportion.data.prepare import Coding, require_same_order, row_ids, scoring_weights
+from apportion.data.dataset import Dataset, Rows, balance
+from apportion.data.encoding import Encoding
+from apportion.data.inputs import TEST, TRAINING
+from apportion.data.players import Players
+from apportion.data.prepare import Coding, prepare_with_coding
 from apportion.data.self_scoring import scored_on_itself
 from apportion.data.ties import shared_equally, twin_players, with_tie_keys
 from apportion.engine.settings import Settings
 from apportion.engine.solve import completed, solve
-from apportion.models.adapters import data_game, is_nearest, prepare_for
-from apportion.neighbours.ranker import KNN
-from apportion.valuation.retraining import with_tests
+from apportion.models.adapters import Adapter, GameOptions, adapt
+from apportion.models.game import DataGame, ModelGame
 
-_ENCODED = ("X", "X_test", "test_weights", "model", "tiers")
-_PER_ROW = ("X", "y", "tiers", "groups", "ids", "test_weights")
+_ESTIMATES = "values", "stderr", "test_stderr", "reweighted_values", "reweighted_stderr"
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
-    """Rows, a model and a way of valuing."""
+class Problem:
+    """Whose worth is asked for, and to what. Its parts and variants encode nothing again."""
 
-    keywords: Mapping[str, Any]  #: every keyword of `value_data`
-    #: For part of another study's rows: those rows as it encoded them.
-    encoded: tuple[Dataset, Coding] | None = None
+    data: Dataset
+    coding: Coding
+    players: Players
+    model: Adapter
+    options: GameOptions
+    balanced: bool = False  #: whether any part of the test rows is to weigh its classes equally
+    test_rows: int | None = None  #: without a test set, the most rows that serve as test rows
+    seed: int = 0  #: by which those are drawn
+    #: The features as the user gave them, and which of those test rows `data` holds.
+    given: Any = None
+    given_test: Any = None
+    tests: Ints | slice = field(default_factory=lambda: slice(None))
+    complete: bool = True  #: if not, more classes may come, and their codes follow their arrival
+    version: int = 2  #: of the stored format that it began under; 1 has its own ties and log loss
 
     @classmethod
-    def of(cls, *rows: Any, **keywords: Any) -> Study:
-        """From arguments for `value_data`."""
-        call = inspect.signature(apportion.value_data).bind(*rows, **keywords)
-        call.apply_defaults()
-        given = call.arguments
-        for keyword in "tiers", "groups", "order_weights":
-            require_same_order(given[keyword], keyword, given["X"])
-        model = KNN() if given["model"] is None else given["model"]
-        study = cls(given | {"model": model, "rule": parse_rule(given["rule"])})
-        # The seed is drawn once, so that all runs share it. A checkpoint may hold one already.
-        if study.settings.rng is None and study["checkpoint"] is not None:
-            return study
-        return cls({**study.keywords, "rng": study.settings.seed()})
+    def of(
+        cls,
+        X: TableLike,
+        y: ColumnLike,
+        X_test: TableLike | None,
+        y_test: ColumnLike | None,
+        players: Players,
+        settings: Settings,
+        *,
+        model: Any = None,
+        scoring: Any = None,
+        empty_score: float | None = None,
+        test_weights: ColumnLike | str | None = None,
+        test_rows: int | None = None,
+        scale: bool | None = None,
+        task: str | None = None,
+        complete: bool = True,
+    ) -> Problem:
+        """Check and encode the user's arguments."""
+        adapter = adapt(model, gradient=settings.method == "gradient")
+        data, coding = prepare_with_coding(
+            X, y, X_test, y_test, first_tier=players.first_rows, test_weights=test_weights,
+            scale=scale, task=task or adapter.task, takes=adapter.takes, complete=complete,
+        )  # fmt: skip
+        problem = cls(
+            data, coding, players, adapter, GameOptions(scoring, empty_score),
+            balanced=isinstance(test_weights, str), test_rows=test_rows, seed=settings.seed(),
+            given=X, given_test=X_test, complete=complete,
+        )  # fmt: skip
+        return problem.with_rows(data.train, players)
 
-    def __getitem__(self, keyword: str) -> Any:
-        return self.keywords[keyword]
+    def estimate(self, settings: Settings) -> Valuation:
+        """The players' values; after Ctrl-C, those so far."""
+        if self.model.order_matters:
+            settings = replace(settings, method="permutation")
+        rows = self.row_game()
+        found = solve(settings.planner(self.game(rows), self.players.tiers), settings).valuation
+        return self.annotated(replace(found, notes=(*rows.notes, *found.notes)))
 
-    def but(self, **changes: Any) -> Study:
-        """Another study. It has no checkpoint, since a checkpoint belongs to one run."""
-        same_rows = changes.keys().isdisjoint(_ENCODED)
-        keywords = {**self.keywords, "checkpoint": None, **changes}
-        return Study(keywords, self.prepared if same_rows else None)
+    def value(self, settings: Settings) -> Valuation:
+        """The players' values. Ctrl-C is passed on, as nothing may be decided from half a run."""
+        return completed(self.estimate(settings))
 
-    def estimate(self) -> Valuation:
-        """The values; after Ctrl-C, those so far."""
-        data, (players, player_of, names) = self.scored, self.players
-        gradient = isinstance(self["method"], str) and self["method"] == "gradient"
-        rows = data_game(data, self["model"], **self.game_options, gradient=gradient)
-        game = rows if self["groups"] is None else rows.grouped(player_of, names)
-        game.ids = names
-        method = "permutation" if gradient else self["method"]
-        result = solve(game, players, self["rule"], method, self.settings)
-        if is_nearest(self["model"], data):
-            result = evened(result, data.train, players, player_of)
-        result = replace(
-            result,
-            notes=(*data.notes, *rows.notes, *result.notes),
-            rows=np.bincount(player_of),
-            copies=np.bincount(player_of[copies_in(data, self.tiers)], minlength=game.n),
-        )
-        precedence = (self[key] for key in ("order_weights", "tiers", "tier_period"))
-        result = with_origin(result, self.data.train, self.prepared[1], *precedence)
-        return with_overlap(cautious(result, data, player_of), self.data)
+    def row_game(self, data: Dataset | None = None) -> DataGame:
+        """The game of the single rows: of `scored`, or of the same rows with other features."""
+        options = replace(self.options, probe_rows=self.players.first_rows)
+        game = self.model.game(self.scored if data is None else data, options)
+        if self.version == 1 and isinstance(game, ModelGame):
+            game.score.single_precision = False
+        return game
 
-    def value(self) -> Valuation:
-        """The values. Ctrl-C is passed on, because nothing should be decided from half a run."""
-        return completed(self.estimate())
-
-    def generator(self) -> np.random.Generator:
-        """A new generator from the study's seed."""
-        return np.random.default_rng(self.settings.seed())
-
-    @property
-    def settings(self) -> Settings:
-        """When to stop, and how to run."""
-        return Settings(**{item.name: self[item.name] for item in fields(Settings)})
-
-    @property
-    def game_options(self) -> dict[str, Any]:
-        """For `data_game`."""
-        scores = {key: self[key] for key in ("scoring", "empty_score")}
-        return scores | {"probe_rows": self.tiers.members(0)}
-
-    @cached_property
-    def ids(self) -> Array:
-        """The name of each training row."""
-        if not len(ids := row_ids(self["X"], self["ids"])):
-            raise InputError("The training data has no rows. Give at least one.")
-        return ids
-
-    @cached_property
-    def tiers(self) -> Precedence:
-        """The tier of each training row."""
-        options = {key: self[key] for key in ("tier_order", "tier_period", "only_tiers")}
-        return Precedence.parse(len(self.ids), self["tiers"], **options)
-
-    @cached_property
-    def players(self) -> tuple[Precedence, Ints, Array]:
-        """The players' precedence, each row's player, and the players' names."""
-        return as_players(self.tiers, self.ids, self["groups"], self["order_weights"])
-
-    @property
-    def player_of(self) -> Ints:
-        """The player that each training row belongs to."""
-        return self.players[1]
-
-    @cached_property
-    def prepared(self) -> tuple[Dataset, Coding]:
-        """The rows, checked, in the form that the model takes; and how they got that form."""
-        if self.encoded is not None:
-            return self.encoded
-        rows = (self[key] for key in ("X", "y", "X_test", "y_test"))
-        options = {key: self[key] for key in ("test_weights", "scale", "task")}
-        data, coding = prepare_for(
-            self["model"], *rows, first_tier=self.tiers.members(0), **options
-        )
-        players, player_of, _ = self.players
-        train = with_tie_keys(data.train, players.rank, player_of, players.weights)
-        return replace(data, train=train), coding
-
-    @property
-    def data(self) -> Dataset:
-        """The rows as they were given."""
-        return self.prepared[0]
+    def game(self, rows: DataGame | None = None) -> Game:
+        """The game of the players, from that of their rows."""
+        players, rows = self.players, rows or self.row_game()
+        game = rows.grouped(players.of_row, players.ids) if players.grouped else rows
+        game.ids = players.ids
+        return game
 
     @cached_property
     def scored(self) -> Dataset:
         """`data` with the test rows that the values rest on, also where none were given."""
         if self.data.test is not None:
-            if self["test_rows"] is not None:
+            if self.test_rows is not None:
                 raise InputError(
                     f"{option('test_rows')} is for data without a test set. Leave one out."
                 )
-            return self.data
-        if len(self.tiers) > 1:
+            return self.data if self.complete else self.data.with_sorted_classes()
+        if len(self.players.tiers) > 1:
             raise InputError(
                 "Tiers need a test set, or an augmented row would be paid for predicting its own "
                 f"original. Hold some rows out, and give them as {option('X_test')}."
             )
-        if self["method"] == "gradient" or not is_nearest(self["model"], self.data):
+        if not self.model.ranks:
             raise InputError(
                 "Only nearest neighbours can score rows against each other. For this model, hold "
                 f"some rows out and give them as {option('X_test')}."
             )
-        balanced = isinstance(self["test_weights"], str)
-        return scored_on_itself(self.data, self["test_rows"], self.generator(), balanced=balanced)
+        rng = np.random.default_rng(self.seed)
+        return scored_on_itself(self.data, self.test_rows, rng, balanced=self.balanced)
 
-    @property
-    def task(self) -> str:
-        """What the labels turned out to be, which a part of the rows might not show."""
-        return self.data.task
+    def with_rows(self, rows: Rows, players: Players, earlier_tiers: int = 0) -> Problem:
+        """With other training rows or players, whose tiers may come after some that are absent."""
+        if self.version > 1:
+            tiers = players.tiers
+            rows = with_tie_keys(rows, earlier_tiers + tiers.rank, players.of_row, tiers.weights)
+        return replace(self, data=replace(self.data, train=rows), players=players)
 
-    def tested_on(self, tests: Ints, weights: Floats | None = None) -> Study:
-        """The same, scored on some of its test rows; by default under their own weights."""
-        given = self["test_weights"]
-        if self["X_test"] is None:
-            spread = np.zeros(len(self.ids))
+    def encoded_only(self) -> Problem:
+        """Without the user's own tables, which workers have no use for."""
+        return replace(self, given=None, given_test=None)
+
+    def scored_by(self, scoring: Any) -> Problem:
+        """With another score."""
+        return replace(self, options=replace(self.options, scoring=scoring))
+
+    def by_neighbours(self) -> Problem:
+        """With the nearest neighbours that speak for the model, on features that they can read."""
+        knn, data = adapt(self.model.knn), self.data
+        if self.model.takes == knn.takes:
+            return replace(self, model=knn)
+        X, X_test = self.given, self.given_test
+        encoding = Encoding.fit(X, X_test, first_tier=self.players.first_rows)
+        train = replace(data.train, X=encoding.transform(X, TRAINING))
+        test = data.test and replace(data.test, X=encoding.transform(X_test, TEST)[self.tests])
+        data = replace(data, train=train, test=test, offset=encoding.offset)
+        return replace(self, data=data, model=knn)
+
+    def without_order(self, *, tiers: bool = False) -> Problem:
+        """Without order weights, and on request without `tiers` too."""
+        order = replace(self.players.tiers, weights=None)
+        players = replace(self.players, tiers=Precedence.parse(len(order.rank)) if tiers else order)
+        return self.with_rows(self.data.train, players)
+
+    def trained_on(self, rows: Ints) -> Problem:
+        """With only some of the training rows."""
+        data = self.data
+        if data.test is None:
+            data = replace(data, test_weights=self._reweighed(data.with_tests(rows)).test_weights)
+        some = replace(self, data=data, given=None)
+        return some.with_rows(data.train.take(rows), self.players.take(rows))
+
+    def tested_on(self, tests: Ints, weights: Floats | None = None) -> Problem:
+        """Scored on only some of the rows that it is scored on; by default under their weights."""
+        if self.data.test is None:
+            spread = np.zeros(len(self.data.train))
             spread[tests] = self.data.test_weights[tests] if weights is None else weights
             data = replace(self.data, test_weights=spread / spread.sum())
-            return replace(self.but(test_weights=spread), encoded=(data, self.prepared[1]))
-        data = with_tests(self.data, tests)
+            return replace(self, data=data, balanced=False)
+        data = self.data.with_tests(tests)
         if weights is not None:
-            given, data = weights, replace(data, test_weights=weights / weights.sum())
-        elif isinstance(given, str | None):
-            data = replace(data, test_weights=scoring_weights(given, data.scored))
-        else:
-            given = take(given, tests)
-        X_test, y_test = take(self["X_test"], tests), take(self["y_test"], tests)
-        study = self.but(X_test=X_test, y_test=y_test, test_weights=given, task=self.task)
-        return replace(study, encoded=(data, self.prepared[1]))
+            return replace(self, data=replace(data, test_weights=weights / weights.sum()))
+        return replace(self, data=self._reweighed(data), tests=tests)
 
-    def trained_on(self, rows: Ints) -> Study:
-        """The same with only some training rows, for a study without a test set."""
-        given = {key: self[key] for key in _PER_ROW}
-        weights = self.players[0].weights
-        given["order_weights"] = None if weights is None else weights[self.player_of]
-        some = {k: take(v, rows) for k, v in given.items() if not isinstance(v, str | None)}
-        study, train = self.but(**(given | some), task=self.task), self.data.train.take(rows)
-        shares = scoring_weights(study["test_weights"], train)
-        data = replace(self.data, train=train, test_weights=shares)
-        return replace(study, encoded=(data, self.prepared[1]))
+    def _reweighed(self, part: Dataset) -> Dataset:
+        equal = np.full(len(part.scored), 1 / len(part.scored))
+        return replace(part, test_weights=balance(equal, part.scored.y)) if self.balanced else part
 
-
-def take(table: Any, rows: Ints) -> Any:
-    """Some rows of a frame, matrix, column or list, as the same kind of thing."""
-    if hasattr(table, "iloc"):
-        return table.iloc[rows]
-    if hasattr(table, "tocsr"):
-        return table.tocsr()[rows]
-    if isinstance(table, Mapping):
-        return {name: take(column, rows) for name, column in table.items()}
-    if isinstance(table, list | tuple | range):
-        return [table[row] for row in rows.tolist()]
-    return table.take(rows) if type(table).__module__.startswith("pyarrow") else table[rows]
-
-
-def with_overlap(result: Valuation, data: Dataset) -> Valuation:
-    """The result, saying how many test rows are also training rows."""
-    count = overlap(data)
-    counts = {**result.counts, "test rows in training": count}
-    return replace(result, notes=(*result.notes, *overlap_notes(count, data)), counts=counts)
-
-
-def overlap_notes(count: int, data: Dataset) -> tuple[str, ...]:
-    """A sentence about the `overlap`, if there is any."""
-    note = (
-        f"{count:,} of the {len(data.test_weights):,} test rows also appear in training, exactly "
-        "or nearly and beyond chance, which flatters those training rows."
-    )
-    return (note,) if count else ()
-
-
-def overlap(data: Dataset) -> int:
-    """How many test rows are copies of training rows."""
-    return 0 if data.test is None else int(copied_tests(data.train, data.test).sum())
-
-
-def evened(result: Valuation, rows: Rows, players: Precedence, player_of: Ints) -> Valuation:
-    """The result of nearest neighbours, with the same value for players of identical rows."""
-    if (twins := twin_players(rows, players.rank, player_of, players.weights)) is None:
-        return result
-    names = "values", "stderr", "test_stderr", "reweighted_values", "reweighted_stderr"
-    means: dict[str, Any] = {name: shared_equally(twins, getattr(result, name)) for name in names}
-    return replace(result, **means)
-
-
-def copies_in(data: Dataset, rows: Precedence) -> Bools:
-    """Which rows are identical to a row of an earlier tier."""
-    copies = np.zeros(len(rows.rank), dtype=bool)
-    if len(rows) > 1:
-        order = np.argsort(data.train.keys)
-        keys, ranks = data.train.keys[order], rows.rank[order]
-        new = np.concatenate([[True], keys[1:] != keys[:-1]])
-        copies[order] = ranks > np.minimum.reduceat(ranks, np.flatnonzero(new))[np.cumsum(new) - 1]
-    return copies
-
-
-def with_origin(
-    result: Valuation,
-    rows: Rows,
-    coding: Coding,
-    order_weights: Any = None,
-    tiers: Any = None,
-    tier_period: str | None = None,
-) -> Valuation:
-    """The result, able to recognise its rows if they are its players."""
-    if len(result) != len(rows):
-        return result
-    columns = coding.encoding.columns
-    names = (name if isinstance(name, int) else str(name) for name in columns)
-    origin = {
-        "features": len(columns) if isinstance(columns, range) else list(names),
-        "stops": coding.stops,
-        "weighted": order_weights is not None,
-        "tiers": str(getattr(tiers, "name", None) or ""),
-        "tier_period": tier_period,
-    }
-    return replace(result, row_hashes=rows.keys, origin=origin)
-
-
-def require_players_order(given: Any, keyword: str, result: Any) -> None:
-    """Refuse a pandas argument whose index holds a valuation's ids in another order."""
-    if not (isinstance(result, Valuation) and hasattr(given, "iloc") and len(given) == len(result)):
-        return
-    ids, index = result.to_frame().index, given.index
-    if index.tolist() != ids.tolist() and index.isin(ids).all() and ids.isin(index).all():
-        raise InputError(
-            f"The index of {keyword} holds the result's ids in another order. If its rows are in "
-            f"the order that was valued, give {keyword}.set_axis(result.ids). To match them by id, "
-            f"give {keyword}.loc[result.ids]."
+    def annotated(self, result: Valuation) -> Valuation:
+        """What was solved for the players, with all that their rows add to it."""
+        data, players, twins = self.scored, self.players, self.twins()
+        fields: dict[str, Any] = {name: getattr(result, name) for name in _ESTIMATES}
+        if twins is not None:
+            fields = {name: shared_equally(twins, array) for name, array in fields.items()}
+        if (untested := self._untested()).any():  # so that no verdict falls on them
+            fields["reweighted_stderr"] = np.where(untested, np.inf, fields["reweighted_stderr"])
+        if len(players) == len(data.train):
+            fields |= {"row_hashes": data.train.keys, "origin": self._origin()}
+        return replace(
+            result,
+            **fields,
+            ids=players.ids,
+            rows=np.bincount(players.of_row),
+            copies=np.bincount(players.of_row[self._earlier_copies()], minlength=len(players)),
+            notes=(*data.notes, *result.notes, *self.overlap_notes),
+            counts={**result.counts, "test rows in training": int(self.copied_tests.sum())},
         )
 
+    def twins(self) -> Ints | None:
+        """A number for each player, equal for those whom only the order of ties tells apart."""
+        if not self.model.ranks:
+            return None
+        tiers = self.players.tiers
+        return twin_players(self.data.train, tiers.rank, self.players.of_row, tiers.weights)
 
-def cautious(result: Valuation, data: Dataset, player_of: Ints) -> Valuation:
-    """The result, in which no verdict falls on a class that no test row has."""
-    if data.classes is None:
-        return result
-    untested = np.bincount(data.scored.y, data.test_weights, len(data.classes)) == 0
-    if not untested.any():
-        return result
-    players = np.bincount(player_of, untested[data.train.y]) > 0
-    return replace(result, reweighted_stderr=np.where(players, np.inf, result.reweighted_stderr))
+    @cached_property
+    def copied_tests(self) -> Bools:
+        """Which test rows are copies of training rows."""
+        test = self.data.test
+        return np.zeros(0, dtype=bool) if test is None else copied_tests(self.data.train, test)
+
+    @property
+    def overlap_notes(self) -> tuple[str, ...]:
+        """A sentence about the `copied_tests`, if there are any."""
+        note = (
+            f"{self.copied_tests.sum():,} of the {len(self.copied_tests):,} test rows also appear "
+            "in training, exactly or nearly and beyond chance, which flatters those training rows."
+        )
+        return (note,) if self.copied_tests.any() else ()
+
+    def _untested(self) -> Bools:
+        """Which players have rows of a class that no test row has."""
+        data = self.scored
+        if data.classes is None:
+            return np.zeros(len(self.players), dtype=bool)
+        return np.bincount(self.players.of_row, (data.test_summary == 0)[data.train.y]) > 0
+
+    def _earlier_copies(self) -> Bools:
+        """Which rows are identical to a row of an earlier tier."""
+        tiers = self.players.row_tiers
+        copies = np.zeros(len(tiers), dtype=bool)
+        if len(self.players.tiers) > 1:
+            order = np.argsort(self.data.train.keys)
+            keys, ranks = self.data.train.keys[order], tiers[order]
+            new = np.concatenate([[True], keys[1:] != keys[:-1]])
+            earliest = np.minimum.reduceat(ranks, np.flatnonzero(new))
+            copies[order] = ranks > earliest[np.cumsum(new) - 1]
+        return copies
+
+    def _origin(self) -> dict[str, Any]:
+        """See `Valuation.origin`."""
+        columns = self.coding.encoding.columns
+        names = (name if isinstance(name, int) else str(name) for name in columns)
+        return {
+            "features": len(columns) if isinstance(columns, range) else list(names),
+            "stops": self.coding.stops,
+            "weighted": self.players.tiers.weights is not None,
+            "tiers": self.players.tier_name,
+            "tier_period": self.players.tier_period,
+        }

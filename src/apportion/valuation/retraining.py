@@ -12,11 +12,12 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.data.dataset import Dataset
-from apportion.models.adapters import data_game, is_nearest
+from apportion.models.adapters import Adapter, GameOptions
 from apportion.models.game import ModelGame
-from apportion.models.learner import RESPONSES, guesses, summary
+from apportion.models.learner import RESPONSES, guesses
 from apportion.models.scores import Score, plain_scoring
 from apportion.models.template import contained
+from apportion.valuation.problem import Problem
 
 _RANKED_PAIRS = 2**25  # of training and test rows, held in memory at once
 _METRICS = {
@@ -36,22 +37,21 @@ def plain_metrics(data: Dataset) -> tuple[str, str]:
 
 
 def retrain(
-    data: Dataset, model: Any, scoring: Any, orders: Sequence[Ints], sizes: Sequence[Ints]
+    problem: Problem, orders: Sequence[Ints], sizes: Sequence[Ints]
 ) -> tuple[dict[str, Floats], Array]:
-    """The plain metrics, after `scoring` if there is one, and the predictions behind them.
+    """The plain metrics, after the problem's score if it names one, and the predictions.
 
     Each has an axis for the orders, and one for the sizes of their prefixes.
     """
+    data, model = problem.data, problem.model.as_shipped
     predicted = np.array(predictions(data, model, orders, sizes))
     scores = {
         name: np.array(list(map(Score(name, data, RESPONSES[:1]), predicted)))
         for name in plain_metrics(data)
     }
-    if scoring is None:
+    if (scoring := problem.options.scoring) is None:
         return scores, predicted
-    scoring = plain_scoring(scoring, data)
-    name = scoring if isinstance(scoring, str) else "score"
-    if name not in scores:
+    if (name := model.score_name(data, scoring)) not in scores:
         scores[name] = np.array(list(map(_game(data, model, scoring).prefixes, orders, sizes)))
     return {name: scores[name]} | scores, predicted
 
@@ -62,10 +62,10 @@ def metric_name(metric: str) -> str:
 
 
 def predictions(
-    data: Dataset, model: Any, orders: Sequence[Ints], sizes: Sequence[Ints]
+    data: Dataset, model: Adapter, orders: Sequence[Ints], sizes: Sequence[Ints]
 ) -> list[Array]:
     """For each order, what its prefixes of these ascending sizes predict: (sizes, test rows)."""
-    known = summary(data, data.scored.y, data.test_weights)
+    known = data.test_summary
     blocks = []
     for block in _test_blocks(data, model):
         game = _game(block, model, plain_scoring(None, data))
@@ -74,38 +74,26 @@ def predictions(
     return [np.hstack(parts) for parts in zip(*blocks, strict=True)]
 
 
-def with_tests(data: Dataset, tests: Ints) -> Dataset:
-    """The data set with only these of its test rows, which must have some weight."""
-    weights = data.test_weights[tests]
-    return replace(
-        data,
-        test=data.scored.take(tests),
-        test_weights=weights / weights.sum(),
-        test_counts=None if data.test_counts is None else data.test_counts[tests],
-    )
-
-
-def _game(data: Dataset, model: Any, scoring: Any) -> ModelGame:
-    only_steps = hasattr(model, "partial_fit") and not hasattr(model, "fit")
-    game = data_game(data, model, scoring, gradient=only_steps)
+def _game(data: Dataset, model: Adapter, scoring: Any) -> ModelGame:
+    game = model.game(data, GameOptions(scoring))
     assert isinstance(game, ModelGame)  # as every game with a stated score is
     return game
 
 
-def _test_blocks(data: Dataset, model: Any) -> list[Dataset]:
+def _test_blocks(data: Dataset, model: Adapter) -> list[Dataset]:
     """Nearest neighbours rank all rows for each test row, so they take a few at a time."""
     tests = len(data.test_weights)
     count = min(tests, math.ceil(tests * len(data.train) / _RANKED_PAIRS))
-    if count == 1 or not is_nearest(model, data):
+    if count == 1 or not model.ranks:
         return [data]
     unweighted = replace(data, test_weights=np.ones(tests))
-    return [with_tests(unweighted, some) for some in np.array_split(np.arange(tests), count)]
+    return [unweighted.with_tests(some) for some in np.array_split(np.arange(tests), count)]
 
 
 def _predict(game: ModelGame, order: Ints, sizes: Ints, uninformed: Floats) -> Array:
     data, y = game.data, game.data.train.y[order]
     too_few = next((i for i, size in enumerate(sizes) if game.trains_on(y[:size])), len(sizes))
-    known = [summary(data, y[:size]) if size else uninformed for size in sizes[:too_few]]
+    known = [data.summary(y[:size]) if size else uninformed for size in sizes[:too_few]]
     parts = [guesses(data, np.array(known), "predict", len(data.test_weights))] if known else []
     if too_few < len(sizes):
         with contained(Counter()):

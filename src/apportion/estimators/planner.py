@@ -1,21 +1,40 @@
-"""Which estimator values each tier, and on what budget. Only stated costs count, never a clock."""
+"""How a game is solved: by its closed form, or by which estimator and budget for each tier.
+
+Only stated costs count, never a clock, so that runs repeat.
+"""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from apportion import estimators
 from apportion.core.arrays import Floats
-from apportion.core.errors import InputError, option
+from apportion.core.errors import InputError, option, require_choice
 from apportion.core.game import ClosedForm, Game
 from apportion.core.precedence import Precedence
 from apportion.core.rules import LeaveOneOut, Rule
+from apportion.core.threads import cached_property
 from apportion.estimators.base import Estimator
 from apportion.estimators.by_size import BySize
 from apportion.estimators.exact import Enumeration, Omissions
 from apportion.estimators.permutation import Permutation
+
+#: Each sampler's class in `apportion.estimators`, and its options.
+SAMPLERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "by_size": ("BySize", {}),
+    "permutation": ("Permutation", {}),
+    "tmc": ("Truncated", {}),
+    "stratified": ("Stratified", {}),
+    "cc": ("Complementary", {"allocation": "uniform"}),
+    "ccn": ("Complementary", {"allocation": "neyman"}),
+    "ccb": ("Complementary", {"allocation": "bernstein"}),
+    "kernel": ("Kernel", {}),
+    "unbiased_kernel": ("Kernel", {"unbiased": True}),
+}
 
 _PATIENCE = 120.0  #: seconds, by the game's stated costs, that the default budget may take
 _LEAST_DEFAULT = 200
@@ -48,26 +67,37 @@ class Assignment:
 
 @dataclass(frozen=True, eq=False)
 class Planner:
-    """Assigns estimators and shares out the budget."""
+    """Chooses the closed form, or assigns estimators and shares out the budget."""
 
     game: Game
     precedence: Precedence
     rule: Rule
     method: Estimator | str
     sampler: Estimator | None = None  #: for `auto` to take where it does not enumerate
+    work: list[Assignment] | None = None  #: the caller's own assignments, in place of any choice
 
-    def prefers(self, form: ClosedForm) -> bool:
-        """Whether to use the closed form: yes, unless sampling would be much cheaper."""
-        if self.method == "exact" or form.cost <= QUICK:
-            return True
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "method", parse_method(self.method))
+        _require_meaning(self.game, self.precedence, self.rule, self.method)
+
+    @cached_property
+    def closed_form(self) -> ClosedForm | None:
+        """The game's closed form, unless an estimator was named or would be much cheaper."""
+        if self.work is not None or not isinstance(self.method, str):
+            return None
+        form = self.game.closed_form(self.precedence, self.rule)
+        if form is None or self.method == "exact" or form.cost <= QUICK:
+            return form
         between = len(self.precedence) * (self.game.costs.coalition + _SECONDS_PER_TIER)
         sampling = between + sum(map(self._seconds, self._usual(self._samplers())))
-        return form.cost <= _EXACT_PREMIUM * sampling
+        return form if form.cost <= _EXACT_PREMIUM * sampling else None
 
     def assign(
         self, budget: int | None, tol: float | None, max_seconds: float | None
     ) -> list[Assignment]:
         """The work for every wanted tier. The scores between the tiers come out of `budget`."""
+        if self.work is not None:
+            return self.work
         work = self._samplers(budget or math.inf)
         for item in work:
             self._require_size(item)
@@ -202,3 +232,48 @@ def tier_weights(precedence: Precedence, first: int, last: int) -> Floats | None
     players = precedence.order[precedence.bounds[first] : precedence.bounds[last + 1]]
     weights = precedence.weights[players]
     return None if (weights == weights[0]).all() else weights / weights.max()
+
+
+def parse_method(method: Any) -> Estimator | str:
+    """The estimator that the user named; "auto" and "exact" stay, as they depend on the tier."""
+    if isinstance(method, type) and issubclass(method, Estimator):
+        return method()
+    if isinstance(method, Estimator):
+        return method
+    require_choice("method", method, ("auto", "exact", *SAMPLERS))
+    if method not in SAMPLERS:
+        return method
+    kind, options = SAMPLERS[method]
+    return getattr(estimators, kind)(**options)
+
+
+def _require_meaning(
+    game: Game, precedence: Precedence, rule: Rule, method: Estimator | str
+) -> None:
+    """Refuse a rule or method that does not go with the rest."""
+    if precedence.weights is not None and not rule.efficient:
+        raise InputError(
+            f"{option('order_weights')} weighs orders, and the rule {rule.name} has none. "
+            f"Leave the weights out, or use {option('rule', 'shapley')}."
+        )
+    if game.order_matters and not rule.efficient:
+        raise InputError(
+            f"This game's score depends on the order of arrival, so the rule {rule.name}, which "
+            f"weighs coalitions, has no meaning for it. Use {option('rule', 'shapley')}."
+        )
+    if method == "auto":
+        return
+    name = method if isinstance(method, str) else method.name
+    if game.order_matters and (isinstance(method, str) or not method.follows_orders):
+        obstacle = "a game whose score depends on the order of arrival"
+    elif isinstance(method, str):
+        return
+    elif not method.supports(rule):
+        obstacle = f"the rule {rule.name}"
+    elif precedence.weights is not None and not method.takes_weights:
+        obstacle = "order weights"
+    else:
+        return
+    raise InputError(
+        f"{option('method', name)} does not work with {obstacle}. Use {option('method', 'auto')}."
+    )

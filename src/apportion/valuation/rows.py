@@ -1,0 +1,121 @@
+"""Values for rows of data, or for their owners."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from apportion.core.arrays import ByPlayer, ColumnLike, Seed, TableLike
+from apportion.core.results import Valuation
+from apportion.core.rules import Rule
+from apportion.core.storage import PathLike
+from apportion.data.players import Players
+from apportion.engine.settings import Settings
+from apportion.estimators.base import Estimator
+from apportion.models.scores import Scoring
+from apportion.valuation.problem import Problem
+
+
+def value_data(
+    X: TableLike,
+    y: ColumnLike,
+    X_test: TableLike | None = None,
+    y_test: ColumnLike | None = None,
+    *,
+    model: Any = None,
+    scoring: Scoring = None,
+    tiers: ColumnLike | None = None,
+    tier_order: Sequence[Any] | None = None,
+    tier_period: str | None = None,
+    only_tiers: Sequence[Any] | None = None,
+    order_weights: ByPlayer | None = None,
+    test_weights: ColumnLike | str | None = None,
+    test_rows: int | None = None,
+    groups: ColumnLike | None = None,
+    ids: ColumnLike | None = None,
+    scale: bool | None = None,
+    task: str | None = None,
+    empty_score: float | None = None,
+    rule: str | Rule = "shapley",
+    method: str | Estimator = "auto",
+    budget: int | None = None,
+    tol: float | None = None,
+    max_seconds: float | None = None,
+    rng: Seed = 0,
+    n_jobs: int | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool | None = None,
+) -> Valuation:
+    """What each training row, or each group of rows, adds to a model's test score.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+        The training rows. Arrays are used as given, and pandas or Polars frames are encoded.
+    y : array-like
+        Their labels, or a continuous target.
+    X_test, y_test : optional
+        The rows to score on. Without them, nearest neighbours score each row against the others.
+    model : estimator, default ``KNN()``
+        `KNN`, any scikit-learn-style model, or a `games.IncrementalModel`.
+    scoring : str, callable or Probability, optional
+        A scikit-learn scorer or its name. By default the share of correct neighbours for `KNN`,
+        else accuracy, or the negative squared error of a continuous target.
+    tiers : array-like, optional
+        One value for each row. A row earns only what it adds to the earlier tiers.
+    tier_order, tier_period, only_tiers, order_weights
+        The order of the players, as for `shapley`.
+    test_weights : array-like or "balanced", optional
+        One weight for each test row, or equal weight for each class.
+    test_rows : int, optional
+        Without a test set, the most rows that serve as test rows.
+    groups : array-like, optional
+        One value for each row. The rows of one group and tier act as one player.
+    ids : array-like, optional
+        Names for the rows; by default a frame's index, or positions.
+    scale : bool, optional
+        Whether to standardise numbers; by default, in tables that have to be encoded.
+    task : {"classification", "regression"}, optional
+        Needed only where the target could be either.
+    empty_score : float, optional
+        The worth of no rows; by default that of a guess that ignores the features.
+    method : str or Estimator, default "auto"
+        As for `shapley`, or "gradient" for a model with ``partial_fit``.
+    rule, budget, tol, max_seconds, rng, n_jobs, checkpoint, progress
+        The run, as for `shapley`.
+
+    Returns
+    -------
+    Valuation
+        The players' values in input order. Those of a tier sum to what it adds to the score.
+
+    Notes
+    -----
+    Values under nearest neighbours are exact. Other models are enumerated or sampled.
+
+    References
+    ----------
+    Zheng et al. (2024), "Towards Data Valuation via Asymmetric Data Shapley".
+
+    Examples
+    --------
+    The third row has the wrong label, and the only negative value.
+
+    >>> import apportion as ap
+    >>> X, y = [[0], [2], [1], [8], [9]], ["low", "low", "high", "high", "high"]
+    >>> ap.value_data(X, y, [[0.9]], ["low"], model=ap.KNN(k=1)).values.round(2)
+    array([ 0.33,  0.33, -0.67,  0.  ,  0.  ])
+    """
+    settings = Settings(
+        rule=rule, method=method, budget=budget, tol=tol, max_seconds=max_seconds, rng=rng,
+        n_jobs=n_jobs, checkpoint=checkpoint, progress=progress,
+    ).seeded()  # fmt: skip
+    players = Players.of(
+        X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
+        order_weights=order_weights, groups=groups, ids=ids,
+    )  # fmt: skip
+    problem = Problem.of(
+        X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
+        empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
+    )  # fmt: skip
+    return problem.estimate(settings)
