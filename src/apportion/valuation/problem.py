@@ -15,10 +15,9 @@ from apportion.core.results import Valuation
 from apportion.core.threads import cached_property
 from apportion.data.copies import copied_tests
 from apportion.data.dataset import Dataset, Rows, balance
-from apportion.data.encoding import Encoding
 from apportion.data.inputs import TEST, TRAINING
 from apportion.data.players import Players
-from apportion.data.prepare import Coding, prepare_with_coding
+from apportion.data.prepare import Coding, fit_encoding, prepare_with_coding
 from apportion.data.self_scoring import scored_on_itself
 from apportion.data.ties import shared_equally, twin_players, with_tie_keys
 from apportion.engine.settings import Settings
@@ -150,7 +149,7 @@ class Problem:
         if self.model.takes == knn.takes:
             return replace(self, model=knn)
         X, X_test = self.given, self.given_test
-        encoding = Encoding.fit(X, X_test, first_tier=self.players.first_rows)
+        encoding = fit_encoding(X, X_test, first_tier=self.players.first_rows)
         train = replace(data.train, X=encoding.transform(X, TRAINING))
         test = data.test and replace(data.test, X=encoding.transform(X_test, TEST)[self.tests])
         data = replace(data, train=train, test=test, offset=encoding.offset)
