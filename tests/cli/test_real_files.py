@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-import apportion as ap
+from apportion.cleaning import pruning
 from apportion.cli.app import main
 
 ROWS = 36
@@ -184,8 +184,10 @@ SAVE = {
 @pytest.mark.parametrize("name", SAVE)
 @pytest.mark.parametrize("saved", [slice(None, None, -1), slice(5)])
 def test_a_file_saved_again_during_pruning_is_not_copied(command, monkeypatch, name, saved):
-    prune, out = ap.prune, Path(f"kept{Path(name).suffix}".replace("xlsx", "csv"))
-    monkeypatch.setattr(ap, "prune", lambda **given: SAVE[name](rows()[saved]) or prune(**given))
+    prune, out = pruning.pruning_of, Path(f"kept{Path(name).suffix}".replace("xlsx", "csv"))
+    monkeypatch.setattr(
+        pruning, "pruning_of", lambda *given: SAVE[name](rows()[saved]) or prune(*given)
+    )
     SAVE[name](rows())
     out.write_text("old")
     assert f"{name} changed" in command(f"prune {name} --label y --out {out}", 1)
@@ -195,8 +197,8 @@ def test_a_file_saved_again_during_pruning_is_not_copied(command, monkeypatch, n
 @pytest.fixture
 def keep(monkeypatch):
     """What pruning keeps, since so few rows show no harm."""
-    keep, prune = np.arange(ROWS) % 5 > 0, ap.prune
-    monkeypatch.setattr(ap, "prune", lambda **given: replace(prune(**given), keep=keep))
+    keep, prune = np.arange(ROWS) % 5 > 0, pruning.pruning_of
+    monkeypatch.setattr(pruning, "pruning_of", lambda *given: replace(prune(*given), keep=keep))
     return keep
 
 

@@ -1,1 +1,1 @@
-"""The command: parse, call the public interface, print."""
+"""The command: from flags and files to a problem, and from results to text and files."""

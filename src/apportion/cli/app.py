@@ -2,16 +2,24 @@
 
 import atexit
 import gc
+import inspect
 import io
+import os
 import sys
-from collections.abc import Callable, Sequence
-from typing import Annotated
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import is_dataclass
+from typing import Annotated, Any
 
 import typer
 
 import apportion
-from apportion.cli import cells, demo, explain, pay, prune, report, stream, value
-from apportion.cli.commands import as_command
+from apportion.cli import demo, explain, pay, prune, report, stream, value
+from apportion.cli.outputs import INTERRUPTED
+from apportion.cli.remedies import with_flags
+from apportion.core.errors import InputError
+from apportion.core.printing import printable
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.run,
@@ -21,7 +29,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "report": report.run,
     "explain": explain.run,
     "stream": stream.run,
-    "cells": cells.run,
+    "cells": value.run_cells,
 }
 
 
@@ -41,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     app.callback()(_root)
     for name, run in COMMANDS.items():
-        app.command(name)(as_command(run))
+        app.command(name)(_as_command(run))
     app(arguments, prog_name="apportion")
 
 
@@ -58,3 +66,66 @@ def _root(
     ] = False,
 ) -> None:
     """What is each piece of your data worth? Start with `apportion demo`."""
+
+
+def _as_command(run: Callable[..., None]) -> Callable[..., None]:
+    """`run` as Typer wants it. A parameter whose type is a dataclass stands for all its fields."""
+
+    def command(**flags: Any) -> None:
+        with _one_message():
+            _call(run, flags)
+
+    command.__doc__ = run.__doc__
+    command.__dict__["__signature__"] = inspect.Signature(list(_flags(run)))
+    command.__annotations__ = {flag.name: flag.annotation for flag in _flags(run)}
+    return command
+
+
+def _flags(taker: Any) -> Iterator[inspect.Parameter]:
+    for parameter in inspect.signature(taker).parameters.values():
+        if is_dataclass(parameter.annotation):
+            yield from _flags(parameter.annotation)
+        else:
+            yield parameter.replace(kind=parameter.KEYWORD_ONLY)
+
+
+def _call(taker: Any, flags: dict[str, Any]) -> Any:
+    arguments = {
+        name: _call(wanted.annotation, flags) if is_dataclass(wanted.annotation) else flags[name]
+        for name, wanted in inspect.signature(taker).parameters.items()
+    }
+    return taker(**arguments)
+
+
+@contextmanager
+def _one_message() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _tell(f"Warning: {message}")
+            yield
+            sys.stdout.flush()
+    except (typer.Exit, BrokenPipeError):  # Typer ends these quietly.
+        raise
+    except KeyboardInterrupt:
+        _tell("Interrupted.")
+        raise typer.Exit(INTERRUPTED) from None
+    except Exception as error:
+        if os.environ.get("APPORTION_TRACEBACK"):
+            raise
+        _tell(f"Error: {_explain(error)}")
+        raise typer.Exit(1) from None
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return with_flags(error.message)
+    if isinstance(error, MemoryError):
+        return "The memory ran out. Use fewer rows or columns."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
+    lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
+    return "\n".join([*lines, "To see where it happened, set APPORTION_TRACEBACK=1."])
+
+
+def _tell(message: str) -> None:
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)

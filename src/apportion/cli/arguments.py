@@ -1,38 +1,57 @@
-"""From groups of flags to the library's keywords."""
+"""From flags and files to the library's `Problem` and `Settings`."""
 
 from __future__ import annotations
 
 import csv
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import apportion as ap
-from apportion.cli.flags import (
-    FileFlags,
-    MethodFlags,
-    ModelFlags,
-    PlayerFlags,
-    RunFlags,
-    TableFlags,
-    ValueFlags,
-)
+from apportion.cli.flags import FileFlags, ModelFlags, PlayerFlags, RunFlags, TableFlags, ValueFlags
 from apportion.core.errors import InputError, listing, option
 from apportion.files.options import FileRows, ReadOptions, Roles, Schema, find_name
 from apportion.models.named import named_model, named_task
 
+if TYPE_CHECKING:
+    from apportion.core.rules import Rule
+    from apportion.engine.settings import Settings
+    from apportion.valuation.problem import Problem
+
 _CONNECT_SECONDS = 10
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Loaded:
-    """Files, read."""
+    """Files, read. Rows and columns are named as `value_data` names them."""
 
-    keywords: dict[str, Any]  #: for `value_data`: the rows, their players and their tiers
+    X: Any
+    y: Any
+    X_test: Any
+    y_test: Any
+    ids: Any = None
+    groups: Any = None
+    tiers: Any = None
+    order_weights: Any = None
+    test_weights: Any
+    tier_period: str | None
+    scale: bool | None
+    task: str | None
+    owners: Any = None  #: of each row, unless the players are the owners
     id_name: str  #: what the players' ids are: a column's name, "line" or "row"
     notes: Sequence[str]  #: how the files were read
-    habits: Schema
+    roles: Roles
+    options: ReadOptions  #: with the schema that the files showed
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """The model that suits the labels, and its score."""
+
+    model: Any
+    scoring: Any
+    task: str | None  #: if it was stated, or the model can do only one
 
 
 def load_table(
@@ -40,40 +59,38 @@ def load_table(
     players: PlayerFlags,
     files: FileFlags,
     *,
-    habits: Schema | None = None,
+    schema: Schema | None = None,
     predicting: bool = False,
 ) -> Loaded:
     """Read the training and test files. See `ReadOptions.schema` and `Roles.predicting`."""
     from apportion.files.reading import read_tables
 
     roles = replace(_roles(table, players), predicting=predicting)
-    options = ReadOptions(**asdict(files), schema=habits or {})
+    options = ReadOptions(**asdict(files), schema=schema or {})
     tables = read_tables(table.train, table.test, roles, options)
     train, test = tables.train, tables.test
-    keywords = {
-        "X": train.X,
-        "y": train.y,
-        "X_test": test and test.X,
-        "y_test": test and test.y,
-        "tier_order": listed(players.tier_order) or None,
-        "tier_period": players.tier_period or _whole_days(train),
-        "only_tiers": listed(players.only_tiers) or None,
-        "test_weights": table.test_weights,
-        "test_rows": table.test_rows,
-        "scale": not table.no_scale if hasattr(train.X, "columns") else None,
-        "task": table.task,
-        **train.named,
-        **(test.named if test else {}),
-    }
-    id_name = _id_name(test if predicting and test else train, players.group or table.id)
-    return Loaded(keywords, id_name, tables.notes, tables.schema)
+    named = {"test_weights": table.test_weights, **train.named, **(test.named if test else {})}
+    return Loaded(
+        X=train.X,
+        y=train.y,
+        X_test=test and test.X,
+        y_test=test and test.y,
+        **named,
+        tier_period=players.tier_period or _whole_days(named.get("tiers")),
+        scale=not table.no_scale if hasattr(train.X, "columns") else None,
+        task=table.task,
+        id_name=_id_name(test if predicting and test else train, players.group or table.id),
+        notes=tables.notes,
+        roles=roles,
+        options=replace(options, schema=tables.schema),
+    )
 
 
-def load_with_owners(flags: ValueFlags, owner: str | None) -> tuple[Loaded, Any]:
-    """The files, and each row's owner unless the players are the owners."""
+def load_with_owners(flags: ValueFlags, owner: str | None) -> Loaded:
+    """Read the files, and the column that holds each row's owner."""
     group = flags.players.group
     if owner is None or owner == group:
-        return load_table(flags.table, flags.players, flags.files), None
+        return load_table(flags.table, flags.players, flags.files)
     if group is not None:
         raise InputError(
             f"{option('owner', owner)} and {option('groups', group)} both say whom to pay. Keep "
@@ -81,72 +98,124 @@ def load_with_owners(flags: ValueFlags, owner: str | None) -> tuple[Loaded, Any]
         )
     # Read as groups are: as names, and out of the features.
     loaded = load_table(flags.table, replace(flags.players, group=owner), flags.files)
-    keywords = dict(loaded.keywords)
-    owners = keywords.pop("groups")
-    return replace(loaded, keywords=keywords), owners
+    return replace(loaded, groups=None, owners=loaded.groups)
 
 
 @contextmanager
-def valuing(flags: ValueFlags, loaded: Loaded) -> Iterator[dict[str, Any]]:
-    """Every keyword of `value_data`, while the cluster, if there is one, is connected."""
-    keywords = loaded.keywords | model_keywords(flags.model, loaded) | method_keywords(flags.method)
-    with running(flags.run) as settings:
-        yield keywords | settings
+def posed(flags: ValueFlags, loaded: Loaded) -> Iterator[tuple[Problem, Settings]]:
+    """The problem and how to solve it, while the cluster, if there is one, is connected."""
+    from apportion.data.players import Players
+    from apportion.valuation.problem import Problem
+
+    choice = choose_model(flags.model, loaded)
+    settings = settings_of(flags.run, flags.method.method, flags.method.rule)
+    with connected(flags.run):
+        players = Players.of(
+            loaded.X,
+            tiers=loaded.tiers,
+            tier_order=listed(flags.players.tier_order) or None,
+            tier_period=loaded.tier_period,
+            only_tiers=listed(flags.players.only_tiers) or None,
+            order_weights=loaded.order_weights,
+            groups=loaded.groups,
+            ids=loaded.ids,
+        )
+        problem = Problem.of(
+            loaded.X, loaded.y, loaded.X_test, loaded.y_test, players, settings,
+            model=choice.model, scoring=choice.scoring, task=choice.task,
+            empty_score=flags.model.empty_score, scale=loaded.scale,
+            test_weights=loaded.test_weights, test_rows=flags.table.test_rows,
+        )  # fmt: skip
+        yield problem, settings
 
 
-def model_keywords(flags: ModelFlags, loaded: Loaded) -> dict[str, Any]:
-    """The model that suits the labels, and its score."""
+def choose_model(flags: ModelFlags, loaded: Loaded) -> ModelChoice:
+    """The named model, as a classifier or a regressor."""
     from apportion.models.scores import named_scoring
 
     stated = {"k": flags.k, "metric": flags.metric}
     neighbours: dict[str, Any] = {key: item for key, item in stated.items() if item is not None}
-    task = loaded.keywords["task"] or named_task(flags.model)
+    task = loaded.task or named_task(flags.model)
     if neighbours and not flags.model.startswith("knn"):
         raise InputError(
             f"{option('model', flags.model)} has no neighbours. "
             f"Leave out {' and '.join(map(option, neighbours))}."
         )
-    return {
-        "model": named_model(flags.model, task or _evident_task(loaded), **neighbours),
-        "scoring": flags.scoring and named_scoring(flags.scoring),
-        "empty_score": flags.empty_score,
-        "task": task,
-    }
+    model = named_model(flags.model, task or _evident_task(loaded), **neighbours)
+    return ModelChoice(model, flags.scoring and named_scoring(flags.scoring), task)
 
 
-def method_keywords(flags: MethodFlags) -> dict[str, Any]:
-    """The rule and the method."""
-    name, _, numbers = flags.rule.partition(":")
+def settings_of(flags: RunFlags, method: str, rule: str = "shapley") -> Settings:
+    """What to compute, and when to stop."""
+    from apportion.engine.settings import Settings
+
+    return Settings(
+        rule=_rule(rule),
+        method=method,
+        budget=flags.budget,
+        tol=flags.tol,
+        max_seconds=flags.max_seconds,
+        rng=flags.seed,
+        n_jobs=flags.n_jobs,
+        checkpoint=flags.checkpoint,
+        progress=False if flags.no_progress else None,
+    )
+
+
+@contextmanager
+def connected(flags: RunFlags) -> Iterator[None]:
+    """Send the work to the cluster, if one is named."""
+    if not flags.scheduler:
+        yield
+        return
+    import joblib
+
+    with _client(flags.scheduler), joblib.parallel_config(backend="dask"):
+        yield
+
+
+def listed(flags: Sequence[str] | None) -> list[str]:
+    """The items of a flag that may be repeated. An item that holds a comma goes in quotes."""
+    rows = csv.reader(flags or (), skipinitialspace=True)
+    return [item.strip() for row in rows for item in row if item.strip()]
+
+
+def column_groups(together: list[str] | None, columns: list[str]) -> list[str]:
+    """The name of each column's group."""
+    places = column_places(together, "together", columns)
+    return [
+        " + ".join(other for other in places if places[other] == places.get(name)) or name
+        for name in columns
+    ]
+
+
+def column_places(lists: list[str] | None, keyword: str, columns: list[str]) -> dict[str, int]:
+    """For each column that a repeated flag names, which of its uses does."""
+    places: dict[str, int] = {}
+    for place, names in enumerate(lists or ()):
+        for typed in listed([names]):
+            name = find_name(typed, columns) or typed
+            if name not in columns or name in places:
+                raise InputError(
+                    f"{option(keyword)} names {name!r}{' twice' if name in places else ''}. "
+                    f"Choose from the features {listing(columns, 10)}, each once at most."
+                )
+            places[name] = place
+    return places
+
+
+def _rule(typed: str) -> Rule | str:
+    name, _, numbers = typed.partition(":")
     if name in ("shapley", "banzhaf", "loo") and not numbers:
-        return {"rule": name, "method": flags.method}
+        return name
     try:
         alpha, beta = map(float, numbers.split(",") if name == "beta" else ())
     except ValueError:
         raise InputError(
-            f"{option('rule', flags.rule)} is unknown. Choose from shapley, banzhaf, loo, "
+            f"{option('rule', typed)} is unknown. Choose from shapley, banzhaf, loo, "
             "or beta with two numbers, as in beta:16,1."
         ) from None
-    return {"rule": ap.Beta(alpha, beta), "method": flags.method}
-
-
-@contextmanager
-def running(flags: RunFlags) -> Iterator[dict[str, Any]]:
-    """The keywords of a run, while its cluster, if it has one, is connected."""
-    with ExitStack() as stack:
-        if flags.scheduler:
-            import joblib
-
-            stack.enter_context(_client(flags.scheduler))
-            stack.enter_context(joblib.parallel_config(backend="dask"))
-        yield {
-            "budget": flags.budget,
-            "tol": flags.tol,
-            "max_seconds": flags.max_seconds,
-            "rng": flags.seed,
-            "n_jobs": flags.n_jobs,
-            "checkpoint": flags.checkpoint,
-            "progress": False if flags.no_progress else None,
-        }
+    return ap.Beta(alpha, beta)
 
 
 def _evident_task(loaded: Loaded) -> str:
@@ -154,7 +223,7 @@ def _evident_task(loaded: Loaded) -> str:
 
     from apportion.data.labels import Labels, decide_task
 
-    y, y_test = loaded.keywords["y"], loaded.keywords["y_test"]
+    y, y_test = loaded.y, loaded.y_test
     test = None if y_test is None else Labels.of(y_test, "y_test", len(y_test))
     return decide_task(Labels.of(y, "y", len(y)), test, np.arange(len(y)), None)
 
@@ -192,39 +261,8 @@ def _roles(table: TableFlags, players: PlayerFlags) -> Roles:
     )
 
 
-def listed(flags: Sequence[str] | None) -> list[str]:
-    """The items of a flag that may be repeated. An item that holds a comma goes in quotes."""
-    rows = csv.reader(flags or (), skipinitialspace=True)
-    return [item.strip() for row in rows for item in row if item.strip()]
-
-
-def column_groups(together: list[str] | None, columns: list[str]) -> list[str]:
-    """The name of each column's group."""
-    places = column_places(together, "together", columns)
-    return [
-        " + ".join(other for other in places if places[other] == places.get(name)) or name
-        for name in columns
-    ]
-
-
-def column_places(lists: list[str] | None, keyword: str, columns: list[str]) -> dict[str, int]:
-    """For each column that a repeated flag names, which of its uses does."""
-    places: dict[str, int] = {}
-    for place, names in enumerate(lists or ()):
-        for typed in listed([names]):
-            name = find_name(typed, columns) or typed
-            if name not in columns or name in places:
-                raise InputError(
-                    f"{option(keyword)} names {name!r}{' twice' if name in places else ''}. "
-                    f"Choose from the features {listing(columns, 10)}, each once at most."
-                )
-            places[name] = place
-    return places
-
-
-def _whole_days(train: FileRows) -> str | None:
+def _whole_days(tiers: Any) -> str | None:
     """The period that names tiers 2024-01-31, if they are all midnights."""
-    tiers: Any = train.named.get("tiers")
     are_dates = hasattr(tiers, "dt") and tiers.dtype.kind == "M"
     return "day" if are_dates and tiers.dt.normalize().equals(tiers) else None
 

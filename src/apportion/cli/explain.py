@@ -5,24 +5,22 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 import apportion as ap
 from apportion.cli.arguments import (
     Loaded,
+    choose_model,
     column_groups,
     column_places,
+    connected,
     load_table,
-    model_keywords,
-    running,
+    settings_of,
 )
-from apportion.cli.commands import INTERRUPTED
 from apportion.cli.flags import FileFlags, ModelFlags, PlayerFlags, RunFlags, TableFlags, flag
 from apportion.cli.outputs import (
     PLOTS,
     TABLES,
     check_outputs,
-    say_written,
+    finish,
     write_plot,
     write_result,
 )
@@ -33,6 +31,7 @@ from apportion.core.printing import printable, table
 from apportion.models.named import MODEL_NAMES
 
 if TYPE_CHECKING:
+    from apportion.engine.settings import Settings
     from apportion.explaining.explanation import Explanation
 
 _FEATURES_SHOWN = 15
@@ -87,7 +86,7 @@ def run(
     source: _Table,
     model: _Model,
     question: _Question,
-    settings: _Run,
+    work: _Run,
     files: FileFlags,
     out: Annotated[
         Path | None, flag("FILE", "Write a line for each row and feature: .csv, .parquet or .json.")
@@ -104,40 +103,36 @@ def run(
     require_count("rows", question.rows)
     require_count("background", question.background)
     loaded = load_table(source, PlayerFlags(), files, predicting=True)
-    with running(settings) as keywords:
-        del keywords["checkpoint"]
-        result = _explained(loaded, model, question, keywords)
+    settings = settings_of(work, question.method)
+    with connected(work):
+        result = _explained(loaded, model, question, settings)
     print(_summary(result, model.model))
     if out:
         write_result(result, loaded.id_name, out)
     if plot:
         _draw(result, plot)
-    say_written([out, plot], "To keep every value, add --out shap.csv.")
-    if result.stopped == "interrupted":
-        raise typer.Exit(INTERRUPTED)
+    finish([out, plot], "To keep every value, add --out shap.csv.", result.stopped)
 
 
 def _explained(
-    loaded: Loaded, flags: ModelFlags, question: _Question, keywords: dict[str, Any]
+    loaded: Loaded, flags: ModelFlags, question: _Question, settings: "Settings"
 ) -> "Explanation":
     """The model reads encoded columns, and those from one column of the file act as one."""
     import numpy as np
 
     from apportion.data.prepare import prepare_with_coding, row_ids
-    from apportion.engine.settings import Settings
     from apportion.models.adapters import adapt
 
-    given = loaded.keywords
-    X, y = given["X"], given["y"]
+    X, y = loaded.X, loaded.y
     voting = replace(flags, model="knn-vote") if flags.model == "knn" else flags
-    chosen = model_keywords(voting, loaded)
+    chosen = choose_model(voting, loaded)
     data, coding = prepare_with_coding(
         X,
         y,
         first_tier=np.arange(len(y)),
-        scale=given["scale"],
-        task=chosen["task"],
-        takes=adapt(chosen["model"]).takes,
+        scale=loaded.scale,
+        task=chosen.task,
+        takes=adapt(chosen.model).takes,
     )
     if data.classes is not None and len(data.classes) == 1:
         raise InputError(
@@ -148,13 +143,13 @@ def _explained(
     sources = coding.encoding.sources[in_file_order]
     groups, tiers = _players(question, [str(name) for name in coding.encoding.columns])
 
-    model, train = chosen["model"], _dense(data.train.X)[:, in_file_order]
-    generator = np.random.default_rng(Settings(**keywords).seed())
+    model, train = chosen.model, _dense(data.train.X)[:, in_file_order]
+    generator = settings.generator()
     if "random_state" in model.get_params():
         model.set_params(random_state=int(generator.integers(2**32)))
     model.fit(train, data.train.y)
 
-    explained = X if given["X_test"] is None else given["X_test"]
+    explained = X if loaded.X_test is None else loaded.X_test
     rows = explained[: question.rows]
     result = ap.explain(
         model,
@@ -162,9 +157,14 @@ def _explained(
         train[generator.permutation(len(train))[: question.background]],
         groups=[groups[source] for source in sources],
         tiers=[tiers[source] for source in sources],
-        ids=row_ids(explained, given.get("ids"))[: question.rows],
+        ids=row_ids(explained, loaded.ids)[: question.rows],
         method=question.method,
-        **keywords,
+        budget=settings.budget,
+        tol=settings.tol,
+        max_seconds=settings.max_seconds,
+        rng=settings.rng,
+        n_jobs=settings.n_jobs,
+        progress=settings.progress,
     )
     used, first = np.unique(sources, return_index=True)
     classes, outputs = data.classes, result.output_names
@@ -191,13 +191,8 @@ def _players(question: _Question, columns: list[str]) -> tuple[list[str], list[i
     return column_groups(question.together, columns), tiers
 
 
-def _shown(result: "Explanation") -> "Explanation":
-    """Two classes mirror each other, so one is enough to look at."""
-    return result.output() if len(result.output_names) == 2 else result
-
-
 def _summary(result: "Explanation", model: str) -> str:
-    one = _shown(result)
+    one = result.output() if len(result.output_names) == 2 else result  # two mirror each other
     axes = (0, *range(2, one.values.ndim))
     sizes, errors = one.importance, one.stderr.mean(axis=axes)
     order = (-sizes).argsort(kind="stable")

@@ -1,4 +1,4 @@
-"""The files that subcommands write."""
+"""The files that subcommands write, and how they end."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from apportion.core.printing import printable
+import typer
 
-TABLES = (".csv", ".parquet", ".json")
+from apportion.core.printing import printable
+from apportion.files.options import TABLES
+
+INTERRUPTED = 130  #: the shell's status for Ctrl-C
 RESULTS = (*TABLES, ".npz")
 PLOTS = (".png", ".svg", ".pdf")
 
@@ -56,7 +59,9 @@ def write_plot(draw: Callable[..., Any], inches: tuple[float, float], path: Path
         figure.savefig(scratch)
 
 
-def say_written(paths: Iterable[Path | None], otherwise: str) -> None:
-    """Name the files that were written, or say how to get one."""
+def finish(paths: Iterable[Path | None], otherwise: str, stopped: str) -> None:
+    """Name the files that were written, or say how to get one. Ctrl-C shows in the status."""
     written = " and ".join(printable(path) for path in paths if path)
     print(f"\nWrote {written}." if written else f"\n{otherwise}")
+    if stopped == "interrupted":
+        raise typer.Exit(INTERRUPTED)

@@ -1,22 +1,25 @@
 """`apportion pay`: from a file, or a saved result, to what each owner is paid."""
 
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
 import apportion as ap
-from apportion.cli.arguments import Loaded, listed, load_with_owners, valuing
-from apportion.cli.commands import INTERRUPTED
+from apportion.cli.arguments import Loaded, listed, load_with_owners, posed
 from apportion.cli.flags import MoneyFlags, ValueFlags, flag
-from apportion.cli.outputs import TABLES, check_outputs, say_written
+from apportion.cli.outputs import TABLES, check_outputs, finish
 from apportion.cli.remedies import note_lines
 from apportion.core.errors import InputError, option
+from apportion.files.options import find_name
 
 if TYPE_CHECKING:
     from apportion.core.results import Valuation
 
+#: The values, each player's owner if it has one, and how the files were read.
+_Payees: TypeAlias = "tuple[Valuation, Any, Sequence[str]]"
 #: The flags of `value` that still mean something once the values exist.
 _FOR_SAVED_VALUES = {"train", "label", "id", "ignore", "categories", "only_tiers", "no_progress"}
 
@@ -49,48 +52,87 @@ def run(
     apportion pay train.csv --label income --owner vendor --amount 10000 --result run.npz
     apportion pay run.npz --amount 10000
     """
-    from apportion.core.columns import column
     from apportion.files.writing import write_table
     from apportion.market.money import Money
 
     Money.parse(amount, money.decimals)  # refused before the work, not after it
     check_outputs([*flags.inputs, result], (out, TABLES))
     if result is not None:
-        valuation, loaded, owners = _matched(result, flags, owner, by_id)
-        notes = list(loaded.notes)
+        valuation, owners, notes = _matched(result, flags, owner, by_id)
     elif _is_saved(flags.table.train):
-        valuation, notes = _open(flags.table.train, flags), []
-        owners = _owners_in_result(valuation, owner)
+        valuation, owners, notes = _saved(flags, owner)
     else:
-        loaded, owners = load_with_owners(flags, owner)
-        if owners is not None:  # by position: their index is the file's lines, not the ids
-            owners = column(owners, "owners", len(owners))
-        valuation, notes = _value(flags, loaded), list(loaded.notes)
+        valuation, owners, notes = _valued(flags, owner)
     statement = ap.payout(
         valuation,
         amount,
         owners=owners,
         only_tiers=listed(flags.players.only_tiers) or None,
-        **vars(money),
+        pay_copies=money.pay_copies,
+        decimals=money.decimals,
     )
-    notes = [*statement.notes, *notes, *valuation.notes]
     print(replace(statement, notes=()))
-    if notes:
+    if notes := [*statement.notes, *notes, *valuation.notes]:
         print("\nNotes", *note_lines(notes), sep="\n")
     if out:
         write_table(statement.to_frame().reset_index(), out)
-    say_written([out], "To keep the statement, add --out payouts.csv.")
-    if valuation.stopped == "interrupted":
-        raise typer.Exit(INTERRUPTED)
+    finish([out], "To keep the statement, add --out payouts.csv.", valuation.stopped)
 
 
-def _value(flags: ValueFlags, loaded: Loaded) -> "Valuation":
-    from apportion.core.rules import parse_rule
+def _valued(flags: ValueFlags, owner: str | None) -> _Payees:
+    """The table, valued now."""
     from apportion.market.shares import require_shapley
 
-    with valuing(flags, loaded) as keywords:
-        require_shapley(parse_rule(keywords["rule"]).name)
-        return ap.value_data(**keywords)
+    loaded = load_with_owners(flags, owner)
+    owners = _owners(loaded)
+    with posed(flags, loaded) as (problem, settings):
+        require_shapley(settings.rule.name)
+        return problem.estimate(settings), owners, loaded.notes
+
+
+def _saved(flags: ValueFlags, owner: str | None) -> _Payees:
+    """A saved result alone, which knows no owners but its tiers."""
+    valuation = _open(flags.table.train, flags)
+    if owner not in (None, "tier"):
+        raise InputError(
+            f"A saved result has no column {owner!r}. Name the table that has it as FILE, and the "
+            f"saved result with {option('result')}."
+        )
+    return valuation, None if owner is None else valuation.tiers, ()
+
+
+def _matched(path: Path, flags: ValueFlags, owner: str | None, by_id: bool) -> _Payees:
+    """A saved result, and the table whose rows are its players."""
+    from apportion.market.paid_rows import (
+        OwnedRows,
+        needed_columns,
+        owners_by_content,
+        owners_by_id,
+    )
+
+    valuation = _open(path, flags, "tier", "tier_period")
+    needed = needed_columns(valuation)
+    ignore = [f'"{name}"' for name in listed(flags.table.ignore) if not find_name(name, needed)]
+    loaded = load_with_owners(replace(flags, table=replace(flags.table, ignore=ignore)), owner)
+    if not len(valuation) == valuation.rows.sum() == len(loaded.y):
+        raise InputError(
+            f"The {len(valuation):,} players of {path} are not the {len(loaded.y):,} "
+            f"rows of {flags.table.train}. Name the table that was valued; or, to pay groups, "
+            "name the saved result alone."
+        )
+    _owners(loaded)  # a gap is named by its line, before rows move
+    rows = OwnedRows(
+        loaded.X, loaded.y, loaded.owners, loaded.ids, loaded.tiers, loaded.tier_period
+    )
+    match = owners_by_id if by_id or not valuation.row_hashes.all() else owners_by_content
+    return valuation, match(valuation, path, rows), loaded.notes
+
+
+def _owners(loaded: Loaded) -> Any:
+    """Each row's owner, by position: the column's index is the file's lines, not the ids."""
+    from apportion.core.columns import column
+
+    return None if loaded.owners is None else column(loaded.owners, "owners", len(loaded.y))
 
 
 def _is_saved(path: Path) -> bool:
@@ -114,37 +156,3 @@ def _open(path: Path, flags: ValueFlags, *useful: str) -> "Valuation":
                     "Leave it out, or value the table again."
                 )
     return ap.Valuation.load(path)
-
-
-def _owners_in_result(valuation: "Valuation", owner: str | None) -> Any:
-    if owner not in (None, "tier"):
-        raise InputError(
-            f"A saved result has no column {owner!r}. Name the table that has it as FILE, and the "
-            f"saved result with {option('result')}."
-        )
-    return None if owner is None else valuation.tiers
-
-
-def _matched(
-    path: Path, flags: ValueFlags, owner: str | None, by_id: bool
-) -> tuple["Valuation", Loaded, Any]:
-    """A saved result, the table whose rows are its players, and each player's owner."""
-    from apportion.cli.paid_rows import needed_columns, owners_by_content, owners_by_id
-    from apportion.core.columns import column
-    from apportion.files.options import find_name
-
-    valuation = _open(path, flags, "tier", "tier_period")
-    needed = needed_columns(valuation)
-    ignore = [f'"{name}"' for name in listed(flags.table.ignore) if not find_name(name, needed)]
-    flags = replace(flags, table=replace(flags.table, ignore=ignore))
-    loaded, owners = load_with_owners(flags, owner)
-    if not len(valuation) == valuation.rows.sum() == len(loaded.keywords["y"]):
-        raise InputError(
-            f"The {len(valuation):,} players of {path} are not the {len(loaded.keywords['y']):,} "
-            f"rows of {flags.table.train}. Name the table that was valued; or, to pay groups, "
-            "name the saved result alone."
-        )
-    if owners is not None:
-        column(owners, "owners", len(owners))  # a gap is named by its line, before rows move
-    match = owners_by_id if by_id or not valuation.row_hashes.all() else owners_by_content
-    return valuation, loaded, match(valuation, path, loaded.keywords, owners)

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import apportion as ap
-from apportion.cli.arguments import load_table, valuing
+from apportion.cli.arguments import load_table, posed
 from apportion.cli.flags import EvidenceFlags, ValueFlags, flag
 from apportion.cli.outputs import TABLES, check_outputs, with_ids
 from apportion.core.printing import printable
@@ -32,26 +31,26 @@ def run(
     apportion prune train.csv --label income --out clean.csv
     apportion prune train.csv --label income --test test.csv --verdicts verdicts.csv
     """
-    from apportion.cli.kept_rows import digest, suffixes, write_kept
+    from apportion.cleaning.pruning import pruning_of
     from apportion.cli.summary import pruning_summary
+    from apportion.files.kept_rows import digest, suffixes, write_kept
     from apportion.files.writing import write_table
 
-    check_outputs(flags.inputs, (out, suffixes(flags.table.train)), (verdicts, TABLES))
-    valued = digest(flags.table.train) if out else b""
+    source = flags.table.train
+    check_outputs(flags.inputs, (out, suffixes(source)), (verdicts, TABLES))
+    valued = digest(source) if out else b""
     loaded = load_table(flags.table, flags.players, flags.files)
-    with valuing(flags, loaded) as keywords:
-        pruning = ap.prune(**keywords, **vars(evidence))
+    with posed(flags, loaded) as (problem, settings):
+        pruning = pruning_of(problem, settings, evidence.holdout, evidence.level)
     try:
         if verdicts:
             write_table(_verdicts(pruning, loaded.id_name), verdicts)
         if out:
-            write_kept(flags, valued, loaded.keywords["X"], pruning.keep, out)
+            write_kept(source, loaded.roles, loaded.options, valued, loaded.X, pruning.keep, out)
     finally:  # After a long run, a full disk should not cost the summary too.
         print(pruning_summary(pruning, loaded.id_name, loaded.notes))
-    if out:
-        print(f"\nWrote {pruning.keep.sum():,} of {len(pruning.keep):,} rows to {printable(out)}.")
-    else:
-        print("\nTo get the rows that are kept, add --out FILE.")
+    kept = f"Wrote {pruning.keep.sum():,} of {len(pruning.keep):,} rows to {printable(out)}."
+    print(f"\n{kept}" if out else "\nTo get the rows that are kept, add --out FILE.")
     if verdicts:
         print(f"Wrote {printable(verdicts)}.")
 

@@ -3,15 +3,18 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import apportion as ap
-from apportion.cli.arguments import Loaded, listed, load_table, load_with_owners, valuing
+from apportion.cli.arguments import Loaded, listed, load_table, load_with_owners, posed
 from apportion.cli.flags import EvidenceFlags, MoneyFlags, ValueFlags, flag
 from apportion.cli.outputs import check_outputs
+from apportion.cli.remedies import with_flags
 from apportion.core.errors import InputError
 from apportion.core.printing import printable
 from apportion.files.options import find_name
+
+if TYPE_CHECKING:
+    from apportion.report.findings import Findings
 
 
 def run(
@@ -30,6 +33,8 @@ def run(
     apportion report train.csv --label income --test test.csv --out report.html
     apportion report train.csv --label income --owner vendor --amount 10000
     """
+    from apportion.report.findings import Payment, investigate
+    from apportion.report.page import write_page
     from apportion.report.wording import headlines
     from apportion.report.writing import SUFFIXES
 
@@ -37,19 +42,14 @@ def run(
     if not is_named and not may_replace(out):
         raise InputError(f"{out} exists, and is no earlier report. Name a file with --out.")
     check_outputs(flags.inputs, (out, SUFFIXES))
-    loaded, owners = load_with_owners(flags, owner)
-    with valuing(flags, loaded) as keywords:
-        findings = ap.write_report(
-            out,
-            title=title or f"What {flags.table.train.name} is worth",
-            amount=amount,
-            owners=owners,
-            against={name: _column(name, flags, loaded) for name in listed(against)},
-            notes=tuple(loaded.notes),
-            **keywords,
-            **vars(evidence),
-            **vars(money),
+    loaded = load_with_owners(flags, owner)
+    columns = {name: _column(name, flags, loaded) for name in listed(against)}
+    payment = Payment(amount, loaded.owners, money.pay_copies, money.decimals)
+    with posed(flags, loaded) as (problem, settings):
+        findings = _with_flags(
+            investigate(problem, settings, payment, columns, evidence.holdout, evidence.level)
         )
+    write_page(out, findings, title or f"What {flags.table.train.name} is worth", loaded.notes)
     print(*map(printable, headlines(findings)), sep="\n")
     print(f"\nWrote {printable(out)}. Open it in a browser.")
 
@@ -66,10 +66,23 @@ def may_replace(path: Path, title: str | None = None) -> bool:
     return titled and b'content="apportion ' in top
 
 
+def _with_flags(findings: "Findings") -> "Findings":
+    def reworded(result: Any) -> Any:
+        return result and replace(result, notes=tuple(map(with_flags, result.notes)))
+
+    return replace(
+        findings,
+        valuation=reworded(findings.valuation),
+        pruning=reworded(findings.pruning),
+        statement=reworded(findings.statement),
+        refusal=findings.refusal and with_flags(findings.refusal),
+    )
+
+
 def _column(name: str, flags: ValueFlags, loaded: Loaded) -> Any:
     """Any column of the training file, typed as a feature would be."""
-    if feature := find_name(name, getattr(loaded.keywords["X"], "columns", ())):
-        return loaded.keywords["X"][feature]
+    if feature := find_name(name, getattr(loaded.X, "columns", ())):
+        return loaded.X[feature]
     # Order weights are read as features are, and checked only when they are used.
     players = replace(flags.players, order_weights=name)
-    return load_table(flags.table, players, flags.files).keywords["order_weights"]
+    return load_table(flags.table, players, flags.files).order_weights

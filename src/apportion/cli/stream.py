@@ -1,7 +1,4 @@
-"""The flags of `apportion stream`, and which of them a stream remembers.
-
-`apportion stream`: append a file to a stored stream.
-"""
+"""`apportion stream`: append a file to a stored stream, which remembers its first flags."""
 
 import sys
 from collections.abc import Iterator, Mapping
@@ -13,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import apportion as ap
-from apportion.cli.arguments import Loaded, load_table, method_keywords, model_keywords, running
+from apportion.cli.arguments import Loaded, choose_model, connected, load_table, settings_of
 from apportion.cli.flags import (
     FileFlags,
     MethodFlags,
@@ -136,10 +133,10 @@ def run(
                 _save(stream, state)
                 print("Took the last batch back.")
         if flags.table.train is not None:
-            habits = None if stream is None else _habits(stream)
-            loaded = load_table(flags.table, flags.players, flags.files, habits=habits)
+            schema = None if stream is None else _schema(stream)
+            loaded = load_table(flags.table, flags.players, flags.files, schema=schema)
             stream = _new(state, flags, loaded) if stream is None else _same_tests(stream, loaded)
-            result = _append(stream, state, flags, loaded, keep, tier=tier, force=force)
+            result = _append(stream, state, flags, loaded, tier, keep, force)
     assert stream is not None
     id_name = flags.players.group or flags.table.id or stream.memo.get("id name", "row")
     if result is not None:
@@ -152,29 +149,38 @@ def run(
 
 
 def _append(
-    stream: "Stream", state: Path, flags: StreamFlags, loaded: Loaded, keep: int | None, **how: Any
+    stream: "Stream",
+    state: Path,
+    flags: StreamFlags,
+    loaded: Loaded,
+    tier: str | None,
+    keep: int | None,
+    force: bool,
 ) -> "Valuation":
     """Value the file and store the stream, unless the stream has this batch already."""
-    given = loaded.keywords
-    X, y, ids = given["X"], _like_classes(given["y"], stream), given.get("ids", False)
+    X, y = loaded.X, _like_classes(loaded.y, stream)
+    ids = False if loaded.ids is None else loaded.ids  # every file has the same line numbers
     if (result := stream.find(X, y, ids=ids)) is not None:
         print("The stream has this batch already, and is unchanged. These are its values.\n")
         return result
-    how |= {name: given.get(name) for name in ("groups", "order_weights")}
-    earlier = len(stream), _habits(stream)
-    with running(flags.run) as settings:
-        del settings["rng"]
-        result = stream.append(X, y, ids=ids, **how, **settings)
+    earlier = len(stream), _schema(stream)
+    settings = settings_of(flags.run, flags.method.method, flags.method.rule)
+    with connected(flags.run):
+        result = stream.append(
+            X, y, tier=tier, ids=ids, groups=loaded.groups, order_weights=loaded.order_weights,
+            force=force, budget=settings.budget, tol=settings.tol, max_seconds=settings.max_seconds,
+            n_jobs=settings.n_jobs, checkpoint=settings.checkpoint, progress=settings.progress,
+        )  # fmt: skip
     if keep is not None:
         stream.keep(result.ids[(-result.values).argsort(kind="stable")[:keep]])
-    stream.memo |= {"habits": loaded.habits, "earlier habits": earlier}
+    stream.memo |= {"habits": loaded.options.schema, "earlier habits": earlier}
     if ids is not False:
         stream.memo["id name"] = loaded.id_name
     _save(stream, state)
     return result
 
 
-def _habits(stream: "Stream") -> Any:
+def _schema(stream: "Stream") -> Any:
     """How the stream's files were read, leaving out what a batch that was undone showed."""
     batches, earlier = stream.memo.get("earlier habits", (None, None))
     return earlier if batches == len(stream) else stream.memo.get("habits")
@@ -195,19 +201,20 @@ def _with_plain_names(result: "Valuation") -> "Valuation":
 
 
 def _new(state: Path, flags: StreamFlags, loaded: Loaded) -> "Stream":
-    given = loaded.keywords
-    if given["X_test"] is None:
+    if loaded.X_test is None:
         raise InputError(
             f"{state} does not exist yet, and a new stream needs {option('X_test')}. "
             "Give it, or name a stream that exists."
         )
+    choice = choose_model(flags.model, loaded)
+    settings = settings_of(flags.run, flags.method.method, flags.method.rule)
     stream = ap.Stream(
-        **{name: given[name] for name in ("X_test", "y_test", "test_weights", "scale")},
-        **{name: getattr(flags.run, name) for name in ("budget", "tol", "max_seconds")},
-        **model_keywords(flags.model, loaded),
-        **method_keywords(flags.method),
-        rng=flags.run.seed,
-    )
+        loaded.X_test, loaded.y_test, test_weights=loaded.test_weights, scale=loaded.scale,
+        model=choice.model, scoring=choice.scoring, task=choice.task,
+        empty_score=flags.model.empty_score, rule=settings.rule, method=settings.method,
+        budget=settings.budget, tol=settings.tol, max_seconds=settings.max_seconds,
+        rng=settings.rng,
+    )  # fmt: skip
     stream.memo["flags"] = flags.memo()
     return stream
 
@@ -219,7 +226,7 @@ def _same_tests(stream: "Stream", loaded: Loaded) -> "Stream":
     from apportion.changing.arrivals import admitted
     from apportion.data.prepare import scoring_weights
 
-    X, y, given = (loaded.keywords[name] for name in ("X_test", "y_test", "test_weights"))
+    X, y, given = loaded.X_test, loaded.y_test, loaded.test_weights
     if X is None:
         return stream
     setup = stream.problem.data

@@ -1,4 +1,4 @@
-"""A valuation, or a pruning, in one screen."""
+"""A valuation of rows or cells, or a pruning, in one screen."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from apportion.core.results import Valuation
 if TYPE_CHECKING:
     from apportion.cleaning.evidence import Evidence
     from apportion.cleaning.result import Pruning
+    from apportion.valuation.cells import CellValuation
 
 _PLAYERS_AT_EACH_END = 5
 _TIERS_AT_EACH_END = 6
@@ -49,6 +50,30 @@ def pruning_summary(pruning: Pruning, id_name: str, notes: Sequence[str] = ()) -
         [textwrap.fill(pruning.conclusion(), 100), *_evidence(pruning.evidence)],
         _harmful(pruning, id_name),
         notes=[*notes, *pruning.notes, *pruning.valuation.notes],
+    )
+
+
+def cells_summary(result: CellValuation, id_name: str, notes: Sequence[str], most: int) -> str:
+    """What was valued, the most suspicious cells, and the notes."""
+    how = f"{result.rule}; {result.method}"
+    if result.stopped != "exact":
+        how += f"; {result.evaluations:,} evaluations, stopped: {result.stopped}"
+    cells = result.suspicious(most)
+    cells["value"] = cells["value"].map("{:+.3g}".format)
+    errors = cells.pop("stderr")
+    text_columns = cells.shape[1] - 1
+    if result.stopped != "exact":
+        cells["stderr"] = errors.map("{:.2g}".format)
+    header = [id_name, *cells.columns[1:]]
+    lines = [["" if item is None else item for item in row] for row in cells.itertuples(False)]
+    empty, full = result.scores[[0, -1]]
+    return _screen(
+        [
+            f"Valued {len(result):,} x {len(result.columns):,} cells ({how}).",
+            f"The score is {empty:.4g} with no data and {full:.4g} with all.",
+        ],
+        ["Most suspicious cells", *table([header, *lines], text_columns)],
+        notes=[*notes, *result.notes],
     )
 
 

@@ -1,15 +1,21 @@
-"""`apportion value`: from a file to values."""
+"""`apportion value` and `apportion cells`: from a file to the values of its rows or cells."""
 
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-import apportion as ap
-from apportion.cli.arguments import load_table, valuing
-from apportion.cli.commands import INTERRUPTED
-from apportion.cli.flags import ValueFlags, flag
-from apportion.cli.outputs import RESULTS, check_outputs, say_written, write_result
+from apportion.cli.arguments import column_groups, load_table, posed
+from apportion.cli.flags import MethodFlags, ValueFlags, flag
+from apportion.cli.outputs import (
+    PLOTS,
+    RESULTS,
+    check_outputs,
+    finish,
+    write_plot,
+    write_result,
+)
+from apportion.core.errors import require_count
 
 
 def run(
@@ -28,13 +34,62 @@ def run(
 
     check_outputs(flags.inputs, (out, RESULTS))
     loaded = load_table(flags.table, flags.players, flags.files)
-    with valuing(flags, loaded) as keywords:
-        result = ap.value_data(**keywords)
+    with posed(flags, loaded) as (problem, settings):
+        result = problem.estimate(settings)
     try:
         if out:
             write_result(result, loaded.id_name, out)
     finally:  # After a long run, a full disk should not cost the summary too.
         print(summary(result, loaded.id_name, loaded.notes))
-    say_written([out], "To keep every value, add --out values.csv.")
-    if result.stopped == "interrupted":
-        raise typer.Exit(INTERRUPTED)
+    finish([out], "To keep every value, add --out values.csv.", result.stopped)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CellMethod(MethodFlags):
+    method: Annotated[str, flag("NAME", "auto (default), exact or permutation.")] = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CellFlags(ValueFlags):
+    method: _CellMethod
+
+
+def run_cells(
+    flags: _CellFlags,
+    together: Annotated[
+        list[str] | None, flag("A,B", "Columns that act as one. Repeat for more groups.")
+    ] = None,
+    show: Annotated[int, flag("N", "How many suspicious cells to list. Default: 10.")] = 10,
+    out: Annotated[
+        Path | None,
+        flag("FILE", "Write a line for each cell: .csv, .parquet, .json, or .npz for ap.load."),
+    ] = None,
+    plot: Annotated[Path | None, flag("FILE", "Draw a heat map: .png, .svg or .pdf.")] = None,
+) -> None:
+    """Value the cells of a table, and list the most suspicious.
+
+    \b
+    apportion cells train.csv --label income --out cells.csv
+    apportion cells train.csv --label income --test test.csv --together city,zip --plot cells.png
+    """
+    from apportion.cli.summary import cells_summary
+    from apportion.valuation.cells import cells_of
+
+    check_outputs(flags.inputs, (out, RESULTS), (plot, PLOTS))
+    require_count("show", show)
+    loaded = load_table(flags.table, flags.players, flags.files)
+    X = loaded.X
+    columns = [str(name) for name in getattr(X, "columns", range(X.shape[1]))]
+    groups = column_groups(together, columns) if together else None
+    with posed(flags, loaded) as (problem, settings):
+        result = cells_of(problem, settings, groups)
+    try:
+        if out:
+            write_result(result, loaded.id_name, out)
+        if plot:
+            from apportion.plots.values import figure_size, heatmap
+
+            write_plot(partial(heatmap, result), figure_size(*result.values.shape), plot)
+    finally:
+        print(cells_summary(result, loaded.id_name, loaded.notes, show))
+    finish([out, plot], "To keep every value, add --out cells.csv.", result.stopped)

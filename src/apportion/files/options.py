@@ -15,6 +15,7 @@ Schema: TypeAlias = dict[str, dict[str, str]]
 #: In a schema, under no column's name. Streams that were begun without it go on as they began:
 #: with a Parquet index as a feature, periods as numbers, and ids in one normal form.
 AS_STORED: Schema = {"": {"names": "as stored"}}
+TABLES = (".csv", ".parquet", ".json")  #: the endings of the tables that are written
 
 
 @dataclass(frozen=True, kw_only=True)

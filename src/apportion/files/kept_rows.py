@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from apportion.cli.flags import ValueFlags
-from apportion.cli.outputs import TABLES
 from apportion.core.arrays import Bools
 from apportion.core.errors import InputError, option
 from apportion.core.storage import replacing
+from apportion.files.options import TABLES, ReadOptions, Roles
 from apportion.files.reading import file_format
 from apportion.files.writing import naming_failure, write_table
 
@@ -43,22 +42,23 @@ def digest(source: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def write_kept(flags: ValueFlags, valued: bytes, X: Any, keep: Bools, out: Path) -> None:
-    """Copy the training file, if it has the digest that it had before `X` was read from it."""
-    source = flags.table.train
+def write_kept(
+    source: Path, roles: Roles, options: ReadOptions, valued: bytes, X: Any, keep: Bools, out: Path
+) -> None:
+    """Copy the file, if it still has the `digest` that it had before `X` was read from it."""
     if file_format(source) == "workbook":
         with _unchanged(source, valued, out):
-            kept = _sheet(flags)[keep]
+            kept = _sheet(source, roles, options)[keep]
         write_table(kept, out)
         return
     with naming_failure(out), replacing(out) as scratch, _unchanged(source, valued, out):
         match file_format(source):
             case "text":
-                _copy_lines(source, scratch, flags.files.encoding, np.asarray(X.index), keep)
+                _copy_lines(source, scratch, options.encoding, np.asarray(X.index), keep)
             case "parquet":
                 _copy_parquet(source, scratch, keep)
             case "npz":
-                _copy_arrays(source, scratch, keep, flags)
+                _copy_arrays(source, scratch, keep, roles)
 
 
 @contextmanager
@@ -103,11 +103,11 @@ def _copy_parquet(source: Path, out: Path, keep: Bools) -> None:
         pq.write_table(table.cast(pa.schema(fields)).filter(keep).cast(table.schema), file)
 
 
-def _copy_arrays(source: Path, out: Path, keep: Bools, flags: ValueFlags) -> None:
+def _copy_arrays(source: Path, out: Path, keep: Bools, roles: Roles) -> None:
     """Arrays with an entry for each training row lose rows, unless they belong to the test rows."""
     with np.load(source) as arrays, out.open("wb") as file:
         tested = any(name.lower() == "x_test" for name in arrays)
-        test_weights = (flags.table.test_weights or "").lower() if tested else ""
+        test_weights = roles.named.get("test_weights", "").lower() if tested else ""
         copies = dict(arrays)
         for name, array in copies.items():
             is_test = "test" in name.lower().split("_") or name.lower() == test_weights
@@ -116,11 +116,10 @@ def _copy_arrays(source: Path, out: Path, keep: Bools, flags: ValueFlags) -> Non
         np.savez(file, **copies)
 
 
-def _sheet(flags: ValueFlags) -> Any:
+def _sheet(source: Path, roles: Roles, options: ReadOptions) -> Any:
     import pyarrow as pa
 
     from apportion.files.workbook import read_workbook
 
-    table, files = flags.table, flags.files
-    cells = read_workbook(table.train, table.label, files.sheet, "sheet", files.header)
+    cells = read_workbook(source, roles.label, options.sheet, "sheet", options.header)
     return pa.table(cells.columns).to_pandas()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import pandas as pd
 
 from apportion.core.arrays import Array, Ints, Keys
 from apportion.core.columns import factorize, row_name
-from apportion.core.errors import InputError, listing
+from apportion.core.errors import InputError, argument, listing, option
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
 from apportion.data.inputs import TRAINING, gapped_keys, read
@@ -23,7 +24,22 @@ from apportion.data.prepare import row_ids
 from apportion.data.table import Column, Table
 from apportion.files.options import find_name
 
-_BY_ID = "If you are sure that the ids, or else the positions, are the same, give --by-id."
+_BY_ID = (
+    "If you are sure that the ids, or else the positions, are the same, give "
+    f"{option('by_id', True)}."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class OwnedRows:
+    """A table as it is now, and each row's owner. What it lacks is None."""
+
+    X: Any
+    y: Any
+    owners: Any
+    ids: Any
+    tiers: Any
+    tier_period: str | None
 
 
 def needed_columns(result: Valuation) -> list[str]:
@@ -33,53 +49,54 @@ def needed_columns(result: Valuation) -> list[str]:
     return [*map(str, names), result.origin.get("tiers", "")]
 
 
-def owners_by_id(result: Valuation, path: Path, table: Mapping[str, Any], owners: Any) -> Any:
+def owners_by_id(result: Valuation, path: Path, table: OwnedRows) -> Any:
     """Each player's owner, by the table's ids, or by position if the result has no others."""
-    ids = row_ids(table["X"], table.get("ids"))
+    ids = row_ids(table.X, table.ids)
     rows = np.arange(len(ids))
     if result.ids.tolist() != ids.tolist():
-        found = _pairs(_cells(ids), _cells(result.ids)) if "ids" in table else None
+        found = _pairs(_cells(ids), _cells(result.ids)) if table.ids is not None else None
         if found is not None and len(factorize(ids)[1]) == len(ids):
             rows = found
         elif result.ids.tolist() != rows.tolist():
             raise InputError(
                 f"The ids in {path} ({listing(result.ids, 3)}) are not the table's. Name the "
-                "table that was valued, with the same --id."
+                f"table that was valued, with the same {argument('ids')}."
             )
     warnings.warn(
         f"The rows were matched with {path} by id or position, not by content. If they have "
         "changed since, the wrong owners are paid: value the table again to be sure.",
         stacklevel=1,
     )
-    return None if owners is None else np.asarray(owners)[rows]
+    return None if table.owners is None else np.asarray(table.owners)[rows]
 
 
-def owners_by_content(result: Valuation, path: Path, table: Mapping[str, Any], owners: Any) -> Any:
-    """Each player's owner, wherever its row is now. `table` has the keywords of `value_data`."""
-    X, origin, valued = table["X"], result.origin, result.row_hashes
-    roles: Any = (table.get("ids"), table.get("tiers"), owners)
+def owners_by_content(result: Valuation, path: Path, table: OwnedRows) -> Any:
+    """Each player's owner, wherever its row is now."""
+    X, owners, origin, valued = table.X, table.owners, result.origin, result.row_hashes
+    roles = table.ids, table.tiers, owners
     columns = dict(X.items()) if hasattr(X, "iloc") else {}
     columns |= {role.name: role for role in roles if hasattr(role, "iloc")}
-    readings = _hashes(X, columns, table["y"], origin)
+    readings = _hashes(X, columns, table.y, origin)
     hashes = next((found for found in readings if _pairs(found, valued) is not None), None)
     if hashes is None:
         named = f" ({listing(origin['features'])})" if isinstance(origin["features"], list) else ""
         raise InputError(
             f"The table's labels or features{named} are not those that {path} valued. Name the "
-            f"table that was valued, with the flags that read it, or value this one. {_BY_ID}"
+            f"table that was valued, read as it was then, or value this one. {_BY_ID}"
         )
     in_order = np.array_equal(hashes, valued)
     if owners is None:
         if in_order:
             return None
-        owners = row_ids(X, table.get("ids"))
+        owners = row_ids(X, table.ids)
 
-    tiers = table.get("tiers", columns.get(find_name(origin["tiers"], columns) or ""))
-    if tiers is not None and (period := origin["tier_period"] or table["tier_period"]):
+    if (tiers := table.tiers) is None:
+        tiers = columns.get(find_name(origin["tiers"], columns) or "")
+    if tiers is not None and (period := origin["tier_period"] or table.tier_period):
         periods = Precedence.parse(len(tiers), tiers, tier_period=period)
         tiers = periods.names[periods.rank]
     # Tiers and ids tell identical rows apart, if they are the ones that were valued.
-    for now, then in (tiers, result.tiers), (table.get("ids"), result.ids):
+    for now, then in (tiers, result.tiers), (table.ids, result.ids):
         if now is not None:
             finer = labelled_keys(hashes, _cells(now)), labelled_keys(valued, _cells(then))
             if _pairs(*finer) is not None:
@@ -95,9 +112,10 @@ def owners_by_content(result: Valuation, path: Path, table: Mapping[str, Any], o
     if (doubtful := unequal & _varies(factorize(owners)[0], twins)).any():
         first = rows[twins == twins[doubtful.argmax()]]
         raise InputError(
-            f"Identical rows ({', '.join(row_name(table['y'], row) for row in first[:3])}) have "
+            f"Identical rows ({', '.join(row_name(table.y, row) for row in first[:3])}) have "
             f"different owners, and different tiers or values in {path}. Tell them apart with the "
-            f"--tier or --id that they were valued with, or pay without --result. {_BY_ID}"
+            f"{argument('tiers')} or {argument('ids')} that they were valued with, or pay without "
+            f"{argument('result')}. {_BY_ID}"
         )
     return owners
 
