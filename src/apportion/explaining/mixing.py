@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from apportion.core.arrays import Array, Bools, Ints
 from apportion.core.errors import InputError, listing
 
 
-class Mixer:
+class Mixer(ABC):
     """The background rows and then the rows to explain, in the one type that the model reads."""
 
     table: Any
@@ -26,12 +27,12 @@ class Mixer:
         """How many rows there are to explain."""
         return len(self.table) - self.background
 
+    @abstractmethod
     def mix(self, masks: Bools, rows: Ints, background: Ints) -> Any:
         """One input per row, coalition and background row, nested in that order.
 
         `masks` is (coalitions, background rows or 1, columns), and true where `rows` supply it.
         """
-        raise NotImplementedError
 
     def explained(self) -> Any:
         """The rows to explain."""

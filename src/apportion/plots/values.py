@@ -7,10 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
 
 from apportion.cleaning.verdicts import normal_reach
-from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from apportion.core.columns import title
 from apportion.core.errors import InputError, require_count
 from apportion.core.results import Valuation
@@ -28,7 +27,7 @@ _SHOWN = 40  #: rows or columns of a heat map
 _LONGEST_LABEL = 28
 
 
-def distribution(result: Valuation | ArrayLike, *, ax: Axes | None = None) -> Axes:
+def distribution(result: Valuation | ColumnLike, *, ax: Axes | None = None) -> Axes:
     """A histogram of the values, with an edge at 0. The outermost bars hold the far outliers.
 
     Parameters
@@ -63,7 +62,11 @@ def distribution(result: Valuation | ArrayLike, *, ax: Axes | None = None) -> Ax
 
 
 def against(
-    result: Valuation | ArrayLike, column: ArrayLike, *, level: float = 0.95, ax: Axes | None = None
+    result: Valuation | ColumnLike,
+    column: ColumnLike,
+    *,
+    level: float = 0.95,
+    ax: Axes | None = None,
 ) -> Axes:
     """The mean value along a column of numbers or dates, or for each of its categories.
 
@@ -113,7 +116,11 @@ def against(
 
 
 def extremes(
-    result: Valuation | ArrayLike, column: ArrayLike, share: float = 0.2, *, ax: Axes | None = None
+    result: Valuation | ColumnLike,
+    column: ColumnLike,
+    share: float = 0.2,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """How a column is spread among the rows with the lowest and the highest values.
 
@@ -165,7 +172,7 @@ def extremes(
     return _finish(ax, entries, _name(column), "rows")
 
 
-def points(result: Valuation, positions: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def points(result: Valuation, positions: TableLike, *, ax: Axes | None = None) -> Axes:
     """The players in the plane, coloured by value. One without a value is a cross.
 
     Parameters
@@ -257,7 +264,7 @@ def figure_size(rows: int, columns: int) -> tuple[float, float]:
     return 4.5 + 0.2 * min(columns, _SHOWN), 3 + 0.16 * min(rows, _SHOWN)
 
 
-def _values(result: Valuation | ArrayLike) -> Floats:
+def _values(result: Valuation | ColumnLike) -> Floats:
     """The values of a result, or the given numbers, of which at least one is not NaN."""
     values = np.asarray(result.values if isinstance(result, Valuation) else result, np.float64)
     if values.ndim != 1 or np.isnan(values).all():
