@@ -133,3 +133,21 @@ def test_the_demo_replaces_only_its_own_report(command):
         assert command("demo").endswith("apportion-demo-2.html\n")
     assert Path("apportion-demo.html").read_text() == "mine"
     assert len(list(Path().glob("*.html"))) == 2
+
+
+def test_ids_that_are_the_line_numbers_in_another_order(command):
+    lines = np.arange(2, len(TABLE) + 2)
+    table = TABLE.assign(note=np.where(TRUTH, "a", "b"))
+    for name, ids in ("own", lines + 1000), ("lines", lines[::-1]):
+        table.assign(name=ids).to_csv("t.csv", index=False)
+        flags = "--label label --id name --owner note --amount 100"
+        command(f"pay t.csv {flags} --out {name}.csv")
+        command(f"report t.csv {flags} --against x")
+    pd.testing.assert_frame_equal(pd.read_csv("lines.csv"), pd.read_csv("own.csv"))
+
+
+def test_notes_name_flags_and_saved_results_keywords(command):
+    assert "--test-rows" in command(f"value t.csv {FLAGS} --test-rows 200 --out run.npz")
+    assert any("test_rows= sets" in note for note in ap.load("run.npz").notes)
+    command(f"report t.csv {FLAGS} --test-rows 200")
+    assert "--test-rows sets" in Path("report.html").read_text(encoding="utf-8")

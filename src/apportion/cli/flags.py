@@ -9,21 +9,13 @@ import typer
 
 from apportion.models.named import MODEL_NAMES
 
+Decimal = StrEnum("Decimal", ["point", "comma"])
+DateOrder = StrEnum("DateOrder", ["dmy", "mdy", "ymd"])
+
 
 def flag(metavar: str, help: str, *names: str) -> Any:
     """A flag that takes a value. It is named after its parameter unless `names` are given."""
     return typer.Option(*names, metavar=metavar, help=help, show_default=False)
-
-
-class Decimal(StrEnum):
-    point = "point"
-    comma = "comma"
-
-
-class DateOrder(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-    ymd = "ymd"
 
 
 @dataclass(frozen=True, kw_only=True)
