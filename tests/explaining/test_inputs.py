@@ -50,6 +50,7 @@ def test_a_raw_frame_passes_through_a_pipeline(people):
 
 
 def test_polars_gives_what_pandas_gives(people):
+    pytest.importorskip("sklearn", minversion="1.9")  # an older pipeline cannot fit on Polars 2
     frame, labels = people
     polar = pl.from_pandas(frame)
     options = {"method": "paired_orders", "budget": 40}

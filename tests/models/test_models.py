@@ -98,7 +98,8 @@ def test_a_note_names_the_positive_label(model, labels, positive):
 def test_a_checkpoint_from_before_a_revision_is_refused_with_the_reason(tmp_path):
     def value(split, name):
         options = {"scoring": "neg_log_loss", "checkpoint": tmp_path / name}
-        return ap.value_data(*split, model=LogisticRegression(), **options).values
+        model = LogisticRegression(solver="newton-cholesky")  # keeps float32 in every release
+        return ap.value_data(*split, model=model, **options).values
 
     split = blobs(rows=4)
     for name, rows in {"double": split, "single": single(split)}.items():

@@ -38,6 +38,8 @@ CASES = [
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("name", "split", "model"), CASES, ids=[case[0] for case in CASES])
 def test_named_scores_equal_scikit_learns(name, split, model, weighted):
+    if name == "neg_brier_score" and len(set(split.y)) > 2:
+        pytest.importorskip("sklearn", minversion="1.7")  # the first with a score to compare with
     weights = np.random.default_rng(0).integers(0, 4, len(split.y_test)) if weighted else None
     order, sizes = shuffled(len(split.y)), np.array([15, 40])
     expected = [

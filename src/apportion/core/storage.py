@@ -114,7 +114,8 @@ def _pack(item: Any, arrays: dict[int, tuple[str, Any]]) -> Any:
     if pd and isinstance(item, pd.Interval):
         # As an array, the ends keep their unit. Those in a time zone are held in UTC.
         ends = pd.Index([item.left, item.right])
-        zone = getattr(ends, "tz", None) and getattr(ends.tz, "key", "UTC")
+        tz = getattr(ends, "tz", None)  # pandas 2 takes its zones from pytz
+        zone = tz and (getattr(tz, "key", None) or getattr(tz, "zone", None) or "UTC")
         plain = (ends.tz_convert(None) if zone else ends).to_numpy()
         return {"interval": [_pack(plain, arrays), zone, item.closed]}
     raise InputError(
