@@ -102,6 +102,7 @@ def test_evaluations_are_counted_and_limited(method):
     assert dynamic.evaluations == len(calls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["reuse", "pivot", "delta"])
 def test_workers_change_nothing(method):
     results = [

@@ -134,6 +134,7 @@ def assert_unbiased(results, wanted):
     assert 0.75 < np.sqrt(np.mean(gaps**2) / stated) < 1.3
 
 
+@pytest.mark.slow
 def test_reuse_has_the_error_of_a_fresh_run_for_fewer_evaluations():
     table, results, fresh = RandomTable(12, 2), [], []
     game = ap.Game(table, 12)

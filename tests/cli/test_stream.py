@@ -159,6 +159,7 @@ def test_a_call_that_dies_while_saving_leaves_no_lock_and_no_damage(command):
     )
 
 
+@pytest.mark.slow
 def test_calls_at_once_lose_nothing(command):
     command(FIRST)
     slow = (

@@ -146,6 +146,7 @@ def test_a_full_disk_does_not_stop_a_kernel(monkeypatch):
     assert tried
 
 
+@pytest.mark.slow
 def test_kernels_run_without_the_compiler():
     script = """
 import warnings, numpy as np, apportion as ap

@@ -123,6 +123,7 @@ def tasks_done(cluster):
     return sum(cluster.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
+@pytest.mark.slow
 def test_dask_gives_exact_nearest_neighbour_values(cluster):
     rng = np.random.default_rng(0)
     X, y = rng.random((8_000, 3)), rng.integers(2, size=8_000)

@@ -78,6 +78,7 @@ def run(monkeypatch, module, *arguments):
     runpy.run_module(module, run_name="__main__")
 
 
+@pytest.mark.slow
 def test_one_command_draws_every_figure_of_the_docs(data, tmp_path, monkeypatch):
     run(monkeypatch, "examples", data, tmp_path, "--effort", 0.06)
 
