@@ -118,3 +118,9 @@ def test_heavy_libraries_load_only_when_needed(code, unwanted):
     script = f"{code}; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not unwanted & set(loaded)
+
+
+def test_code_is_refused_where_the_file_takes_none(tmp_path):
+    valued().save(tmp_path / "run.npz")
+    with pytest.raises(ap.InputError, match="takes no model"):
+        ap.load(tmp_path / "run.npz", model=ap.KNN())

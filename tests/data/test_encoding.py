@@ -117,7 +117,7 @@ def test_sources_name_the_column_behind_each_feature():
 @pytest.mark.parametrize("scale", [True, False])
 def test_an_encoding_survives_storage(tmp_path, takes, scale):
     encoding, batch = fit_encoding(raw_frame(30), takes=takes, scale=scale), raw_frame(5, 1)
-    storage.save(tmp_path / "e.npz", "encoding", 1, encoding.state())
+    storage.save(tmp_path / "e.npz", "encoding", 1, storage.to_state(encoding))
     again = restore_encoding(storage.load(tmp_path / "e.npz", "encoding", 1))
     assert pd.DataFrame(again.transform(batch)).equals(pd.DataFrame(encoding.transform(batch)))
     assert (again.notes, again.offset) == (encoding.notes, encoding.offset)
@@ -235,7 +235,7 @@ def test_features_are_stored_under_their_released_tags():
         }
     )
     encoding = fit_encoding(X, takes="numbers")
-    tags = {tag for tag, _ in encoding.state()["features"]}
+    tags = {tag for tag, _ in storage.to_state(encoding)["features"]}
     assert tags == {"Measure", "Cycle", "Rank", "OneHot", "Blank"}
-    restored = restore_encoding(encoding.state())
+    restored = restore_encoding(storage.to_state(encoding))
     np.testing.assert_array_equal(restored.transform(X), encoding.transform(X))

@@ -102,7 +102,7 @@ def test_later_tiers_and_storage_change_nothing(tmp_path, convert):
     X[200:] *= 1e9
     alone = fit_encoding(convert(X[:200]), scale=True)
     both = fit_encoding(convert(X), first_tier=np.arange(200), scale=True)
-    storage.save(tmp_path / "e.npz", "encoding", 1, both.state())
+    storage.save(tmp_path / "e.npz", "encoding", 1, storage.to_state(both))
     again = restore_encoding(storage.load(tmp_path / "e.npz", "encoding", 1))
     assert len(again.notes) == 3
     assert not (again.transform(convert(X))[:200] != alone.transform(convert(X[:200]))).sum()

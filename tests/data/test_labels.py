@@ -6,7 +6,7 @@ from scipy import sparse
 
 from apportion import InputError
 from apportion.core import storage
-from apportion.data.prepare import Coding, prepare, prepare_with_coding
+from apportion.data.prepare import prepare, prepare_with_coding, restore_coding
 from apportion.files.options import ReadOptions, Roles
 from apportion.files.reading import read_tables
 
@@ -152,8 +152,8 @@ def test_later_batches_may_bring_new_classes(tmp_path):
     data, coding = prepare_with_coding(
         X, ["m", "m"], X, ["m", "z"], first_tier=np.arange(2), complete=False
     )
-    storage.save(tmp_path / "c.npz", "coding", 1, coding.including(["a", "z"]).state())
-    coding = Coding.from_state(storage.load(tmp_path / "c.npz", "coding", 1))
+    storage.save(tmp_path / "c.npz", "coding", 1, storage.to_state(coding.including(["a", "z"])))
+    coding = restore_coding(storage.load(tmp_path / "c.npz", "coding", 1))
     rows = coding.rows(X, ["a", "z"])
     assert (coding.classes.tolist(), rows.y.tolist()) == (["m", "z", "a"], [2, 1])
     assert rows.keys[1] == data.test.keys[1]

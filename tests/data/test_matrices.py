@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from apportion import InputError, value_data
+from apportion.core import storage
 from apportion.data.prepare import fit_encoding, prepare, restore_encoding, row_ids
 
 
@@ -110,7 +111,7 @@ def test_scaling_is_fitted_on_the_first_tier_and_the_test_rows(kind):
     data = prepared(kind(X), kind(test), first_tier=np.arange(8), scale=True)
     np.testing.assert_allclose(sparse.csr_array(data.train.X).toarray(), scaler.transform(X))
     assert data.offset == pytest.approx(dense * np.linalg.norm(scaler.mean_ / scaler.scale_))
-    again = restore_encoding(fit_encoding(kind(X), scale=True).state())
+    again = restore_encoding(storage.to_state(fit_encoding(kind(X), scale=True)))
     assert again.transform(kind(test)).shape == test.shape
 
 

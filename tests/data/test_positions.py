@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from apportion import value_data
+from apportion.core import storage
 from apportion.data.prepare import fit_encoding, restore_encoding
 
 
@@ -29,7 +30,7 @@ def test_every_column_keeps_its_position(towns):
             "age": rng.normal(size=900),
         }
     )
-    encoding = restore_encoding(fit_encoding(X, takes="numbers", scale=False).state())
+    encoding = restore_encoding(storage.to_state(fit_encoding(X, takes="numbers", scale=False)))
     matrix = encoding.transform(X.iloc[:, ::-1])
     if towns > 3:
         assert matrix.has_canonical_format

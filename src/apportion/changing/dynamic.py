@@ -18,7 +18,7 @@ from apportion.core.arrays import Array, Bools, Floats
 from apportion.core.columns import declared_order
 from apportion.core.errors import InputError, listing, option
 from apportion.core.precedence import Precedence
-from apportion.core.results import Valuation
+from apportion.core.results import Displayed, Valuation
 from apportion.core.rules import Rule
 from apportion.data.players import Players
 from apportion.data.prepare import require_same_order, row_ids
@@ -45,7 +45,7 @@ class _DynamicState:
     kept: Bools
 
 
-class Dynamic:
+class Dynamic(Displayed):
     """Values that are updated, not recomputed, as players are added and removed.
 
     Give rows and test rows as for `apportion.value_data`, or just a game. The first rows fix the

@@ -11,9 +11,10 @@ import numpy as np
 from apportion import estimators
 from apportion.core.errors import InputError, listing
 from apportion.core.rules import Beta
+from apportion.core.storage import to_state
 from apportion.data.dataset import Dataset, Rows
 from apportion.data.players import Players
-from apportion.data.prepare import Coding
+from apportion.data.prepare import restore_coding
 from apportion.engine.settings import Settings
 from apportion.models.adapters import GameOptions, adapt
 from apportion.models.internals import stated_task
@@ -26,7 +27,7 @@ from apportion.valuation.problem import Problem
 def stored_problem(problem: Problem) -> dict[str, Any]:
     """All of it but the training rows and their players."""
     return {
-        "coding": problem.coding.state(),
+        "coding": to_state(problem.coding),
         "test": stored_rows(problem.data.scored),
         "test_weights": problem.data.test_weights,
         "model": _stored_model(problem.model.model),
@@ -42,7 +43,7 @@ def restored_problem(
 ) -> Problem:
     """The stored problem of these rows, with any code of the user's handed in again."""
     coding, train, test = (
-        Coding.from_state(state["coding"]),
+        restore_coding(state["coding"]),
         restored_rows(rows),
         restored_rows(state["test"]),
     )

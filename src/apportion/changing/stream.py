@@ -33,7 +33,7 @@ from apportion.core import storage
 from apportion.core.arrays import Array, Bools
 from apportion.core.errors import InputError
 from apportion.core.precedence import Precedence
-from apportion.core.results import Valuation
+from apportion.core.results import Displayed, Valuation
 from apportion.core.rules import Rule
 from apportion.data.players import Players
 from apportion.data.prepare import require_same_order
@@ -91,7 +91,7 @@ class _StreamState:
         )
 
 
-class Stream:
+class Stream(Displayed):
     """Values each arriving batch of rows for what it adds to the earlier ones.
 
     The keywords are those of `apportion.value_data`, and the limits hold for each batch. The first

@@ -10,23 +10,49 @@ import numpy as np
 
 from apportion.cleaning.verdicts import normal_reach
 from apportion.core.arrays import Array, Bools, Floats
+from apportion.core.printing import table
+from apportion.core.results import Displayed
 from apportion.data.dataset import Dataset
 from apportion.valuation.problem import Problem
 from apportion.valuation.retraining import plain_metrics, retrain
 
 
-@dataclass(frozen=True, kw_only=True)
-class Evidence:
-    """A model's scores on held-out rows: with all training rows, and without the harmful ones."""
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Evidence(Displayed):
+    """A model's scores on held-out rows: with all training rows, and without the harmful ones.
 
-    rows: int  #: held out
-    dropped: int  #: training rows
-    is_trial_run: bool  #: whether the held-out rows are training rows, for want of a test set
+    Attributes
+    ----------
+    rows, dropped : int
+        How many rows were held out, and how many training rows were dropped.
+    is_trial_run : bool
+        Whether the held-out rows are training rows, for want of a test set.
+    before, after : dict
+        The scores by metric.
+    recalls : dict
+        Each class's recall before and after, rarest first.
+    metric : str
+        The one that decides: accuracy, or R² for a continuous target.
+    interval : tuple of float
+        For the change in that metric, from the number of held-out rows.
+
+    Examples
+    --------
+    >>> import numpy as np, apportion as ap
+    >>> X = np.random.default_rng(0).normal(size=(900, 2))
+    >>> y, wrong = X[:, 0] > 0, np.arange(300) % 4 == 0
+    >>> ap.prune(X[:300], y[:300] ^ wrong, X[300:], y[300:]).evidence.finding
+    'helps'
+    """
+
+    rows: int
+    dropped: int
+    is_trial_run: bool
     before: Mapping[str, float]
     after: Mapping[str, float]
-    recalls: Mapping[Any, tuple[float, float]]  #: before and after, for each class, rarest first
-    metric: str  #: accuracy, or R² for a continuous target
-    interval: tuple[float, float]  #: for the change in that metric, from the held-out rows' number
+    recalls: Mapping[Any, tuple[float, float]]
+    metric: str
+    interval: tuple[float, float]
 
     @property
     def change(self) -> float:
@@ -44,6 +70,15 @@ class Evidence:
         by_change = sorted(self.recalls, key=lambda c: self.recalls[c][1] - self.recalls[c][0])
         chosen = [*list(self.recalls)[:1], *by_change[:1], *by_change[-1:]]
         return {label: self.recalls[label] for label in chosen}
+
+    def __repr__(self) -> str:
+        scores = {name: (score, self.after[name]) for name, score in self.before.items()}
+        scores |= {f"recall of {label}": both for label, both in self.telling_recalls().items()}
+        rows = [(name, f"{before:.3f}", f"{after:.3f}") for name, (before, after) in scores.items()]
+        low, high = self.interval
+        title = f"Evidence on dropping {self.dropped:,} rows, from {self.rows:,} held out"
+        change = f"  {self.metric} {self.change:+.3f} ({low:+.3f} to {high:+.3f}): {self.finding}"
+        return "\n".join([title, change, *table([("", "before", "after"), *rows])])
 
 
 def evidence(problem: Problem, keep: Bools, level: float, is_trial_run: bool) -> Evidence:

@@ -13,7 +13,7 @@ from apportion.cleaning.evidence import Evidence
 from apportion.cleaning.verdicts import HARMFUL, HELPFUL, UNSURE, worst_first
 from apportion.core.arrays import Array, Bools, Floats, Ints, TableLike
 from apportion.core.errors import InputError
-from apportion.core.results import Valuation
+from apportion.core.results import Tabular, Valuation, summary
 from apportion.core.rules import Rule
 from apportion.data.dataset import Dataset
 from apportion.data.prepare import require_same_order, row_ids
@@ -31,21 +31,47 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Pruning:
-    """Which rows to drop, why, and whether that helps."""
+class Pruning(Tabular):
+    """Which rows to drop, why, and whether that helps.
 
-    valuation: Valuation  #: what the verdicts rest on
-    verdicts: Array  #: "harmful", "unsure", "helpful" or "not valued", for each player
-    keep: Bools  #: for each training row; all stay if the evidence shows that pruning hurts
-    #: The positions of the rows that were set aside: test rows, or without any, training rows.
+    `to_frame` is that of the valuation, with each player's reweighted value and verdict.
+
+    Attributes
+    ----------
+    valuation : Valuation
+        What the verdicts rest on.
+    verdicts : ndarray
+        "harmful", "unsure", "helpful" or "not valued", for each player.
+    keep : ndarray of bool
+        For each training row. All stay if the evidence shows that pruning hurts.
+    held_out : ndarray
+        The positions of the rows that were set aside: test rows, or without any, training rows.
+    evidence : Evidence or None
+        None if no rows were set aside.
+    level : float
+        The confidence of the verdicts and of the evidence.
+    notes : tuple of str
+        What was done besides valuing.
+
+    Examples
+    --------
+    >>> import numpy as np, apportion as ap
+    >>> row = np.arange(40)
+    >>> ap.prune(row[:, None] ** 1.1, (row >= 20) | (row == 7))
+    Pruning that keeps 39 of 40 rows (1 harmful, ...
+    """
+
+    valuation: Valuation
+    verdicts: Array
+    keep: Bools
     held_out: Ints
-    evidence: Evidence | None  #: None if no rows were set aside
+    evidence: Evidence | None
     level: float
-    notes: tuple[str, ...]  #: what was done besides valuing, as sentences
+    notes: tuple[str, ...]
 
-    _problem: Problem  #: behind the verdicts
+    _problem: Problem  # behind the verdicts
     _settings: Settings
-    #: The problem on the held-out rows, and the kindest values that those rows had no part in.
+    # The problem on the held-out rows, and the kindest values that those rows had no part in.
     _trial: tuple[Problem, Floats] | None
 
     def apply(self, *tables: TableLike) -> Any:
@@ -62,11 +88,6 @@ class Pruning:
     def count(self, verdict: str) -> int:
         """How many players have this verdict."""
         return int(np.count_nonzero(self.verdicts == verdict))
-
-    def to_frame(self) -> pd.DataFrame:
-        """The valuation's frame, with each player's reweighted value and verdict."""
-        other = self.valuation.reweighted_values
-        return self.valuation.to_frame().assign(reweighted_value=other, verdict=self.verdicts)
 
     def harmful(self, most: int | None = None) -> pd.DataFrame:
         """The harmful players, worst first, each with its `position` in the input.
@@ -125,11 +146,14 @@ class Pruning:
             f"{advice.get(found.finding, '')}."
         )
 
+    def _columns(self) -> dict[str, Array]:
+        added = {"reweighted_value": self.valuation.reweighted_values, "verdict": self.verdicts}
+        return self.valuation._columns() | added
+
     def __repr__(self) -> str:
         counts = ", ".join(f"{self.count(one):,} {one}" for one in (HARMFUL, UNSURE, HELPFUL))
         title = f"Pruning that keeps {self.keep.sum():,} of {len(self.keep):,} rows ({counts})"
-        notes = (f"  - {note}" for note in (*self.notes, *self.valuation.notes))
-        return "\n".join([title, f"  {self.conclusion()}", *notes])
+        return summary([title, f"  {self.conclusion()}"], (*self.notes, *self.valuation.notes))
 
 
 MOST_HURT = 3

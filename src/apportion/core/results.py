@@ -1,30 +1,82 @@
-"""Results: what all that hold values have in common, and the valuation of players."""
+"""Results: what all of them have in common, and the valuation of players."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from html import escape
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from apportion.core import storage
 from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.errors import require_level, shown
+from apportion.core.printing import printable
+from apportion.core.storage import Stored
 
 if TYPE_CHECKING:
     import pandas as pd
 
 #: Why a run ends, the weakest claim first.
 STOPS = ("interrupted", "time", "budget", "tolerance", "exact")
+#: For each player, where a `Valuation` is given no such array.
+_DEFAULTS = {
+    "dof": np.inf,
+    "test_stderr": np.nan,
+    "reweighted_values": np.nan,
+    "reweighted_stderr": np.nan,
+    "rows": 1,
+    "copies": 0,
+    "row_hashes": np.uint64(0),
+}
+_ROWS_SHOWN, _TIERS_SHOWN = 3, 8
+#: The most that a notebook shows: lines and their characters, then rows and those of a cell.
+_LINES, _LINE_WIDTH, _ROWS, _CELL_WIDTH = 40, 400, 10, 40
 
 
-class Estimated:
+class Displayed:
+    """A result that notebooks show by its repr, whose first line is a title, and its first rows."""
+
+    def _columns(self) -> dict[str, Array]:
+        return {}
+
+    def _repr_html_(self) -> str:
+        lines = repr(self).split("\n")
+        if len(lines) > _LINES:
+            lines[_LINES:] = ["  ..."]
+        title, *rest = (_html(line, _LINE_WIDTH) for line in lines)
+        text = "\n".join([f"<strong>{title}</strong>", *rest])
+        return (
+            f'<div><pre style="white-space: pre-wrap">{text}</pre>{_preview(self._columns())}</div>'
+        )
+
+
+class Tabular(Displayed):
+    """A result whose `_columns` make a frame. Those named in `_INDEX` become its index."""
+
+    _INDEX: ClassVar[tuple[str, ...]] = ("id",)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The result as a pandas frame, in input order."""
+        import pandas as pd
+
+        columns = self._columns()
+        names = [name for name in self._INDEX if name in columns]
+        levels = [pd.Index(columns.pop(name), name=name, tupleize_cols=False) for name in names]
+        index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else next(iter(levels), None)
+        return pd.DataFrame(columns, index=index)
+
+
+class Estimated(Tabular, Stored):
     """Values, with their sampling error."""
 
     values: Floats
     stderr: Floats
     dof: Any
+
+    def __post_init__(self) -> None:
+        freeze(self)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -69,6 +121,140 @@ class Tiered(Estimated):
         return float(self.scores[-1])
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Valuation(Tiered):
+    """What each player is worth. Arrays are read-only and list the players in input order.
+
+    Attributes
+    ----------
+    values : ndarray
+        NaN in tiers that were not asked for.
+    stderr, dof : ndarray
+        The error from sampling, which is 0 where exact, and its degrees of freedom.
+    test_stderr : ndarray
+        The error from having a finite test set; NaN where unknown.
+    reweighted_values, reweighted_stderr : ndarray
+        The values and their test-set error under class-balanced test weights, or under equal ones
+        if `values` is balanced already. NaN where unknown; the error is infinite for a class that
+        no test row has.
+    ids : ndarray
+        The players' names.
+    tier_names, tier_index : ndarray
+        The tiers, earliest first, and each player's position among them.
+    scores : ndarray
+        The utility of nobody, then with each further tier.
+    rule : str
+        The name of the semivalue.
+    methods : tuple of str
+        How each tier was valued.
+    evaluations : int
+        How often the utility was evaluated.
+    stopped : {"exact", "budget", "tolerance", "time", "interrupted", "heuristic"}
+        Why the run ended.
+    notes : tuple of str
+        What was done, and what to beware of.
+    counts : dict
+        Events, such as model warnings.
+    rows, copies : ndarray
+        Each player's rows, and how many of them are identical to a row of an earlier tier.
+    row_hashes : ndarray
+        A hash of each player's features and label; 0 for a player who is not a row.
+    origin : dict
+        What it takes to find those rows in a table again, such as the names of their columns.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> result = ap.shapley(ap.games.Voting([2, 1, 1], 3))
+    >>> result.to_frame()[["value", "stderr"]].round(2)
+        value  stderr
+    id
+    0    0.67     0.0
+    1    0.17     0.0
+    2    0.17     0.0
+    """
+
+    FORMAT = "valuation", 2  # 1 lacks `row_hashes` and `origin`
+
+    values: Floats
+    stderr: Floats
+    ids: Array
+    tier_index: Ints
+    tier_names: Array
+    scores: Floats
+    rule: str
+    methods: tuple[str, ...]
+    evaluations: int = 0
+    stopped: str = "exact"
+    notes: tuple[str, ...] = ()
+    counts: Mapping[str, int] = field(default_factory=dict)
+    dof: Floats = field(default_factory=lambda: np.empty(0))
+    test_stderr: Floats = field(default_factory=lambda: np.empty(0))
+    reweighted_values: Floats = field(default_factory=lambda: np.empty(0))
+    reweighted_stderr: Floats = field(default_factory=lambda: np.empty(0))
+    rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    copies: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    row_hashes: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
+    origin: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, default in _DEFAULTS.items():
+            if not getattr(self, name).size:
+                object.__setattr__(self, name, sealed(np.full(len(self), default)))
+        freeze(self)
+
+    @property
+    def method(self) -> str:
+        """The methods that were used, each named once."""
+        return ", ".join(name for name in dict.fromkeys(self.methods) if name != "skipped")
+
+    def by_tier(self) -> pd.DataFrame:
+        """One row per tier: its players, their total value, its gain and the score it reaches."""
+        import pandas as pd
+
+        columns = {
+            "players": np.bincount(self.tier_index),
+            "value": np.bincount(self.tier_index, self.values),
+            "gain": np.diff(self.scores),
+            "score": self.scores[1:],
+            "method": self.methods,
+        }
+        return pd.DataFrame(columns, index=pd.Index(self.tier_labels, name="tier"))
+
+    def _columns(self) -> dict[str, Array]:
+        return {
+            "id": self.ids,
+            "tier": self.tier_labels[self.tier_index],
+            "value": self.values,
+            "stderr": self.stderr,
+            "test_stderr": self.test_stderr,
+        }
+
+    def __repr__(self) -> str:
+        how = f"{self.rule}, {self.method}"
+        if self.stopped != "exact":
+            how += f"; {self.evaluations:,} evaluations, stopped: {self.stopped}"
+        lines = [
+            f"Valuation of {len(self):,} players ({how})",
+            f"  score    {self.empty_score:.4g} with none, {self.full_score:.4g} with all",
+        ]
+        if len(self.tier_names) > 1:
+            gains = zip(self.tier_names[:_TIERS_SHOWN], np.diff(self.scores), strict=False)
+            more = ", ..." if len(self.tier_names) > _TIERS_SHOWN else ""
+            lines.append(f"  gains    {', '.join(f'{t} {g:+.4g}' for t, g in gains)}{more}")
+        valued = np.flatnonzero(~np.isnan(self.values))
+        ranked = valued[np.argsort(self.values[valued], kind="stable")]
+        for label, players in ("lowest ", ranked), ("highest", ranked[::-1]):
+            entries = (f"{shown(self.ids[i])}: {self.values[i]:.3g}" for i in players[:_ROWS_SHOWN])
+            lines.append(f"  {label}  {', '.join(entries)}")
+        return summary(lines, self.notes)
+
+
+def summary(lines: Iterable[str], notes: Iterable[str]) -> str:
+    """A result's repr: these lines, then its notes."""
+    return "\n".join([*lines, *(f"  - {note}" for note in notes)])
+
+
 def freeze(result: Any) -> None:
     """Give a frozen dataclass read-only copies of its arrays, which the caller may still hold."""
     for name, item in vars(result).items():
@@ -89,120 +275,23 @@ def _frozen(item: Any) -> Any:
     return item
 
 
-FORMAT_VERSION = 2  #: 1 lacks `row_hashes` and `origin`, which then take their defaults
-_ROWS_SHOWN = 3
-_TIERS_SHOWN = 8
+def _preview(columns: dict[str, Array]) -> str:
+    """The first rows, as a table that opens on a click."""
+    if not columns:
+        return ""
+    count = len(next(iter(columns.values())))
+    head = "".join(f"<th>{name}</th>" for name in columns)
+    rows = islice(zip(*columns.values(), strict=True), _ROWS)
+    cells = ("".join(f"<td>{_html(cell, _CELL_WIDTH)}</td>" for cell in row) for row in rows)
+    body = "".join(f"<tr>{row}</tr>" for row in cells)
+    return (
+        f"<details><summary>{min(count, _ROWS)} of the {count:,} rows of to_frame()</summary>"
+        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></details>"
+    )
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Valuation(Tiered):
-    """What each player is worth. Arrays are read-only and list the players in input order."""
-
-    values: Floats  #: NaN in tiers that were not asked for
-    stderr: Floats  #: the error from sampling; 0 where exact
-    ids: Array
-    tier_index: Ints  #: each player's position in `tier_names`
-    tier_names: Array  #: earliest first
-    scores: Floats  #: the utility of nobody, then with each further tier
-    rule: str
-    methods: tuple[str, ...]  #: how each tier was valued
-    evaluations: int = 0  #: of the utility
-    stopped: str = "exact"  #: or "budget", "tolerance", "time", "interrupted", "heuristic"
-    notes: tuple[str, ...] = ()  #: what was done, and what to beware of, as sentences
-    counts: Mapping[str, int] = field(default_factory=dict)  #: events, such as model warnings
-
-    # An array below that is left out takes its value from `_DEFAULTS`.
-    dof: Floats = field(default_factory=lambda: np.empty(0))  #: degrees of freedom of `stderr`
-    #: The error from having a finite test set; NaN where unknown.
-    test_stderr: Floats = field(default_factory=lambda: np.empty(0))
-    #: The values, and their test-set error, under class-balanced test weights (under equal ones
-    #: if `values` is balanced already); NaN where unknown. The error is infinite for a class
-    #: that no test row has.
-    reweighted_values: Floats = field(default_factory=lambda: np.empty(0))
-    reweighted_stderr: Floats = field(default_factory=lambda: np.empty(0))
-    rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))  #: rows of each player
-    #: How many of those rows are identical to a row of an earlier tier.
-    copies: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    #: A hash of each player's features and label; 0 for a player who is not a row.
-    row_hashes: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
-    #: What it takes to find those rows in a table again, such as the names of their columns.
-    origin: Mapping[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for name, default in _DEFAULTS.items():
-            if not getattr(self, name).size:
-                object.__setattr__(self, name, sealed(np.full(len(self), default)))
-        freeze(self)
-
-    @property
-    def method(self) -> str:
-        """The methods that were used, each named once."""
-        return ", ".join(name for name in dict.fromkeys(self.methods) if name != "skipped")
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row per player, in input order, indexed by the caller's ids."""
-        import pandas as pd
-
-        columns = {
-            "tier": self.tier_labels[self.tier_index],
-            "value": self.values,
-            "stderr": self.stderr,
-            "test_stderr": self.test_stderr,
-        }
-        return pd.DataFrame(columns, index=pd.Index(self.ids, name="id", tupleize_cols=False))
-
-    def by_tier(self) -> pd.DataFrame:
-        """One row per tier: its players, their total value, its gain and the score it reaches."""
-        import pandas as pd
-
-        columns = {
-            "players": np.bincount(self.tier_index),
-            "value": np.bincount(self.tier_index, self.values),
-            "gain": np.diff(self.scores),
-            "score": self.scores[1:],
-            "method": self.methods,
-        }
-        return pd.DataFrame(columns, index=pd.Index(self.tier_labels, name="tier"))
-
-    def state(self) -> dict[str, Any]:
-        """The fields by name; `Valuation(**state)` is this result again."""
-        return {item.name: getattr(self, item.name) for item in fields(self)}
-
-    def save(self, path: storage.PathLike) -> None:
-        """Store the result, for `apportion.load`."""
-        storage.save(path, "valuation", FORMAT_VERSION, self.state())
-
-    @classmethod
-    def load(cls, path: storage.PathLike) -> Valuation:
-        """A stored result."""
-        return cls(**storage.load(path, "valuation", FORMAT_VERSION))
-
-    def __repr__(self) -> str:
-        how = f"{self.rule}, {self.method}"
-        if self.stopped != "exact":
-            how += f"; {self.evaluations:,} evaluations, stopped: {self.stopped}"
-        lines = [
-            f"Valuation of {len(self):,} players ({how})",
-            f"  score    {self.empty_score:.4g} with none, {self.full_score:.4g} with all",
-        ]
-        if len(self.tier_names) > 1:
-            gains = zip(self.tier_names[:_TIERS_SHOWN], np.diff(self.scores), strict=False)
-            more = ", ..." if len(self.tier_names) > _TIERS_SHOWN else ""
-            lines.append(f"  gains    {', '.join(f'{t} {g:+.4g}' for t, g in gains)}{more}")
-        valued = np.flatnonzero(~np.isnan(self.values))
-        ranked = valued[np.argsort(self.values[valued], kind="stable")]
-        for label, players in ("lowest ", ranked), ("highest", ranked[::-1]):
-            entries = (f"{shown(self.ids[i])}: {self.values[i]:.3g}" for i in players[:_ROWS_SHOWN])
-            lines.append(f"  {label}  {', '.join(entries)}")
-        return "\n".join([*lines, *(f"  - {note}" for note in self.notes)])
-
-
-_DEFAULTS = {
-    "dof": np.inf,
-    "test_stderr": np.nan,
-    "reweighted_values": np.nan,
-    "reweighted_stderr": np.nan,
-    "rows": 1,
-    "copies": 0,
-    "row_hashes": np.uint64(0),
-}
+def _html(item: Any, width: int) -> str:
+    """Short text that is no markup, also to the notebook's MathJax, which pairs dollar signs."""
+    text = printable(f"{item:.4g}" if isinstance(item, float) else str(item)[: width + 1])
+    short = text if len(text) <= width else f"{text[: width - 3]}..."
+    return escape(short).replace("$", "<span>$</span>")

@@ -1,18 +1,26 @@
-"""Files that survive a crash, carry a version and never need pickle."""
+"""Files that survive a crash, carry a version and never need pickle.
+
+`to_state` turns an object into plain data, and `save` writes that. The way back is `load`, then
+`from_state`. A dataclass is stored by its fields, so their names are part of the format.
+"""
 
 from __future__ import annotations
 
 import datetime
 import decimal
+import io
 import json
 import os
 import sys
 import uuid
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from types import UnionType
+from typing import Any, ClassVar, Self, TypeAlias, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -29,6 +37,73 @@ _AS_TEXT: dict[str, tuple[type, Any]] = {
     "decimal": (decimal.Decimal, decimal.Decimal),
     "uuid": (uuid.UUID, uuid.UUID),
 }
+
+
+class Stored:
+    """A dataclass that is saved as a file of one kind and version."""
+
+    FORMAT: ClassVar[tuple[str, int]]
+
+    def state(self) -> dict[str, Any]:
+        """The fields by name, as plain data."""
+        return to_state(self)
+
+    def save(self, path: PathLike) -> None:
+        """Store the result, for `apportion.load`."""
+        save(path, *self.FORMAT, self.state())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """A stored result."""
+        return from_state(cls, load(path, *cls.FORMAT))
+
+
+def to_state(item: Any) -> Any:
+    """Plain data for `save`. A dataclass with a `TAG` is told from others by that."""
+    if is_dataclass(item):
+        state = {one.name: to_state(getattr(item, one.name)) for one in fields(item) if one.init}
+        return (item.TAG, state) if hasattr(item, "TAG") else state
+    if isinstance(item, list | tuple):
+        return (list if isinstance(item, list) else tuple)(map(to_state, item))
+    if isinstance(item, Mapping) and any(map(is_dataclass, item.values())):
+        return to_state(list(item.items()))
+    if isinstance(item, range):
+        return len(item)
+    if hasattr(item, "indptr"):
+        return {"csr": (item.data, item.indices, item.indptr), "shape": item.shape}
+    if hasattr(item, "iloc"):
+        flat = item.ndim == 1
+        frame, names = (item.to_frame(), [item.name]) if flat else (item, list(item.columns))
+        parquet = frame.set_axis(map(str, range(len(names))), axis=1).to_parquet(index=False)
+        return {"parquet": np.frombuffer(parquet, np.uint8), "columns": names, "flat": flat}
+    return item
+
+
+def from_state(kind: Any, state: Any, /, **given: Any) -> Any:
+    """The object of this type that gave `state`. Only classes that the type names are built.
+
+    A dataclass takes the `given` fields as they are, and its defaults for those that an older
+    version did not store.
+    """
+    origin, parts = get_origin(kind), get_args(kind)
+    if state is None:
+        return None
+    if hasattr(kind, "__dataclass_fields__"):
+        stored = {name: hint for name, hint in _hints(kind).items() if name in state.keys() - given}
+        return kind(**{name: from_state(stored[name], state[name]) for name in stored}, **given)
+    if origin is UnionType:
+        for option in (part for part in parts if hasattr(part, "__dataclass_fields__")):
+            if isinstance(state, tuple) and state[0] == getattr(option, "TAG", None):
+                return from_state(option, state[1])
+            if isinstance(state, dict) and state.keys() <= _hints(option).keys():
+                return from_state(option, state)
+    if origin in (tuple, Sequence):
+        return tuple(from_state(parts[0], entry) for entry in state)
+    if origin is Mapping and isinstance(state, list):
+        return {key: from_state(parts[1], entry) for key, entry in state}
+    if kind is range:
+        return range(state)
+    return _table(state) if kind is Any else state
 
 
 @contextmanager
@@ -76,6 +151,27 @@ def load(path: PathLike, kind: str, version: int) -> dict[str, Any]:
         f"{path} has format version {header['version']}, and this release reads up to {version}. "
         "Upgrade apportion to open it."
     )
+
+
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {one.name: hints[one.name] for one in fields(kind)}
+
+
+def _table(state: Any) -> Any:
+    """The sparse matrix or the frame that gave `state`. Anything else stays as it is."""
+    match state:
+        case {"csr": arrays, "shape": shape}:
+            from scipy.sparse import csr_array
+
+            return csr_array(arrays, shape=shape)
+        case {"parquet": parquet, "columns": names, "flat": flat}:
+            import pandas as pd
+
+            frame = pd.read_parquet(io.BytesIO(parquet.tobytes())).set_axis(names, axis=1)
+            return frame.iloc[:, 0] if flat else frame
+    return state
 
 
 @contextmanager

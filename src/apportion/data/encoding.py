@@ -44,10 +44,6 @@ class Encoding(ABC):
     def keyed(self, X: Any, part: str = BATCH) -> tuple[Any, Keys]:
         """What the model reads, and a hash of each row as it was given."""
 
-    @abstractmethod
-    def state(self) -> dict[str, Any]:
-        """What `core.storage` can save."""
-
     @property
     def sources(self) -> Ints:
         """For each encoded column, the position in `columns` of the one it came from."""
@@ -119,10 +115,6 @@ class MatrixEncoding(Encoding):
             scaled -= self.centres
             scaled /= divisors(self.spreads)
         return scaled, keys
-
-    def state(self) -> dict[str, Any]:
-        tamings = [(column, vars(taming)) for column, taming in self.tamings.items()]
-        return {**vars(self), "columns": len(self.columns), "tamings": tamings}
 
     @property
     def offset(self) -> float:

@@ -10,8 +10,9 @@ import numpy as np
 from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.columns import as_array, column, title, weight_column
 from apportion.core.errors import InputError, Refusals, option, require_choice
+from apportion.core.storage import from_state
 from apportion.data.dataset import Dataset, Rows, balance
-from apportion.data.encoding import Encoding, MatrixEncoding, OutlierTransform, Takes
+from apportion.data.encoding import Encoding, MatrixEncoding, Takes
 from apportion.data.inputs import BATCH, TEST, TRAINING, is_table, read
 from apportion.data.keys import labelled_keys
 from apportion.data.labels import (
@@ -48,15 +49,6 @@ class Coding:
         return _rows(
             features, keys, _labels(y, "y", X, len(keys)).respelled(self.stops), self.classes
         )
-
-    def state(self) -> dict[str, Any]:
-        """What `core.storage` can save."""
-        return {"encoding": self.encoding.state(), "classes": self.classes, "stops": self.stops}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Coding:
-        """The coding that gave this `state`."""
-        return cls(restore_encoding(state["encoding"]), state["classes"], state["stops"])
 
 
 def prepare(X: Any, y: Any, X_test: Any = None, y_test: Any = None, **options: Any) -> Dataset:
@@ -140,14 +132,18 @@ def fit_encoding(
     return fit_table(train, rows, test, scale, takes)
 
 
-def restore_encoding(state: dict[str, Any]) -> Encoding:
-    """The encoding that gave this `state`."""
-    if "features" not in state:
-        tamings = {column: OutlierTransform(**kept) for column, kept in state.get("tamings", ())}
-        return MatrixEncoding(**{**state, "columns": range(state["columns"]), "tamings": tamings})
-    from apportion.data.table_encoding import restore_table
+def restore_coding(state: dict[str, Any]) -> Coding:
+    """The coding that gave this `state`."""
+    return from_state(Coding, state, encoding=restore_encoding(state["encoding"]))
 
-    return restore_table(state)
+
+def restore_encoding(state: dict[str, Any]) -> Encoding:
+    """The encoding that gave this `state`. Only that of a table needs pandas."""
+    if "features" not in state:
+        return from_state(MatrixEncoding, state)
+    from apportion.data.table_encoding import FrameEncoding, TableEncoding
+
+    return from_state(TableEncoding | FrameEncoding, state)
 
 
 def row_ids(X: Any, ids: Any = None) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -65,10 +65,6 @@ class TableEncoding(Encoding):
         if moved:
             matrix = matrix[:, order].sorted_indices() if sparse else matrix.take(order, axis=1)
         return matrix, table.keys()
-
-    def state(self) -> dict[str, Any]:
-        features = [(_TAGS[type(feature)], asdict(feature)) for feature in self.features]
-        return {**vars(self), "features": features}
 
     @property
     def sources(self) -> Ints:
@@ -136,6 +132,7 @@ class FrameEncoding(TableEncoding):
 class Quantity:
     """A number per cell: the number itself, or days for a date or a duration."""
 
+    TAG = "Measure"
     name: Any
     kind: str
     centre: float  #: the mean, which also fills missing cells
@@ -152,6 +149,7 @@ class Quantity:
 class Ordinal:
     """A cell's place among ordered categories."""
 
+    TAG = "Rank"
     name: Any
     order: list[str]
     centre: float
@@ -167,6 +165,7 @@ class Ordinal:
 class Cyclic:
     """One coordinate of a timestamp's place on the circle of a day or a week."""
 
+    TAG = "Cycle"
     name: Any
     zone: str | None  #: whose clock tells the time of day
     period: int  #: in days
@@ -185,6 +184,7 @@ class Cyclic:
 class OneHot:
     """A column per known category, and a last one for all others. Missing is the category ''."""
 
+    TAG = "OneHot"
     name: Any
     known: list[str]
     kind = TEXT
@@ -204,6 +204,7 @@ class OneHot:
 class Zeros:
     """Zeros that hold the place of a column without values."""
 
+    TAG = "Blank"
     name: Any
     kind = "zeros"
     centre = spread = 0.0
@@ -215,9 +216,6 @@ class Zeros:
 
 Numeric: TypeAlias = Quantity | Ordinal | Cyclic | Zeros
 Feature: TypeAlias = Numeric | OneHot
-#: By the tag under which each is stored.
-FEATURES = {"Measure": Quantity, "Rank": Ordinal, "Cycle": Cyclic, "OneHot": OneHot, "Blank": Zeros}
-_TAGS = {feature: tag for tag, feature in FEATURES.items()}
 
 
 def fit_table(
@@ -259,18 +257,6 @@ def fit_table(
     else:  # so that not even rounding depends on the order of the columns
         features.sort(key=lambda feature: _place(feature.name))
     return TableEncoding(names, features, bool(scale), notes, in_place=own_model)
-
-
-def restore_table(state: dict[str, Any]) -> TableEncoding:
-    """See `prepare.restore_encoding`."""
-    features = [_restored(kind, **fields) for kind, fields in state["features"]]
-    return (FrameEncoding if "flat" in state else TableEncoding)(**{**state, "features": features})
-
-
-def _restored(feature: str, /, **fields: Any) -> Feature:
-    if fields.get("taming"):
-        fields["taming"] = OutlierTransform(**fields["taming"])
-    return FEATURES[feature](**fields)
 
 
 def _checked_features(samples: dict[Any, ColumnSample], refusals: Refusals) -> list[Feature]:

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from apportion.core import storage
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.errors import InputError, listing, option, shown
-from apportion.core.results import Estimated, freeze
+from apportion.core.results import Estimated, summary
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-FORMAT_VERSION = 1
 _FEATURES_SHOWN = 5
 _BY_OUTPUT = ("values", "stderr", "dof", "base_values", "predictions")
 
@@ -25,26 +21,53 @@ _BY_OUTPUT = ("values", "stderr", "dof", "base_values", "predictions")
 class Explanation(Estimated):
     """What each feature adds to each prediction. Arrays are read-only.
 
-    For a model with several outputs, the first five arrays end in an axis for them.
+    For a model with several outputs, the first five arrays end in an axis for them. `to_frame`
+    has a line for each row, feature and output.
+
+    Attributes
+    ----------
+    values : ndarray of shape (rows, features)
+        With the base value, those of a row sum to its prediction.
+    stderr, dof : ndarray
+        The error from sampling, which is 0 where exact, and its degrees of freedom.
+    base_values, predictions : ndarray of shape (rows,)
+        The mean prediction on the background, and each row's own.
+    ids, feature_names, output_names : ndarray
+        Of the rows, of the columns or their groups, and a classifier's labels or else positions.
+    data : ndarray
+        The explained rows.
+    feature_of : ndarray
+        Shaped like one row: the feature that each entry belongs to.
+    evaluations : int
+        The coalitions for each row, each one predicted on the whole background.
+    method, stopped, notes
+        As in `Valuation`.
+
+    Examples
+    --------
+    >>> import numpy as np, apportion as ap
+    >>> found = ap.explain(lambda rows: rows @ [2, -1], np.array([[3.0, 1.0]]), np.zeros((1, 2)))
+    >>> found.values, found.predictions
+    (array([[ 6., -1.]]), array([5.]))
     """
 
-    values: Floats  #: (rows, features); with the base value, a row's sum to its prediction
-    stderr: Floats  #: the error from sampling; 0 where exact
-    dof: Floats  #: degrees of freedom of `stderr`
-    base_values: Floats  #: (rows,): the mean prediction on the background
-    predictions: Floats  #: (rows,)
-    ids: Array  #: of the rows
-    feature_names: Array  #: of the columns, or of their groups
-    output_names: Array  #: a classifier's labels, else positions
-    data: Array  #: the explained rows
-    feature_of: Ints  #: shaped like one row: the feature that each entry belongs to
-    method: str
-    evaluations: int  #: coalitions for each row, each one predicted on the whole background
-    stopped: str  #: as in `Valuation`
-    notes: tuple[str, ...] = ()
+    FORMAT = "explanation", 1
+    _INDEX = "id", "feature", "output"
 
-    def __post_init__(self) -> None:
-        freeze(self)
+    values: Floats
+    stderr: Floats
+    dof: Floats
+    base_values: Floats
+    predictions: Floats
+    ids: Array
+    feature_names: Array
+    output_names: Array
+    data: Array
+    feature_of: Ints
+    method: str
+    evaluations: int
+    stopped: str
+    notes: tuple[str, ...] = ()
 
     def output(self, name: Any = None) -> Explanation:
         """One output alone. Without a name, the only one, or the second of two."""
@@ -74,16 +97,6 @@ class Explanation(Estimated):
             columns if len(first) == len(owners) else np.where(sizes > 1, np.nan, columns[:, first])
         )
 
-    def to_frame(self) -> pd.DataFrame:
-        """One line for each row, feature and output, with its value and standard error."""
-        import pandas as pd
-
-        labels = {"id": self.ids, "feature": self.feature_names, "output": self.output_names}
-        places = np.indices(self.values.shape).reshape(self.values.ndim, -1)
-        keys = {name: labels[name][place] for name, place in zip(labels, places, strict=False)}
-        columns = {"value": self.values.ravel(), "stderr": self.stderr.ravel()}
-        return pd.DataFrame(keys | columns).set_index(list(keys))
-
     def to_shap(self) -> Any:
         """The same as a `shap.Explanation`, for shap's own plots. It needs shap installed."""
         import shap
@@ -98,18 +111,24 @@ class Explanation(Estimated):
             error_std=self.stderr.copy(),
         )
 
-    def save(self, path: storage.PathLike) -> None:
-        """Store the result, with the explained rows. What is no number in them becomes text."""
+    def state(self) -> dict[str, Any]:
+        """The fields by name. `data` is flat, and what is no number in it becomes text."""
         data = self.data.ravel()
         if data.dtype == object:
             data = np.array([x if isinstance(x, Real) else str(x) for x in data], dtype=object)
-        storage.save(path, "explanation", FORMAT_VERSION, vars(self) | {"data": data})
+        return super().state() | {"data": data}
 
     @classmethod
     def load(cls, path: storage.PathLike) -> Explanation:
         """A stored result."""
-        state = storage.load(path, "explanation", FORMAT_VERSION)
-        return cls(**state | {"data": state["data"].reshape(-1, *state["feature_of"].shape)})
+        flat = super().load(path)
+        return replace(flat, data=flat.data.reshape(-1, *flat.feature_of.shape))
+
+    def _columns(self) -> dict[str, Array]:
+        labels = {"id": self.ids, "feature": self.feature_names, "output": self.output_names}
+        places = np.indices(self.values.shape).reshape(self.values.ndim, -1)
+        keys = {name: labels[name][place] for name, place in zip(labels, places, strict=False)}
+        return keys | {"value": self.values.ravel(), "stderr": self.stderr.ravel()}
 
     def __repr__(self) -> str:
         counts = zip(self.values.shape, ("row", "feature", "output"), strict=False)
@@ -117,10 +136,9 @@ class Explanation(Estimated):
         how = self.method
         if self.stopped != "exact":
             how += f"; {self.evaluations:,} coalitions a row, stopped: {self.stopped}"
-        lines = [f"Explanation of {size} ({how})", *self._summary()]
-        return "\n".join([*lines, *(f"  - {note}" for note in self.notes)])
+        return summary([f"Explanation of {size} ({how})", *self._largest()], self.notes)
 
-    def _summary(self) -> list[str]:
+    def _largest(self) -> list[str]:
         """The largest features of one row, or of all rows on average."""
         if len(self) > 1:
             heading, order = "mean |value|", np.argsort(-self.importance, kind="stable")

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,33 +17,57 @@ from apportion.core.columns import column, factorize
 from apportion.core.errors import InputError, option
 from apportion.core.precedence import Precedence
 from apportion.core.printing import table
-from apportion.core.results import Valuation, freeze
+from apportion.core.results import Tabular, Valuation, freeze, summary
 from apportion.data.players import require_players_order
 from apportion.market.money import Money
 from apportion.market.shares import Ledger, net
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _OWNERS_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Statement:
-    """Who is paid what. Arrays are read-only and list the owners in order of first appearance."""
+class Statement(Tabular):
+    """Who is paid what. Arrays are read-only and list the owners in order of first appearance.
+
+    Attributes
+    ----------
+    total : Decimal
+        What there was to pay.
+    owners : ndarray
+        Their names, which index `to_frame`.
+    rows, copies : ndarray
+        Each owner's rows, and how many of them are identical to a row of an earlier tier.
+    values : ndarray
+        The sum over the owner's rows in the tiers that take part, copies included.
+    shares, amounts : ndarray
+        The owner's part of the total before rounding, and as Decimals that sum to `total`.
+    low, high : ndarray
+        An interval for each amount's sampling error. Both ends are the amount where it is exact.
+    level : float
+        The confidence of that interval.
+    notes : tuple of str
+        Why anyone gets less than the values suggest.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> ap.payout(ap.shapley(ap.games.Voting([2, 1, 1], 3)), 600).amounts.tolist()
+    [Decimal('400.00'), Decimal('100.00'), Decimal('100.00')]
+    """
+
+    _INDEX = ("owner",)
 
     total: Decimal
     owners: Array
     rows: Ints
-    copies: Ints  #: how many of those rows are identical to a row of an earlier tier
-    values: Floats  #: the sum over the owner's rows in the tiers that take part, copies included
-    shares: Floats  #: the owner's part of the total, before rounding
-    amounts: Array  #: Decimals that sum to `total`
-    #: An interval for each amount's sampling error. Both ends are the amount where it is exact.
+    copies: Ints
+    values: Floats
+    shares: Floats
+    amounts: Array
     low: Array
     high: Array
-    level: float  #: the confidence of that interval
-    notes: tuple[str, ...]  #: why anyone gets less than the values suggest, as sentences
+    level: float
+    notes: tuple[str, ...]
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -51,11 +75,9 @@ class Statement:
     def __len__(self) -> int:
         return len(self.owners)
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row per owner, indexed by owner."""
-        import pandas as pd
-
-        columns = {
+    def _columns(self) -> dict[str, Array]:
+        return {
+            "owner": self.owners,
             "rows": self.rows,
             "copies": self.copies,
             "value": self.values,
@@ -64,7 +86,6 @@ class Statement:
             "amount_low": self.low,
             "amount_high": self.high,
         }
-        return pd.DataFrame(columns, index=pd.Index(self.owners, name="owner", tupleize_cols=False))
 
     def __repr__(self) -> str:
         largest = np.argsort(-self.shares, kind="stable")[:_OWNERS_SHOWN]
@@ -85,7 +106,7 @@ class Statement:
         if hidden := len(self) - len(largest):
             rest = self.total - self.amounts[largest].sum()
             lines.append(f"  and {hidden:,} more, with {rest:,f} in all")
-        return "\n".join([*lines, *(f"  - {note}" for note in self.notes)])
+        return summary(lines, self.notes)
 
 
 def payout(

@@ -11,7 +11,7 @@ import numpy as np
 from apportion.cleaning.pruning import pruning_of, require_options
 from apportion.cleaning.result import Pruning
 from apportion.core.errors import InputError, option
-from apportion.core.results import Valuation
+from apportion.core.results import Displayed, Valuation, summary
 from apportion.data.prepare import require_same_order
 from apportion.engine.settings import Settings
 from apportion.market.money import Money
@@ -34,19 +34,53 @@ class Payment:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Findings:
-    """The results behind a report."""
+class Findings(Displayed):
+    """The results behind a report.
 
-    valuation: Valuation  #: from all test rows, so the same as `value_data` gives
-    ordinary: Valuation | None  #: the same players without tiers; None if there are none
+    Attributes
+    ----------
+    valuation : Valuation
+        From all test rows, so the same as `value_data` gives.
+    ordinary : Valuation or None
+        The same players without tiers; None if there are none.
+    pruning : Pruning
+        The harmful rows, and the evidence.
+    curves : Curves or None
+        None if no rows were held out.
+    statement : Statement or None
+        Of 100 unless `is_priced`; None if nobody is paid.
+    is_priced : bool
+        Whether an amount was given.
+    refusal : str or None
+        Why nobody can be paid.
+    against : dict
+        The columns that the values are plotted against.
+
+    Examples
+    --------
+    >>> import tempfile, numpy as np, apportion as ap
+    >>> row = np.arange(40)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ap.write_report(f"{folder}/report.html", row[:, None] ** 1.1, row >= 20)
+    Findings of a report...
+    """
+
+    valuation: Valuation
+    ordinary: Valuation | None
     pruning: Pruning
-    curves: Curves | None  #: None if no rows were held out
-    statement: Statement | None  #: of 100 if no amount was given; None if nobody is paid
-    is_priced: bool  #: whether an amount was given
-    refusal: str | None  #: why nobody can be paid
+    curves: Curves | None
+    statement: Statement | None
+    is_priced: bool
+    refusal: str | None
     against: Mapping[str, Any]
     _problem: Problem
     _seed: int | None
+
+    def __repr__(self) -> str:
+        parts = filter(None, (self.valuation, self.pruning, self.statement))
+        titles = ["  " + repr(part).partition("\n")[0] for part in parts]
+        notes = filter(None, (self.pruning.conclusion(), self.refusal))
+        return summary(["Findings of a report", *titles], notes)
 
 
 def investigate(

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from apportion.core import storage
 from apportion.core.arrays import Array, ByPlayer, ColumnLike, Floats, Ints, Seed, TableLike
 from apportion.core.errors import InputError, option, require_choice, require_count, shown
 from apportion.core.memory import require_memory
-from apportion.core.results import Tiered, freeze
+from apportion.core.results import Tiered, summary
 from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
 from apportion.data.column_players import column_players
@@ -29,56 +28,70 @@ from apportion.valuation.problem import Problem
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 2  #: 1 could not hold intervals or periods
 _CELLS_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class CellValuation(Tiered):
-    """What each cell is worth. Arrays are read-only and list rows and columns in input order."""
+    """What each cell is worth. Arrays are read-only and list rows and columns in input order.
 
-    values: Floats  #: (rows, columns); NaN in tiers that were not asked for
-    stderr: Floats  #: the error from sampling; 0 where exact
-    dof: float  #: degrees of freedom of `stderr`
-    ids: Array  #: of the rows, or of their groups
-    columns: Array  #: the names of the columns, or of their groups
-    #: For each column, what its cells hold: numbers, or text. None where cells are blocks.
+    Attributes
+    ----------
+    values : ndarray of shape (rows, columns)
+        NaN in tiers that were not asked for. `to_frame` has a line for each.
+    stderr, dof
+        The error from sampling, which is 0 where exact, and its degrees of freedom.
+    ids, columns : ndarray
+        The names of the rows and of the columns, or of their groups.
+    contents : tuple
+        For each column, its cells' numbers or text, which `save` keeps; None for blocks.
+    scores : ndarray
+        On all columns: the utility of no rows, then with each further tier.
+    row_method, column_method : str
+        How the rows were valued, and how their values were shared out.
+    evaluations : int
+        Of the utility. A closed form for all rows counts as one.
+    tier_index, tier_names, rule, stopped, notes
+        Those of the rows, as in `Valuation`.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> X, y = [[0, 1], [1, 0], [8, 9], [9, 8]], [0, 0, 1, 1]
+    >>> ap.value_cells(X, y, [[0, 0], [9, 9]], [0, 1]).values.shape
+    (4, 2)
+    """
+
+    FORMAT = "cell valuation", 2  # 1 could not hold intervals or periods
+    _INDEX = "id", "column"
+
+    values: Floats
+    stderr: Floats
+    dof: float
+    ids: Array
+    columns: Array
     contents: tuple[Array | None, ...]
-    tier_index: Ints  #: each row's position in `tier_names`
-    tier_names: Array  #: earliest first
-    scores: Floats  #: on all columns: the utility of no rows, then with each further tier
-    rule: str  #: that values the rows
+    tier_index: Ints
+    tier_names: Array
+    scores: Floats
+    rule: str
     row_method: str
     column_method: str
-    evaluations: int  #: of the utility; a closed form for all rows counts as one
-    stopped: str  #: as in `Valuation`
+    evaluations: int
+    stopped: str
     notes: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        freeze(self)
-
-    def to_frame(self) -> pd.DataFrame:
-        """One line for each cell, row by row, indexed by the caller's ids and column names."""
-        return self._frame(np.arange(self.values.size)).set_index(["id", "column"])
 
     def suspicious(self, count: int = 10) -> pd.DataFrame:
         """The cells of the lowest value, lowest first, with what they hold."""
+        import pandas as pd
+
         require_count("count", count)
         cells = self._lowest(count)
-        frame = self._frame(cells)
+        frame = pd.DataFrame(self._columns(cells))
         contents = np.fromiter(map(self._content, cells), dtype=object, count=len(cells))
         if any(column is not None for column in self.contents):
             frame.insert(2, "content", contents)
         return frame
-
-    def save(self, path: storage.PathLike) -> None:
-        """Store the result, with the cells' contents, for `apportion.load`."""
-        storage.save(path, "cell valuation", FORMAT_VERSION, vars(self))
-
-    @classmethod
-    def load(cls, path: storage.PathLike) -> CellValuation:
-        """A stored result."""
-        return cls(**storage.load(path, "cell valuation", FORMAT_VERSION))
 
     @property
     def method(self) -> str:
@@ -94,15 +107,13 @@ class CellValuation(Tiered):
         held = self.contents[column]
         return None if held is None else held.item(row)
 
-    def _frame(self, cells: Ints) -> pd.DataFrame:
-        import pandas as pd
-
+    def _columns(self, cells: Ints | None = None) -> dict[str, Array]:
+        cells = np.arange(self.values.size) if cells is None else cells
         rows, columns = np.divmod(cells, len(self.columns))
         found = {"id": self.ids[rows], "column": self.columns[columns]}
         if len(self.tier_names) > 1:
             found["tier"] = self.tier_labels[self.tier_index[rows]]
-        found |= {"value": self.values.flat[cells], "stderr": self.stderr.flat[cells]}
-        return pd.DataFrame(found)
+        return found | {"value": self.values.flat[cells], "stderr": self.stderr.flat[cells]}
 
     def __repr__(self) -> str:
         how = f"{self.rule}; {self.method}"
@@ -121,7 +132,7 @@ class CellValuation(Tiered):
                 f"  {'' if place else 'lowest':7}  {self.values.flat[cell]:+.3g}{error}  "
                 f"[{shown(self.ids[row])}, {shown(self.columns[column])}]{held}"
             )
-        return "\n".join([*lines, *(f"  - {note}" for note in self.notes)])
+        return summary(lines, self.notes)
 
 
 def value_cells(

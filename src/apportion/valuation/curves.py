@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from apportion.core.arrays import Bools, ColumnLike, Floats, Ints, Seed, TableLike
+from apportion.core.arrays import Array, Bools, ColumnLike, Floats, Ints, Seed, TableLike
 from apportion.core.errors import InputError, option, require_choice, require_count, require_level
-from apportion.core.results import Valuation
+from apportion.core.results import Tabular, Valuation
 from apportion.data.players import Players, require_players_order
 from apportion.data.prepare import require_same_order, row_ids
 from apportion.engine.progress import Progress
@@ -20,9 +21,6 @@ from apportion.engine.workers import worker_pool
 from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 from apportion.valuation.retraining import retrain
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 ACTIONS = ("remove", "add")
 ORDERS = ("lowest", "highest", "random")
@@ -37,13 +35,34 @@ class Band(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Curves:
-    """Test scores as rows are removed or added: lowest value first, highest first, or at random."""
+class Curves(Tabular):
+    """Test scores as rows are removed or added: lowest value first, highest first, or at random.
 
-    fractions: Floats  #: the share of the players that has been removed or added
-    counts: Floats  #: how many that is; the mean, for combined samples
-    scores: Mapping[str, Floats]  #: for each metric: (actions, orders, repeats, fractions)
-    level: float = 0.95  #: the confidence of the bands
+    `to_frame` has a line for each metric, action, order and fraction.
+
+    Attributes
+    ----------
+    fractions, counts : ndarray
+        The share of the players that has been removed or added, and how many that is on average.
+    scores : dict
+        For each metric, an array of shape (actions, orders, repeats, fractions).
+    level : float
+        The confidence of the bands.
+    is_relative : bool
+        Whether each curve is divided by its first score.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> rows = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1], [[1], [8]], [0, 1]
+    >>> ap.curves(ap.value_data(*rows), *rows, steps=2).band("add", "highest").mean[-1]
+    np.float64(1.0)
+    """
+
+    fractions: Floats
+    counts: Floats
+    scores: Mapping[str, Floats]
+    level: float = 0.95
     is_relative: bool = False
 
     def __post_init__(self) -> None:
@@ -98,21 +117,13 @@ class Curves:
             level=first.level if level is None else level,
         )
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each metric, action, order and fraction."""
-        import pandas as pd
-
-        steps = {"fraction": self.fractions, "count": self.counts}
-        frames = [
-            pd.DataFrame(
-                {"metric": metric, "action": action, "order": order, **steps}
-                | self.band(action, order, metric)._asdict()
-            )
-            for metric in self.metrics
-            for action in ACTIONS
-            for order in ORDERS
-        ]
-        return pd.concat(frames, ignore_index=True)
+    def _columns(self) -> dict[str, Array]:
+        curves = list(product(self.metrics, ACTIONS, ORDERS))
+        names = np.repeat(curves, len(self.fractions), axis=0).T
+        steps = [np.tile(step, len(curves)) for step in (self.fractions, self.counts)]
+        bands = np.hstack([self.band(action, order, metric) for metric, action, order in curves])
+        headings = "metric", "action", "order", "fraction", "count", *Band._fields
+        return dict(zip(headings, [*names, *steps, *bands], strict=True))
 
     def __repr__(self) -> str:
         shown = np.unique(np.linspace(0, len(self.fractions) - 1, 6).round().astype(int))
