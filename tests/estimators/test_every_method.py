@@ -1,10 +1,14 @@
 """What every sampler must do, by the name that a user gives it."""
 
+from dataclasses import replace
+
 import numpy as np
 import oracle
 import pytest
 
 import apportion as ap
+from apportion.core.precedence import Precedence
+from apportion.engine.settings import Settings
 from apportion.estimators.planner import SAMPLERS, parse_method
 
 UNBIASED = ["by_size", "permutation", "stratified", "cc", "ccn", "unbiased_kernel"]
@@ -115,3 +119,33 @@ def test_semivalues_have_no_bias(method, rule, weight):
 def test_too_many_players_are_refused_at_once(method):
     with pytest.raises(ap.InputError, match=r"takes at most .* players"):
         ap.shapley(ap.Game(len, 100_000), method=method)
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+def test_a_name_runs_the_estimator_of_that_name(method):
+    assert ap.shapley(Table(10, seed=9), method=method, budget=500).methods == (method,)
+
+
+def test_an_entry_in_the_table_is_all_that_a_new_name_needs(monkeypatch):
+    class Patient(ap.estimators.Truncated):
+        name = "patient"
+
+    game, patient = Table(10, seed=9), Patient(patience=9)
+    monkeypatch.setitem(SAMPLERS, patient.name, patient)
+    named, given = (ap.shapley(game, method=m, budget=500) for m in ("patient", patient))
+    assert named.methods == ("patient",)
+    np.testing.assert_array_equal(named.values, given.values)
+    with pytest.raises(ap.InputError, match=r"Choose from .*patient"):
+        ap.shapley(game, method="impatient")
+
+
+@pytest.mark.parametrize("method", ["flips", "BySize", "Auto", "", None])
+@pytest.mark.parametrize(
+    "game", [ap.Game(len, 30), ap.games.HullArea(np.eye(2))], ids=["sampled", "closed form"]
+)
+def test_no_planner_holds_an_unknown_name(game, method):
+    with pytest.raises(ap.InputError, match="is unknown"):
+        ap.shapley(game, method=method)
+    planner = Settings().planner(game, Precedence.parse(game.n))
+    with pytest.raises(ap.InputError, match="is unknown"):
+        replace(planner, method=method)

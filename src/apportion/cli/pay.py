@@ -53,7 +53,7 @@ def run(
     apportion pay run.npz --amount 10000
     """
     from apportion.files.writing import write_table
-    from apportion.market.money import Money
+    from apportion.market.payout import Money
 
     Money.parse(amount, money.decimals)  # refused before the work, not after it
     check_outputs([*flags.inputs, result], (out, TABLES))

@@ -1,4 +1,4 @@
-"""The work on one tier: its rounds, their seeds, and when it has had enough."""
+"""Jobs: series of rounds, with their seeds, their tallies, and when they have had enough."""
 
 from __future__ import annotations
 
@@ -25,28 +25,6 @@ from apportion.estimators.planner import Assignment
 
 _EVIDENCE_FOR_TOL = 4  #: times the least budget, before errors are trusted to stop a run
 _REPEATS = 4, 24  #: the least and the most coalitions of a tier to evaluate twice, in a random game
-
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """All that a job has achieved. It is replaced whole, so Ctrl-C cannot leave it half changed."""
-
-    state: State
-    rounds: int = 0
-    spent: int = 0
-    events: dict[str, int] = field(default_factory=dict)
-    #: The utilities that have come back from the current round, and its events.
-    pieces: tuple[Floats, ...] = ()
-    piece_events: dict[str, int] = field(default_factory=dict)
-
-    def stored(self) -> dict[str, Any]:
-        """The keywords that make this tally again."""
-        return vars(self) | {"pieces": (np.concatenate(self.pieces),) if self.pieces else ()}
-
-
-def made(utilities: Floats) -> int:
-    """How many of these evaluations were not skipped."""
-    return int(np.isfinite(utilities.reshape(len(utilities), -1)[:, 0]).sum())
 
 
 class Job:
@@ -80,27 +58,10 @@ class Job:
             self.tally = replace(tally, pieces=pieces, piece_events=events)
             return
         utilities = np.concatenate(pieces)
-        spent = tally.spent + made(utilities)
+        spent = tally.spent + count_evaluated(utilities)
         state = self._folded(self.draws, utilities)
         self.tally = Tally(state, tally.rounds + 1, spent, events + Counter(tally.events))
         self.draws = None
-
-
-class ScoreJob(Job):
-    """The scores between the tiers."""
-
-    def __init__(self, precedence: Precedence, stored: dict[str, Any] | None):
-        self.orders = Orders(precedence.order[None], precedence.bounds[1:-1])
-        self.budget = len(self.orders)
-        self.tally = Tally(**stored) if stored else Tally({"scores": np.empty(0)})
-
-    def plan(self) -> Draws | None:
-        self.draws = self.orders if self.tally.spent < self.budget else None
-        self.stopped = None if self.draws else "exact"
-        return self.draws
-
-    def _folded(self, draws: Draws, utilities: Floats) -> State:
-        return {"scores": utilities}
 
 
 class TierJob(Job):
@@ -164,6 +125,22 @@ class TierJob(Job):
         return "enumeration" if self.chance and self.estimator.exact else self.estimator.name
 
 
+class ScoreJob(Job):
+    """The scores between the tiers."""
+
+    def __init__(self, precedence: Precedence, stored: dict[str, Any] | None):
+        self.orders = Orders(precedence.order[None], precedence.bounds[1:-1])
+        self.budget = len(self.orders)
+        self.tally = Tally(**stored) if stored else Tally({"scores": np.empty(0)})
+
+    def plan(self) -> Draws | None:
+        self.draws = self.orders if self.tally.spent < self.budget else None
+        return self.draws
+
+    def _folded(self, draws: Draws, utilities: Floats) -> State:
+        return {"scores": utilities}
+
+
 class ChanceJob(Job):
     """The error that a random game leaves in a tier's values, however large the budget.
 
@@ -194,3 +171,25 @@ class ChanceJob(Job):
         stderr = np.sqrt(found.stderr**2 + self.weight * self.tally.state["variance"])
         dof = self.budget / 4  # half the pairs, as some coalitions vary far more than others
         return replace(found, stderr=stderr, dof=np.minimum(found.dof, dof))
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """All that a job has achieved. It is replaced whole, so Ctrl-C cannot leave it half changed."""
+
+    state: State
+    rounds: int = 0
+    spent: int = 0
+    events: dict[str, int] = field(default_factory=dict)
+    #: The utilities that have come back from the current round, and its events.
+    pieces: tuple[Floats, ...] = ()
+    piece_events: dict[str, int] = field(default_factory=dict)
+
+    def stored(self) -> dict[str, Any]:
+        """The keywords that make this tally again."""
+        return vars(self) | {"pieces": (np.concatenate(self.pieces),) if self.pieces else ()}
+
+
+def count_evaluated(utilities: Floats) -> int:
+    """How many of these evaluations were not skipped."""
+    return int(np.isfinite(utilities.reshape(len(utilities), -1)[:, 0]).sum())

@@ -1,35 +1,37 @@
-"""The loop: sweep over the tiers, a round of each at a time, until all have stopped."""
+"""The loop: sweep over the tiers, a round of each at a time, until all have stopped.
+
+Each sweep is cut into tasks for the workers, and their answers go back to the jobs in order.
+"""
 
 from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Floats
+from apportion.core.arrays import Floats, Ints
 from apportion.core.errors import InputError
-from apportion.core.game import Game
+from apportion.core.game import Game, Given
 from apportion.core.precedence import Precedence
 from apportion.core.rules import Rule
 from apportion.core.threads import one_blas_thread
 from apportion.engine.checkpoint import Checkpoint
-from apportion.engine.pieces import Cutter, evaluate
 from apportion.engine.progress import Progress
-from apportion.engine.rounds import ChanceJob, Job, ScoreJob, TierJob, made
+from apportion.engine.rounds import ChanceJob, Job, ScoreJob, TierJob, count_evaluated
 from apportion.engine.settings import Settings
-from apportion.engine.workers import Workers, worker_pool
-from apportion.estimators.base import (
-    Subproblem,
-    require_finite,
-)
+from apportion.engine.workers import Answers, Workers, worker_pool
+from apportion.estimators.base import Draws, Subproblem, most_draws, one_by_one, require_finite
 from apportion.estimators.planner import Assignment, tier_weights
 
-
-class _OutOfTimeError(Exception):
-    pass
+_TASK_SECONDS = 0.2
+_SHORTEST_TASK = 0.015  #: seconds; handing a task to a worker takes about a millisecond
+_GRAIN_SECONDS = 0.005
+_GRAINS_UNSTATED = 8  #: per round, at least, when a game does not state its costs
 
 
 class Run:
@@ -55,14 +57,12 @@ class Run:
 
     def complete(self, work: list[Assignment]) -> None:
         """Run until every job has stopped, time is up, or the user interrupts."""
+        shared, n_jobs = (self.game, self.precedence.order), self.settings.n_jobs
         with Progress(self.settings.progress, "evaluations", self.settings.max_seconds) as progress:
             self._save()
             try:
-                shared = self.game, self.precedence.order
-                with worker_pool(
-                    evaluate, shared, self.settings.n_jobs, thread_safe=False
-                ) as workers:
-                    self._work(work, workers, progress)
+                with worker_pool(evaluate, shared, n_jobs, thread_safe=False) as workers:
+                    self._work(work, Dispatcher(self.game, workers), progress)
             except KeyboardInterrupt:
                 self.cut_short = "interrupted"
             except _OutOfTimeError:
@@ -71,9 +71,9 @@ class Run:
                 self.checkpoint.note_scratch()
                 self._save()
 
-    def _work(self, work: list[Assignment], workers: Workers, progress: Progress) -> None:
-        cutter = Cutter(self.game, workers.count)
-        self._finish([self.score_job], sum(w.budget for w in work), cutter, workers, progress)
+    def _work(self, work: list[Assignment], dispatcher: Dispatcher, progress: Progress) -> None:
+        budget = sum(item.budget for item in work)
+        self._finish([self.score_job], budget, dispatcher, progress)
         scores = self.scores
         size = float(np.abs(scores).max())
         if not (size == 0 or 1e-60 < size < 1e60 or all(w.estimator.exact for w in work)):
@@ -86,29 +86,24 @@ class Run:
             for job in jobs:
                 job.chance = ChanceJob(job)
             chances = [job.chance for job in jobs if job.chance]
-            self._finish(chances, sum(w.budget for w in work), cutter, workers, progress)
+            self._finish(chances, budget, dispatcher, progress)
         self.jobs = jobs
         samplers_first = sorted(self.jobs, key=lambda job: job.estimator.exact)
-        self._finish(samplers_first, 0, cutter, workers, progress)
+        self._finish(samplers_first, 0, dispatcher, progress)
 
     def _finish(
-        self,
-        jobs: Sequence[Job],
-        later: float,
-        cutter: Cutter,
-        workers: Workers,
-        progress: Progress,
+        self, jobs: Sequence[Job], later: float, dispatcher: Dispatcher, progress: Progress
     ) -> None:
         """Run these jobs to their end. `later` evaluations will follow them."""
         done = self.evaluations + sum(job.received for job in jobs)
         while jobs := [job for job in jobs if job.plan()]:
             total = done + later + sum(job.budget - job.tally.spent - job.received for job in jobs)
-            with workers.map(cutter.tasks(jobs)) as tasks:
+            with dispatcher.map(jobs) as tasks:
                 for answers in tasks:
                     for answer in answers:
                         jobs[answer.job].receive(answer.utilities, answer.events)
-                        done += made(answer.utilities)
-                    cutter.time(answers)
+                        done += count_evaluated(answer.utilities)
+                    dispatcher.time(answers)
                     progress.update(done, total)
                     if self.checkpoint.is_due():
                         self._save()
@@ -167,6 +162,110 @@ class Run:
             )
 
 
+class Dispatcher:
+    """Sizes tasks by the clock, but the calls of the game by its stated costs alone.
+
+    A vectorised game may round differently in another batch, so its batches must be the same
+    for any number of workers and after any interruption.
+    """
+
+    def __init__(self, game: Game, workers: Workers):
+        self.game, self.workers = game, workers
+        self.pace = _TASK_SECONDS  #: seconds per evaluation, lately
+
+    def time(self, answers: list[Answer]) -> None:
+        """Learn the pace. It falls only by steps, as small coalitions can be far quicker."""
+        pace = sum(a.seconds for a in answers) / sum(len(a.utilities) for a in answers)
+        self.pace = max(pace, self.pace / 4, 1e-9)
+
+    def map(self, jobs: list[Job]) -> closing[Answers]:
+        """The answers to what remains of the jobs' current rounds, task by task."""
+        # Taken now, as another thread may draw the tasks while the jobs receive answers.
+        rounds = [
+            (at, job.span, job.draws, job.received) for at, job in enumerate(jobs) if job.draws
+        ]
+        return self.workers.map(self._tasks(rounds))
+
+    def _tasks(
+        self, rounds: list[tuple[int, tuple[int, int] | None, Draws, int]]
+    ) -> Iterator[list[Piece]]:
+        left = sum(len(draws) - start for _, _, draws, start in rounds)
+        task: list[Piece] = []
+        room = self._room(left)
+        for job, span, draws, start in rounds:
+            unit, grain = self._grains(draws)
+            while start < len(draws):
+                stop = min(start + max(room // unit, 1) * unit, len(draws))
+                task.append(Piece(job, span, draws.cut(start, stop), grain))
+                room, left, start = room - (stop - start), left - (stop - start), stop
+                if room < unit or not left:
+                    yield task
+                    task, room = [], self._room(left)
+
+    def _room(self, left: int) -> int:
+        """Evaluations for the next task: fewer towards the end, so that workers finish together."""
+        seconds = _TASK_SECONDS
+        if (count := self.workers.count) > 1:
+            seconds = min(seconds, max(left * self.pace / (2 * count), _SHORTEST_TASK))
+        return max(int(seconds / self.pace), 1)
+
+    def _grains(self, draws: Draws) -> tuple[int, int]:
+        """What cuts must be multiples of, and the evaluations per call."""
+        together, most = draws.together(self.game), most_draws(self.game.n)
+        if one_by_one(self.game):
+            return together, max(most // together, 1) * together
+        most = min(most, int(_GRAIN_SECONDS / self.game.costs.coalition))
+        if self.game.costs == Game.costs:
+            most = min(most, len(draws) // _GRAINS_UNSTATED)
+        grain = max(most // together, 1) * together
+        return grain, grain
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Part of one job's round."""
+
+    job: int
+    span: tuple[int, int] | None
+    draws: Draws
+    grain: int  #: evaluations per call of the game
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """What a worker found for one piece."""
+
+    job: int
+    utilities: Floats
+    events: Counter[str]
+    seconds: float
+
+
+def evaluate(shared: tuple[Game, Ints], task: list[Piece]) -> list[Answer]:
+    """Do one task. `shared` holds the game, and its players tier by tier."""
+    game, order = shared
+    answers = []
+    for piece in task:
+        started, draws, played = time.perf_counter(), piece.draws, game
+        if piece.span is not None and (piece.span != (0, game.n) or (np.diff(order) < 0).any()):
+            played = Given(game, order[slice(*piece.span)], order[: piece.span[0]])
+        calls = range(0, len(draws), piece.grain)
+        cuts = (draws.cut(start, min(start + piece.grain, len(draws))) for start in calls)
+        utilities = np.concatenate([_utilities(cut, played) for cut in cuts])
+        seconds = time.perf_counter() - started
+        answers.append(Answer(piece.job, utilities, game.take_events(), seconds))
+    return answers
+
+
+def _utilities(draws: Draws, game: Game) -> Floats:
+    utilities = draws.evaluate(game)
+    return utilities if draws.may_skip else require_finite(utilities, len(draws))
+
+
 def _key(work: Assignment) -> str:
     """A larger budget may let `auto` enumerate a tier that it sampled before."""
     return f"{work.first} {work.estimator.name}"
+
+
+class _OutOfTimeError(Exception):
+    pass

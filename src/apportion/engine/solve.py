@@ -1,20 +1,59 @@
-"""From a planner to a result: the one way in which any game is solved."""
+"""The one way in which a game is solved: from a planner to a result that says how it came about."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from apportion.core.arrays import Array
-from apportion.core.errors import InputError
-from apportion.core.game import ClosedForm, Exact
-from apportion.core.results import Valuation
+from apportion.core.arrays import Array, Floats
+from apportion.core.errors import InputError, Message, listing, option, shown
+from apportion.core.game import ClosedForm, Exact, Game
+from apportion.core.precedence import Precedence
+from apportion.core.results import STOPS, Valuation, sealed
+from apportion.core.rules import Rule
 from apportion.engine.checkpoint import Checkpoint
-from apportion.engine.outcome import exact_valuation, sampled_valuation
 from apportion.engine.progress import Progress
+from apportion.engine.rounds import TierJob
 from apportion.engine.sampling import Run
 from apportion.engine.settings import Settings
 from apportion.engine.workers import worker_pool
+from apportion.estimators.base import Estimate, noise_ratio
 from apportion.estimators.planner import Planner
+
+_TOO_NOISY = 0.5
+_CLEAR_ENOUGH = 0.3
+_MOST_TIER_NOTES = 5
+_RANDOM = (
+    "The model has randomness of its own, so no value is exact and another run gives others. The "
+    "errors include it, and no budget removes it all. Seed the model, or give it a random_state."
+)
+_WAYS = {
+    "exact": "exact enumeration",
+    "by_size": "sampling by size",
+    "permutation": "permutation sampling",
+}
+
+
+def solve(planner: Planner, settings: Settings) -> Solution:
+    """Value the planner's game, within the limits and on the workers of the settings."""
+    if (form := planner.closed_form) is not None:
+        exact = _sum_parts(form, settings, _checkpoint(planner, settings, {"method": form.name}))
+        return Solution(_exact_valuation(planner, form.name, exact), exact.carried)
+    work = planner.assign(settings.budget, settings.tol, settings.max_seconds)
+    seed = settings.seed()
+    # With `rng=None` any seed will do, so the checkpoint's own is taken.
+    draws = {"method": repr(planner.method), "rng": None if settings.rng is None else seed}
+    checkpoint = _checkpoint(planner, settings, draws)
+    run = Run(planner.game, planner.precedence, planner.rule, settings, checkpoint, seed)
+    if run.ends.ndim > 1 and not planner.game.several_outputs:
+        raise InputError(
+            f"The game returned an array of shape {run.ends.shape[1:]} for a coalition. "
+            "Return one number."
+        )
+    run.complete(work)
+    return Solution(_sampled_valuation(run, planner.method == "auto" and planner.work is None))
 
 
 class Solution(NamedTuple):
@@ -28,29 +67,6 @@ class Solution(NamedTuple):
         return completed(self.valuation)
 
 
-def solve(planner: Planner, settings: Settings) -> Solution:
-    """Value the planner's game, within the limits and on the workers of the settings."""
-    if (form := planner.closed_form) is not None:
-        checkpoint = Checkpoint(
-            settings.checkpoint, lambda: _inputs(planner) | {"method": form.name}
-        )
-        exact = _sum_parts(form, settings, checkpoint)
-        return Solution(exact_valuation(planner, form.name, exact), exact.carried)
-    work = planner.assign(settings.budget, settings.tol, settings.max_seconds)
-    seed = settings.seed()
-    # With `rng=None` any seed will do, so the checkpoint's own is taken.
-    draws = {"method": repr(planner.method), "rng": None if settings.rng is None else seed}
-    checkpoint = Checkpoint(settings.checkpoint, lambda: _inputs(planner) | draws)
-    run = Run(planner.game, planner.precedence, planner.rule, settings, checkpoint, seed)
-    if run.ends.ndim > 1 and not planner.game.several_outputs:
-        raise InputError(
-            f"The game returned an array of shape {run.ends.shape[1:]} for a coalition. "
-            "Return one number."
-        )
-    run.complete(work)
-    return Solution(sampled_valuation(run, planner.method == "auto" and planner.work is None))
-
-
 def completed(result: Valuation) -> Valuation:
     """The result, unless Ctrl-C cut it short: nothing may be built on half a run."""
     if result.stopped == "interrupted":
@@ -58,15 +74,23 @@ def completed(result: Valuation) -> Valuation:
     return result
 
 
-def _inputs(planner: Planner) -> dict[str, Any]:
-    """What a checkpoint must agree with, by the names that its refusal uses."""
-    return {
-        **planner.game.identity(),
+def noise_notes(values: Floats, stderr: Floats, noun: str) -> tuple[str, ...]:
+    """A sentence, if the errors are too large to rank what `noun` names."""
+    valued = ~np.isnan(values)
+    ratio = noise_ratio(values[valued], stderr[valued])
+    remedy = f"Raise {option('budget')}, or value groups of them."
+    return (_too_noisy(noun, ratio, remedy),) if ratio > _TOO_NOISY else ()
+
+
+def _checkpoint(planner: Planner, settings: Settings, method: dict[str, Any]) -> Checkpoint:
+    """It must agree with the game and these inputs, whose names its refusal uses."""
+    inputs = {
         "order of the tiers": planner.precedence.rank,
         "only_tiers": planner.precedence.wanted,
         "order_weights": planner.precedence.weights,
         "rule": planner.rule,
     }
+    return Checkpoint(settings.checkpoint, lambda: planner.game.identity() | inputs | method)
 
 
 def _sum_parts(form: ClosedForm, settings: Settings, checkpoint: Checkpoint) -> Exact:
@@ -87,11 +111,10 @@ def _sum_parts(form: ClosedForm, settings: Settings, checkpoint: Checkpoint) -> 
         workers.map(range(done, form.parts)) as parts,
     ):
         for part in parts:
-            total = (
-                np.require(part, requirements=["O", "W"])
-                if total is None
-                else np.add(total, part, out=total)
-            )
+            if total is None:
+                total = np.require(part, requirements=["O", "W"])
+            else:
+                total += part
             done += 1
             progress.update(done, form.parts)
             if checkpoint.is_due():
@@ -102,3 +125,144 @@ def _sum_parts(form: ClosedForm, settings: Settings, checkpoint: Checkpoint) -> 
 
 def _part(form: ClosedForm, index: int) -> Any:
     return form.part(index)
+
+
+def _exact_valuation(planner: Planner, name: str, exact: Exact) -> Valuation:
+    """The result of a closed form."""
+    precedence, stderr = planner.precedence, np.zeros_like(exact.values)
+    wanted = precedence.wanted[precedence.rank]
+    arrays: dict[str, Any] = {
+        field: sealed(np.where(wanted.reshape(-1, *[1] * (array.ndim - 1)), array, np.nan))
+        for field, array in (vars(exact) | {"stderr": stderr}).items()
+        if array is not None and field not in ("scores", "carried")
+    }
+    methods = tuple(name if asked else "skipped" for asked in precedence.wanted.tolist())
+    setting = _setting(planner.game, precedence, planner.rule)
+    return Valuation(**arrays, **setting, scores=exact.scores, methods=methods)
+
+
+def _sampled_valuation(run: Run, chosen: bool) -> Valuation:
+    """The result of a run. Its methods were `chosen` by `auto`, or else named.
+
+    For a game of several outputs the caller, who knows what they mean, notes the noise.
+    """
+    found = {job: estimate for job in run.jobs if (estimate := job.estimate()) is not None}
+    if not found:
+        raise _nothing_yet(run)
+    precedence, scores = run.precedence, run.scores
+    values, stderr = np.full((2, run.game.n, *scores.shape[1:]), np.nan)
+    dof = np.full(run.game.n, np.inf)
+    methods = np.full(len(precedence), "skipped", dtype=object)
+    for job, estimate in found.items():
+        players = precedence.order[job.span[0] : job.span[1]]
+        values[players], stderr[players] = estimate.values, estimate.stderr
+        dof[players] = estimate.dof
+        methods[job.work.first : job.work.last + 1] = job.method
+        if job.problem.ranks is not None:  # the scores vary with the order, so give their means
+            gains = np.bincount(job.problem.ranks, estimate.values)
+            scores[1 : len(gains) + 1] = scores[0] + np.cumsum(gains)
+    unwanted = ~precedence.wanted
+    values[unwanted[precedence.rank]] = stderr[unwanted[precedence.rank]] = np.nan
+    methods[unwanted] = "skipped"
+    counts, stops = dict(sorted(run.events.items())), {job.stopped for job in run.jobs}
+    notes = [
+        *(_choices(run) if chosen and scores.ndim == 1 else ()),
+        *[_RANDOM] * run.is_random,
+        *_shortfalls(run, found),
+        *(_noise(run, found) if scores.ndim == 1 else ()),
+        *_estimators_notes(run, found),
+        *(f"{count:,} {event}." for event, count in counts.items()),
+    ]
+    return Valuation(
+        **_setting(run.game, precedence, run.rule),
+        values=values,
+        stderr=stderr,
+        dof=dof,
+        scores=scores,
+        methods=tuple(methods),
+        evaluations=run.evaluations,
+        stopped=run.cut_short or next(reason for reason in STOPS if reason in stops),
+        notes=tuple(notes),
+        counts=counts,
+    )
+
+
+def _setting(game: Game, precedence: Precedence, rule: Rule) -> dict[str, Any]:
+    return {
+        "ids": game.ids,
+        "tier_index": precedence.rank,
+        "tier_names": precedence.names,
+        "rule": rule.name,
+    }
+
+
+def _nothing_yet(run: Run) -> BaseException:
+    if run.cut_short == "interrupted":
+        return KeyboardInterrupt()
+    return InputError(
+        f"{option('max_seconds', run.settings.max_seconds)} ran out before there was any estimate. "
+        f"Allow more time; with {option('checkpoint')}, several runs add up."
+    )
+
+
+def _where(run: Run, jobs: list[TierJob]) -> str:
+    if len(run.jobs) == 1 and (len(run.precedence) == 1 or run.game.order_matters):
+        return ""
+    names = listing(run.precedence.names[job.work.first] for job in jobs)
+    return f" in tier {names}" if len(jobs) == 1 else f" in {len(jobs):,} tiers ({names})"
+
+
+def _choices(run: Run) -> Iterator[str]:
+    by_name: dict[str, list[TierJob]] = {}
+    for job in run.jobs:
+        by_name.setdefault(job.method, []).append(job)
+    ways = _WAYS | ({"exact": "one evaluation a player"} if run.rule.name == "loo" else {})
+    choices = (ways.get(name, name) + _where(run, jobs) for name, jobs in by_name.items())
+    yield f"Chose {'; '.join(choices)}."
+
+
+def _shortfalls(run: Run, found: dict[TierJob, Estimate]) -> Iterator[str]:
+    if run.cut_short == "interrupted":
+        more = " The same call continues from the checkpoint." if run.settings.checkpoint else ""
+        yield f"Interrupted: these are the estimates so far.{more}"
+    if missing := [job for job in run.jobs if job not in found]:
+        yield f"The run stopped before it had any values{_where(run, missing)}."
+    unmet = [job for job in found if job.stopped in ("budget", None)]
+    if run.settings.tol is not None and unmet:
+        worst = max(job.estimator.error_ratio(found[job]) for job in unmet)
+        if worst > run.settings.tol:
+            yield (
+                f"The error{_where(run, unmet)} fell to {worst:.2g}, "
+                f"not to the tolerance of {run.settings.tol:g}."
+            )
+
+
+def _noise(run: Run, found: dict[TierJob, Estimate]) -> Iterator[str]:
+    ratios = {
+        job: noise_ratio(e.values, e.stderr) for job, e in found.items() if not job.estimator.exact
+    }
+    if not (noisy := [job for job, ratio in ratios.items() if ratio > _TOO_NOISY]):
+        return
+    worst = min(max(ratios.values()), 1.0)
+    remedy = "Either their values are nearly equal, or it takes a far larger budget."
+    if worst < 0.9:  # the spread that is seen includes the noise
+        growth = (_CLEAR_ENOUGH**-2 - 1) / (worst**-2 - 1)
+        budget = int(float(f"{growth * run.evaluations:.2g}"))
+        remedy = f"About {option('budget', budget)} would make that {_CLEAR_ENOUGH:.0%}."
+    yield _too_noisy(f"players{_where(run, noisy)}", worst, remedy)
+
+
+def _estimators_notes(run: Run, found: dict[TierJob, Estimate]) -> Iterator[str]:
+    notes = [(job, note) for job, estimate in found.items() for note in estimate.notes]
+    for job, note in notes[:_MOST_TIER_NOTES]:
+        name = shown(run.precedence.names[job.work.first])
+        yield note if len(run.precedence) == 1 else f"Tier {name}: {note}"
+    if len(notes) > _MOST_TIER_NOTES:
+        yield f"The like holds{_where(run, [job for job, _ in notes[_MOST_TIER_NOTES:]])}."
+
+
+def _too_noisy(noun: str, ratio: float, remedy: str) -> Message:
+    return Message(
+        f"The noise is still too large to rank the {noun}: standard errors reach "
+        f"{min(ratio, 1):.0%} of the spread of the values. {remedy}"
+    )

@@ -23,15 +23,49 @@ from apportion.core.threads import at_fork, one_blas_thread, warnings_sent_to
 _lock = threading.Lock()
 #: In a worker: by thread, or under None for all threads, the latest payload's token and contents.
 _opened: dict[int | None, tuple[str, Any]] = {}
+Work: TypeAlias = Callable[[Any, Any], Any]  #: called with the shared object and one task
+Answers: TypeAlias = Generator[Any, None, None]
 
 
-def _renew_lock() -> None:
-    """In a forked child, the thread that held it is gone."""
-    global _lock
-    _lock = threading.Lock()
+@contextmanager
+def worker_pool(
+    work: Work, shared: Any, n_jobs: int | None, *, thread_safe: bool
+) -> Iterator[Workers]:
+    """Workers as `n_jobs` and `joblib.parallel_config` say.
+
+    Thread-safe work takes all cores by default. Other work may be any function of the user's, so
+    it leaves the calling thread only when asked to, and then each worker has its own copy.
+    """
+    client, count = _configured(n_jobs, default=-1 if thread_safe else 1)
+    with one_blas_thread():
+        if client is not None:
+            with _on_dask(client, Payload.pack(work, shared, thread_safe)) as submit:
+                yield Workers(count, partial(_in_order, submit, 2 * count))
+        elif count == 1:
+            yield Workers(1, lambda tasks: (work(shared, task) for task in tasks))
+        elif thread_safe:
+            with ThreadPoolExecutor(count) as pool:
+                begin = partial(pool.submit, partial(work, shared))
+                yield Workers(count, partial(_in_order, begin, count + 2))
+        else:
+            with _joblib_pool(count) as parallel:
+                payload = Payload.pack(work, shared, thread_safe)
+                try:
+                    yield Workers(count, partial(_through_joblib, parallel, payload))
+                finally:
+                    payload.discard()
 
 
-at_fork(after_in_child=_renew_lock)
+@dataclass(frozen=True)
+class Workers:
+    """Some workers, and the way to hand them tasks."""
+
+    count: int
+    answer: Callable[[Iterable[Any]], Answers]
+
+    def map(self, tasks: Iterable[Any]) -> closing[Answers]:
+        """The answers, in order. Leaving the `with` block drops the tasks that remain."""
+        return closing(self.answer(tasks))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +77,7 @@ class Payload:
     thread_safe: bool
 
     @classmethod
-    def pack(cls, work: Callable[[Any, Any], Any], shared: Any, thread_safe: bool) -> Payload:
+    def pack(cls, work: Work, shared: Any, thread_safe: bool) -> Payload:
         """Lambdas and closures travel too, and so do this thread's settings of scikit-learn."""
         import cloudpickle
 
@@ -82,51 +116,13 @@ def _with_sklearn_config(config: dict[str, Any], work: Callable[..., Any], *argu
         return work(*arguments)
 
 
-Work: TypeAlias = Callable[[Any, Any], Any]  #: called with the shared object and one task
-Answers: TypeAlias = Generator[Any, None, None]
+def _renew_lock() -> None:
+    """In a forked child, the thread that held it is gone."""
+    global _lock
+    _lock = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Workers:
-    """Some workers, and the way to hand them tasks."""
-
-    count: int
-    answer: Callable[[Iterable[Any]], Answers]
-
-    def map(self, tasks: Iterable[Any]) -> closing[Answers]:
-        """The answers, in order. Leaving the `with` block drops the tasks that remain."""
-        return closing(self.answer(tasks))
-
-
-@contextmanager
-def worker_pool(
-    work: Work, shared: Any, n_jobs: int | None, *, thread_safe: bool
-) -> Iterator[Workers]:
-    """Workers as `n_jobs` and `joblib.parallel_config` say.
-
-    Thread-safe work takes all cores by default. Other work may be any function of the user's, so
-    it leaves the calling thread only when asked to, and then each worker has its own copy.
-    """
-    client, count = _configured(n_jobs, default=-1 if thread_safe else 1)
-    with one_blas_thread():
-        if client is not None:
-            from apportion.engine.cluster import submitting
-
-            with submitting(client, Payload.pack(work, shared, thread_safe)) as submit:
-                yield Workers(count, partial(_in_order, submit, 2 * count))
-        elif count == 1:
-            yield Workers(1, lambda tasks: (work(shared, task) for task in tasks))
-        elif thread_safe:
-            with ThreadPoolExecutor(count) as pool:
-                begin = partial(pool.submit, partial(work, shared))
-                yield Workers(count, partial(_in_order, begin, count + 2))
-        else:
-            with _joblib_pool(count) as parallel:
-                payload = Payload.pack(work, shared, thread_safe)
-                try:
-                    yield Workers(count, partial(_through_joblib, parallel, payload))
-                finally:
-                    payload.discard()
+at_fork(after_in_child=_renew_lock)
 
 
 def _configured(n_jobs: int | None, default: int) -> tuple[Any, int]:
@@ -177,3 +173,33 @@ def _through_joblib(parallel: Any, payload: Payload, tasks: Iterable[Any]) -> An
         if isinstance(answers, Generator):
             with warnings_sent_to(lambda _: None):  # that tasks were cancelled
                 answers.close()
+
+
+@contextmanager
+def _on_dask(client: Any, payload: Payload) -> Iterator[Callable[[Any], Any]]:
+    """A function from a task to its future.
+
+    joblib's Dask back end scatters large arguments, and what was scattered dies with its worker.
+    A plugin stays with the scheduler, which gives it once to each worker, latecomers included.
+    """
+    from distributed import WorkerPlugin
+
+    class Delivery(WorkerPlugin):
+        def __init__(self, payload: Payload):
+            self.payload, self.name = payload, f"apportion-{payload.token}"
+
+        def teardown(self, worker: Any) -> None:
+            self.payload.discard()
+
+    client.register_plugin(delivery := Delivery(payload))
+    try:
+        yield partial(client.submit, apportion_task, delivery.name, pure=False)
+    finally:
+        client.unregister_worker_plugin(delivery.name)
+
+
+def apportion_task(delivery: str, task: Any) -> Any:
+    """Dask's dashboard shows this function's name."""
+    from distributed import get_worker
+
+    return get_worker().plugins[delivery].payload.run(task)

@@ -5,9 +5,9 @@ from .base import Estimate as Estimate
 from .base import Estimator as Estimator
 from .base import Subproblem as Subproblem
 from .by_size import BySize as BySize
-from .complementary import Complementary as Complementary
 from .exact import Enumeration as Enumeration
 from .kernel import Kernel as Kernel
 from .permutation import Permutation as Permutation
+from .permutation import Truncated as Truncated
+from .stratified import Complementary as Complementary
 from .stratified import Stratified as Stratified
-from .truncated import Truncated as Truncated

@@ -24,10 +24,66 @@ from apportion.core.rules import SHAPLEY, Rule, log_rising
 
 #: Arrays and plain scalars by name, which a checkpoint stores as they are.
 State: TypeAlias = dict[str, Any]
-
 _ROUND_GROWTH = 16
 _ROUND_CELLS = 2**23
 _LEAST_CAP = 128
+
+
+class Estimator:
+    """A method of valuation. Subclasses are frozen dataclasses that hold only its options.
+
+    The engine enumerates a tier of one player itself, so `problem.players` is at least 2.
+    """
+
+    exact: ClassVar[bool] = False  #: whether it runs until `plan` has nothing left, with no error
+    takes_weights: ClassVar[bool] = False  #: whether it honours `Subproblem.weights`
+    follows_orders: ClassVar[bool] = False  #: whether it suits a game whose `order_matters`
+    most_players: ClassVar[float] = math.inf  #: in one tier; more are refused
+
+    @property
+    def name(self) -> str:
+        """What `method=` calls it."""
+        raise NotImplementedError
+
+    def supports(self, rule: Rule) -> bool:
+        """Whether it estimates this semivalue."""
+        return rule.efficient
+
+    def least_budget(self, players: int) -> int:
+        """The evaluations of the first rounds, after which `estimate` works.
+
+        The utilities of nobody and everybody are known already, and do not count.
+        """
+        raise NotImplementedError
+
+    def can_estimate(self, players: int, spent: int) -> bool:
+        """Whether a run that was stopped after whole rounds of so many evaluations has values."""
+        return spent >= self.least_budget(players)
+
+    def usual_budget(self, players: int) -> int:
+        """The evaluations that a tier gets by default, where the game is cheap enough."""
+        least = self.least_budget(players)
+        return least if self.exact else max(200 * players, 4_096, 2 * least)
+
+    def start(self, problem: Subproblem) -> State:
+        """The state before any draw."""
+        raise NotImplementedError
+
+    def plan(self, problem: Subproblem, state: State, rng: np.random.Generator) -> Draws | None:
+        """The next round, or None once the values are exact. It leaves `state` as it is."""
+        raise NotImplementedError
+
+    def fold(self, problem: Subproblem, state: State, draws: Any, utilities: Floats) -> None:
+        """Absorb a whole round into `state`. `draws` is the object that `plan` returned."""
+        raise NotImplementedError
+
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
+        """The values so far. It leaves `state` as it is, and may be called after every round."""
+        raise NotImplementedError
+
+    def error_ratio(self, estimate: Estimate) -> float:
+        """What `tol` bounds."""
+        return noise_ratio(estimate.values, estimate.stderr)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,69 +147,16 @@ class Coalitions(Draws):
         return game.coalitions(self.masks)
 
 
-class Estimator:
-    """A method of valuation. Subclasses are frozen dataclasses that hold only its options.
-
-    The engine enumerates a tier of one player itself, so `problem.players` is at least 2.
-    """
-
-    exact: ClassVar[bool] = False  #: whether it runs until `plan` has nothing left, with no error
-    takes_weights: ClassVar[bool] = False  #: whether it honours `Subproblem.weights`
-    follows_orders: ClassVar[bool] = False  #: whether it suits a game whose `order_matters`
-    most_players: ClassVar[float] = math.inf  #: in one tier; more are refused
-
-    @property
-    def name(self) -> str:
-        """What `method=` calls it."""
-        raise NotImplementedError
-
-    def supports(self, rule: Rule) -> bool:
-        """Whether it estimates this semivalue."""
-        return rule.efficient
-
-    def least_budget(self, players: int) -> int:
-        """The evaluations of the first rounds, after which `estimate` works.
-
-        The utilities of nobody and everybody are known already, and do not count.
-        """
-        raise NotImplementedError
-
-    def can_estimate(self, players: int, spent: int) -> bool:
-        """Whether a run that was stopped after whole rounds of so many evaluations has values."""
-        return spent >= self.least_budget(players)
-
-    def usual_budget(self, players: int) -> int:
-        """The evaluations that a tier gets by default, where the game is cheap enough."""
-        least = self.least_budget(players)
-        return least if self.exact else max(200 * players, 4_096, 2 * least)
-
-    def start(self, problem: Subproblem) -> State:
-        """The state before any draw."""
-        raise NotImplementedError
-
-    def plan(self, problem: Subproblem, state: State, rng: np.random.Generator) -> Draws | None:
-        """The next round, or None once the values are exact. It leaves `state` as it is."""
-        raise NotImplementedError
-
-    def fold(self, problem: Subproblem, state: State, draws: Any, utilities: Floats) -> None:
-        """Absorb a whole round into `state`. `draws` is the object that `plan` returned."""
-        raise NotImplementedError
-
-    def estimate(self, problem: Subproblem, state: State) -> Estimate:
-        """The values so far. It leaves `state` as it is, and may be called after every round."""
-        raise NotImplementedError
-
-    def error_ratio(self, estimate: Estimate) -> float:
-        """What `tol` bounds."""
-        return noise_ratio(estimate.values, estimate.stderr)
-
-
 def noise_ratio(values: Floats, stderr: Floats) -> float:
     """The typical standard error over the spread of the values. Pure noise gives about 1."""
-    noise, spread = math.sqrt(np.mean(stderr**2)), float(values.std())
-    if noise <= 1e-12 * np.abs(values).max():
+    return relative_error(math.sqrt(np.mean(stderr**2)), float(values.std()), values)
+
+
+def relative_error(error: float, spread: float, values: Floats) -> float:
+    """The error over the spread; 0 if it is only the rounding of these values."""
+    if error <= 1e-12 * np.abs(values).max():
         return 0.0
-    return noise / spread if spread else math.inf
+    return error / spread if spread else math.inf
 
 
 def require_finite(utilities: Any, count: int) -> Floats:
@@ -206,3 +209,8 @@ def uniform_masks(sizes: Ints, players: int, rng: np.random.Generator) -> Bools:
                 np.logical_not(mask, out=mask)
         return masks
     return rng.permuted(np.arange(players) < sizes[:, None], axis=1)
+
+
+def with_complements(masks: Bools) -> Bools:
+    """The coalitions, then their complements in the same order."""
+    return np.concatenate([masks, ~masks])

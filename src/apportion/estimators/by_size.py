@@ -1,10 +1,4 @@
-"""What each coalition size means to a semivalue, and the bands that pool neighbouring sizes.
-
-A model of the utility, from earlier rounds, whose values are known exactly.
-
-Sampling only what the model misses removes variance, and adds no bias however wrong it is.
-
-Sampling by size: every evaluation informs every player.
+"""Sampling by size: every evaluation informs every player.
 
 Each round draws sizes with chances that earlier rounds set, then a uniform coalition of each.
 It subtracts a surrogate fitted to earlier rounds, a mean per size plus an additive part per band
@@ -38,111 +32,13 @@ from apportion.estimators.base import (
 _GROWTH = 1.4  #: from one band to the next, going inwards
 _LEAST_BANDS = 16
 _GROWING_BANDS = 16  #: about the most at either end, so that memory stays linear in the players
-
-
-class Sizes:
-    """Tables over the sizes k = 0..n.
-
-    With z = 1 when a player is in a uniform coalition of size k, and 0 otherwise,
-
-        value = sum over k of  contrast[k] * Cov(z, U) + level[k] * mean(U)
-    """
-
-    def __init__(self, players: int, rule: Rule):
-        n, k = players, np.arange(players + 1)
-        chances = size_chances(rule, n)
-        joining, waiting = np.append(0.0, chances), np.append(chances, 0.0)
-        self.share = k / n
-        self.level = joining - waiting
-        self.contrast = n * (joining / np.maximum(k, 1) + waiting / np.maximum(n - k, 1))
-        self.contrast[[0, n]] = 0.0
-        mixing = self.share * (1 - self.share)
-        #: The error that one draw brings to a value, per unit of noise in the utility.
-        self.leverage = np.sqrt(self.contrast**2 * mixing + self.level**2)
-        self.leverage[[0, n]] = 0.0
-        #: Band b holds the sizes from `edges[b]` to `edges[b + 1] - 1`.
-        self.edges = np.array(_edges(n))
-        self.bands = len(self.edges) - 1
-        #: The values of an additive game, per unit of centred slope within each band.
-        self.slope_worth = self.by_band(self.contrast * mixing * n / (n - 1))
-        #: The bands of one size with few enough coalitions to enumerate, fewest first.
-        self.countable = sorted(
-            (math.comb(n, int(size)), band)
-            for band, size in enumerate(self.edges[:-1])
-            if self.edges[band + 1] == size + 1 and min(size, n - size) <= _LEAST_BANDS
-        )
-
-    def by_band(self, by_size: Floats) -> Floats:
-        """Sums over each band's sizes."""
-        return np.add.reduceat(by_size[:-1], self.edges[:-1])
-
-    def by_size(self, by_band: Floats) -> Floats:
-        """Each band's entry at each of its sizes, and 0 for nobody and everybody."""
-        return np.concatenate([[0.0], np.repeat(by_band, np.diff(self.edges)), [0.0]])
-
-
-@lru_cache(maxsize=32)
-def sizes_of(players: int, rule: Rule) -> Sizes:
-    """The tables, built once for the many rounds that need them."""
-    return Sizes(players, rule)
-
-
-def _edges(players: int) -> list[int]:
-    """Single sizes at both ends, where the utility changes fastest, and wider bands between."""
-    widest = max(players // _LEAST_BANDS, 1)
-    growth = max(_GROWTH, widest ** (1 / _GROWING_BANDS))
-    lower, edge = [], 1
-    while 2 * edge <= players + 1:
-        lower.append(edge)
-        edge += min(max(int(edge * (growth - 1)), 1), widest)
-    return sorted({*lower, *(players + 1 - edge for edge in lower)})
-
-
 _SHARPEST = 1e-3  #: the least noise, as a share of a band's variance, so that exact bands divide
-
-
-def denoised(rows: Floats, noise: Floats) -> Floats:
-    """Shrink noisy (bands, players) estimates to the patterns that stand out from the noise.
-
-    A player that helps at one size mostly helps at its neighbours too, so the signal has low rank.
-    This is the optimal shrinkage of singular values (Gavish and Donoho, 2017).
-
-    Args:
-        noise: The variance of one entry of each row.
-    """
-    players = rows.shape[1]
-    rows = rows - rows.mean(axis=1, keepdims=True)
-    gram = rows @ rows.T / players
-    scale = np.sqrt(np.maximum(noise, _SHARPEST * np.diag(gram)))
-    aspect = np.count_nonzero(noise) / players
-    scale[scale == 0] = 1.0
-    strengths, patterns = np.linalg.eigh(gram / np.outer(scale, scale))
-    clear = strengths > (1 + math.sqrt(aspect)) ** 2
-    strengths, patterns = strengths[clear], patterns[:, clear]
-    kept = np.sqrt(np.maximum((strengths - aspect - 1) ** 2 - 4 * aspect, 0)) / strengths
-    return (scale[:, None] * patterns * kept) @ ((patterns.T / scale) @ rows)
-
-
 _LEAST_ROUND = 32
 _BLIND_SHARE = 0.1  #: of the draws ignore the variances seen, which may have missed rare events
 _WARM_UP = 200  #: draws, during which the surrogate is poor and rounds count for less
 _SMOOTH = 3.0
 _DOUBT = 2.0
-
-
-@dataclass(frozen=True, eq=False)
-class Sampled(Coalitions):
-    """Coalitions of ascending size."""
-
-    sizes: Ints
-    expected: Floats  #: per coalition, how many of its size the round was expected to hold
-
-
-@dataclass(frozen=True, eq=False)
-class Census(Coalitions):
-    """All the coalitions of a band that has one size."""
-
-    band: int
+_PER_BAND = "seen", "size_sums", "gain_sums", "misfits", "misfit_weights", "noise", "fourths"
 
 
 @dataclass(frozen=True)
@@ -164,16 +60,7 @@ class BySize(Estimator):
 
     def start(self, problem: Subproblem) -> State:
         bands = sizes_of(problem.players, problem.rule).bands
-        per_band = (
-            "seen",
-            "size_sums",
-            "gain_sums",
-            "misfits",
-            "misfit_weights",
-            "noise",
-            "fourths",
-        )
-        return {name: np.zeros(bands) for name in per_band} | {
+        return {name: np.zeros(bands) for name in _PER_BAND} | {
             "spent": 0,
             "drawn": 0,
             "weight": 0.0,  # of the rounds so far
@@ -248,6 +135,79 @@ class BySize(Estimator):
         return Estimate(values, np.sqrt(variances), state["drawn"] - _LEAST_ROUND - 1)
 
 
+@dataclass(frozen=True, eq=False)
+class Sampled(Coalitions):
+    """Coalitions of ascending size."""
+
+    sizes: Ints
+    expected: Floats  #: per coalition, how many of its size the round was expected to hold
+
+
+@dataclass(frozen=True, eq=False)
+class Census(Coalitions):
+    """All the coalitions of a band that has one size."""
+
+    band: int
+
+
+class Sizes:
+    """Tables over the sizes k = 0..n.
+
+    With z = 1 when a player is in a uniform coalition of size k, and 0 otherwise,
+
+        value = sum over k of  contrast[k] * Cov(z, U) + level[k] * mean(U)
+    """
+
+    def __init__(self, players: int, rule: Rule):
+        n, k = players, np.arange(players + 1)
+        chances = size_chances(rule, n)
+        joining, waiting = np.append(0.0, chances), np.append(chances, 0.0)
+        self.share = k / n
+        self.level = joining - waiting
+        self.contrast = n * (joining / np.maximum(k, 1) + waiting / np.maximum(n - k, 1))
+        self.contrast[[0, n]] = 0.0
+        mixing = self.share * (1 - self.share)
+        #: The error that one draw brings to a value, per unit of noise in the utility.
+        self.leverage = np.sqrt(self.contrast**2 * mixing + self.level**2)
+        self.leverage[[0, n]] = 0.0
+        #: Band b holds the sizes from `edges[b]` to `edges[b + 1] - 1`.
+        self.edges = np.array(_edges(n))
+        self.bands = len(self.edges) - 1
+        #: The values of an additive game, per unit of centred slope within each band.
+        self.slope_worth = self.by_band(self.contrast * mixing * n / (n - 1))
+        #: The bands of one size with few enough coalitions to enumerate, fewest first.
+        self.countable = sorted(
+            (math.comb(n, int(size)), band)
+            for band, size in enumerate(self.edges[:-1])
+            if self.edges[band + 1] == size + 1 and min(size, n - size) <= _LEAST_BANDS
+        )
+
+    def by_band(self, by_size: Floats) -> Floats:
+        """Sums over each band's sizes."""
+        return np.add.reduceat(by_size[:-1], self.edges[:-1])
+
+    def by_size(self, by_band: Floats) -> Floats:
+        """Each band's entry at each of its sizes, and 0 for nobody and everybody."""
+        return np.concatenate([[0.0], np.repeat(by_band, np.diff(self.edges)), [0.0]])
+
+
+@lru_cache(maxsize=32)
+def sizes_of(players: int, rule: Rule) -> Sizes:
+    """The tables, built once for the many rounds that need them."""
+    return Sizes(players, rule)
+
+
+def _edges(players: int) -> list[int]:
+    """Single sizes at both ends, where the utility changes fastest, and wider bands between."""
+    widest = max(players // _LEAST_BANDS, 1)
+    growth = max(_GROWTH, widest ** (1 / _GROWING_BANDS))
+    lower, edge = [], 1
+    while 2 * edge <= players + 1:
+        lower.append(edge)
+        edge += min(max(int(edge * (growth - 1)), 1), widest)
+    return sorted({*lower, *(players + 1 - edge for edge in lower)})
+
+
 def _tiny(players: int) -> bool:
     return players <= 6
 
@@ -302,6 +262,26 @@ def _means(problem: Subproblem, table: Sizes, state: State) -> Floats:
     sizes, gains = (state[name][seen] / state["seen"][seen] for name in ("size_sums", "gain_sums"))
     n, total = problem.players, problem.full - problem.empty
     return np.interp(np.arange(n + 1), [0, *sizes, n], [0, *gains, total])
+
+
+def denoised(rows: Floats, noise: Floats) -> Floats:
+    """Shrink noisy (bands, players) estimates to the patterns that stand out from the noise.
+
+    A player that helps at one size mostly helps at its neighbours too, so the signal has low rank.
+    This is the optimal shrinkage of singular values (Gavish and Donoho, 2017).
+    `noise` is the variance of one entry of each row.
+    """
+    players = rows.shape[1]
+    rows = rows - rows.mean(axis=1, keepdims=True)
+    gram = rows @ rows.T / players
+    scale = np.sqrt(np.maximum(noise, _SHARPEST * np.diag(gram)))
+    aspect = np.count_nonzero(noise) / players
+    scale[scale == 0] = 1.0
+    strengths, patterns = np.linalg.eigh(gram / np.outer(scale, scale))
+    clear = strengths > (1 + math.sqrt(aspect)) ** 2
+    strengths, patterns = strengths[clear], patterns[:, clear]
+    kept = np.sqrt(np.maximum((strengths - aspect - 1) ** 2 - 4 * aspect, 0)) / strengths
+    return (scale[:, None] * patterns * kept) @ ((patterns.T / scale) @ rows)
 
 
 def _add_means(state: State, band: int, sizes: Ints, gains: Floats) -> None:

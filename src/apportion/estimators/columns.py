@@ -18,23 +18,6 @@ _SHRINK = 2  #: orders' worth of doubt in a control variate
 _ROUND_NUMBERS = 2**22
 
 
-@dataclass(frozen=True, eq=False)
-class SeededCoalitions(Draws):
-    """Sets of columns. Those with one seed see the same orders of rows."""
-
-    masks: Bools
-    seeds: Ints
-
-    def __len__(self) -> int:
-        return len(self.masks)
-
-    def cut(self, start: int, stop: int) -> SeededCoalitions:
-        return SeededCoalitions(self.masks[start:stop], self.seeds[start:stop])
-
-    def evaluate(self, game: Any) -> Floats:
-        return np.array(list(map(game.row_values, self.masks, self.seeds.tolist())))
-
-
 @dataclass(frozen=True)
 class ColumnOrders(Estimator):
     """The newest column is credited with the change in every row's value (Liu et al., 2023)."""
@@ -81,3 +64,20 @@ class ColumnKernel(Kernel):
     """Paired KernelSHAP, with the meaning that `tol` has for rows. Rows' values must be exact."""
 
     error_ratio = Estimator.error_ratio
+
+
+@dataclass(frozen=True, eq=False)
+class SeededCoalitions(Draws):
+    """Sets of columns. Those with one seed see the same orders of rows."""
+
+    masks: Bools
+    seeds: Ints
+
+    def __len__(self) -> int:
+        return len(self.masks)
+
+    def cut(self, start: int, stop: int) -> SeededCoalitions:
+        return SeededCoalitions(self.masks[start:stop], self.seeds[start:stop])
+
+    def evaluate(self, game: Any) -> Floats:
+        return np.array(list(map(game.row_values, self.masks, self.seeds.tolist())))

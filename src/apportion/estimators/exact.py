@@ -1,7 +1,4 @@
-"""Enumeration: every coalition, once.
-
-Leave-one-out: what the score loses without each player.
-"""
+"""Exact values from evaluations alone: of every coalition, or of all players but one."""
 
 from __future__ import annotations
 
@@ -25,28 +22,6 @@ from apportion.estimators.base import (
 
 _ROUND = 2**15
 _tables: WeakKeyDictionary[Subproblem, Floats] = WeakKeyDictionary()  #: too large for the state
-
-
-@dataclass(frozen=True)
-class Codes(Draws):
-    """The coalitions whose members are the set bits of start, start + 1, ..., stop - 1."""
-
-    start: int
-    stop: int
-
-    def __len__(self) -> int:
-        return self.stop - self.start
-
-    def cut(self, start: int, stop: int) -> Codes:
-        return Codes(self.start + start, self.start + stop)
-
-    def masks(self, players: int) -> Bools:
-        """The coalitions as rows."""
-        octets = np.arange(self.start, self.stop, dtype="<u4").view(np.uint8).reshape(-1, 4)
-        return np.unpackbits(octets, axis=1, count=players, bitorder="little").view(bool)
-
-    def evaluate(self, game: Game) -> Floats:
-        return game.coalitions(self.masks(game.n))
 
 
 @dataclass(frozen=True)
@@ -79,6 +54,59 @@ class Enumeration(Estimator):
         everybody = _shares(problem, Codes(2**problem.players - 1, 2**problem.players))[0]
         values = state["values"] + np.multiply.outer(everybody, problem.full - problem.empty)
         return Estimate(values, np.zeros_like(values))
+
+
+@dataclass(frozen=True)
+class Omissions(Estimator):
+    """Exact leave-one-out values, from one evaluation a player."""
+
+    name = "exact"
+    exact = True
+
+    def supports(self, rule: Rule) -> bool:
+        return isinstance(rule, LeaveOneOut)
+
+    def least_budget(self, players: int) -> int:
+        return players
+
+    def start(self, problem: Subproblem) -> State:
+        return {"next": 0, "values": np.zeros(problem.players)}
+
+    def plan(
+        self, problem: Subproblem, state: State, rng: np.random.Generator
+    ) -> Coalitions | None:
+        everybody = np.arange(problem.players)
+        omitted = everybody[state["next"] :][: most_draws(problem.players)]
+        return Coalitions(omitted[:, None] != everybody) if len(omitted) else None
+
+    def fold(self, problem: Subproblem, state: State, draws: Coalitions, utilities: Floats) -> None:
+        state["values"][state["next"] :][: len(draws)] = problem.full - utilities
+        state["next"] += len(draws)
+
+    def estimate(self, problem: Subproblem, state: State) -> Estimate:
+        return Estimate(state["values"].copy(), np.zeros(problem.players))
+
+
+@dataclass(frozen=True)
+class Codes(Draws):
+    """The coalitions whose members are the set bits of start, start + 1, ..., stop - 1."""
+
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def cut(self, start: int, stop: int) -> Codes:
+        return Codes(self.start + start, self.start + stop)
+
+    def masks(self, players: int) -> Bools:
+        """The coalitions as rows."""
+        octets = np.arange(self.start, self.stop, dtype="<u4").view(np.uint8).reshape(-1, 4)
+        return np.unpackbits(octets, axis=1, count=players, bitorder="little").view(bool)
+
+    def evaluate(self, game: Game) -> Floats:
+        return game.coalitions(self.masks(game.n))
 
 
 def _shares(problem: Subproblem, codes: Codes) -> Floats:
@@ -118,34 +146,3 @@ def _chance_per_weight(problem: Subproblem) -> Floats:
         reached = sum(w * table[codes | 1 << i] for i, w in enumerate(problem.weights))
         table[codes] = reached / total[codes]
     return table
-
-
-@dataclass(frozen=True)
-class Omissions(Estimator):
-    """Exact leave-one-out values, from one evaluation a player."""
-
-    name = "exact"
-    exact = True
-
-    def supports(self, rule: Rule) -> bool:
-        return isinstance(rule, LeaveOneOut)
-
-    def least_budget(self, players: int) -> int:
-        return players
-
-    def start(self, problem: Subproblem) -> State:
-        return {"next": 0, "values": np.zeros(problem.players)}
-
-    def plan(
-        self, problem: Subproblem, state: State, rng: np.random.Generator
-    ) -> Coalitions | None:
-        everybody = np.arange(problem.players)
-        omitted = everybody[state["next"] :][: most_draws(problem.players)]
-        return Coalitions(omitted[:, None] != everybody) if len(omitted) else None
-
-    def fold(self, problem: Subproblem, state: State, draws: Coalitions, utilities: Floats) -> None:
-        state["values"][state["next"] :][: len(draws)] = problem.full - utilities
-        state["next"] += len(draws)
-
-    def estimate(self, problem: Subproblem, state: State) -> Estimate:
-        return Estimate(state["values"].copy(), np.zeros(problem.players))

@@ -21,13 +21,13 @@ from apportion.estimators.base import (
     Estimator,
     State,
     Subproblem,
+    relative_error,
     round_size,
     uniform_masks,
+    with_complements,
 )
-from apportion.estimators.stratified import with_complements
 
 _BLOCK = 2_048
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -104,11 +104,9 @@ class Kernel(Estimator):
         return Estimate(shifts.reshape(shape) + total / n, stderr.reshape(shape), dof)
 
     def error_ratio(self, estimate: Estimate) -> float:
-        """The largest error over the range of the values; 0 if it is only rounding."""
-        worst, span = float(estimate.stderr.max()), float(np.ptp(estimate.values))
-        if worst <= _ROUNDING * np.abs(estimate.values).max():
-            return 0.0
-        return worst / span if span else math.inf
+        """The largest error over the range of the values."""
+        values = estimate.values
+        return relative_error(float(estimate.stderr.max()), float(np.ptp(values)), values)
 
 
 def _first_draws(players: int) -> int:

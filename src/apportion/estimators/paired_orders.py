@@ -22,34 +22,6 @@ ROUND_PREDICTIONS = 2**14
 _GROWTH = 8
 
 
-@dataclass(frozen=True, eq=False)
-class Prefixes(Draws):
-    """Evaluation e is, for each background row, the first `sizes[e]` players of `orders[e]`."""
-
-    ranks: Ints  #: (orders, background rows, players): when each player arrives
-    orders: Ints
-    sizes: Ints
-
-    def __len__(self) -> int:
-        return len(self.sizes)
-
-    def cut(self, start: int, stop: int) -> Prefixes:
-        first, last = self.orders[start], self.orders[stop - 1]
-        orders = self.orders[start:stop] - first
-        return Prefixes(self.ranks[first : last + 1], orders, self.sizes[start:stop])
-
-    def evaluate(self, game: Any) -> Floats:
-        ranks = self.ranks
-        if isinstance(game, Given):
-            ranks = np.full((*ranks.shape[:2], game.game.n), game.n, dtype=ranks.dtype)
-            ranks[..., game.present], ranks[..., game.members] = -1, self.ranks
-            game = game.game
-        step = max(game.batch_size // game.background, 1)
-        pieces = (slice(start, start + step) for start in range(0, len(self), step))
-        masks = (ranks[self.orders[piece]] < self.sizes[piece, None, None] for piece in pieces)
-        return np.concatenate([game.by_background(some) for some in masks])
-
-
 @dataclass(frozen=True)
 class PairedOrders(Estimator):
     """Unbiased and efficient, and exactly 0 for a feature that makes no difference."""
@@ -103,6 +75,34 @@ class PairedOrders(Estimator):
         total = total + active * typical / (state["count"] * self.background)
         stderr = np.sqrt(total).reshape(shape) / self.background
         return Estimate(each.values.mean(axis=0).reshape(shape), stderr, each.dof * rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Prefixes(Draws):
+    """Evaluation e is, for each background row, the first `sizes[e]` players of `orders[e]`."""
+
+    ranks: Ints  #: (orders, background rows, players): when each player arrives
+    orders: Ints
+    sizes: Ints
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def cut(self, start: int, stop: int) -> Prefixes:
+        first, last = self.orders[start], self.orders[stop - 1]
+        orders = self.orders[start:stop] - first
+        return Prefixes(self.ranks[first : last + 1], orders, self.sizes[start:stop])
+
+    def evaluate(self, game: Any) -> Floats:
+        ranks = self.ranks
+        if isinstance(game, Given):
+            ranks = np.full((*ranks.shape[:2], game.game.n), game.n, dtype=ranks.dtype)
+            ranks[..., game.present], ranks[..., game.members] = -1, self.ranks
+            game = game.game
+        step = max(game.batch_size // game.background, 1)
+        pieces = (slice(start, start + step) for start in range(0, len(self), step))
+        masks = (ranks[self.orders[piece]] < self.sizes[piece, None, None] for piece in pieces)
+        return np.concatenate([game.by_background(some) for some in masks])
 
 
 def _paired_ranks(draws: Floats, weights: Floats | None) -> Ints:

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from apportion import estimators
 from apportion.core.arrays import Floats
 from apportion.core.errors import InputError, option, require_choice
 from apportion.core.game import ClosedForm, Game
@@ -21,19 +20,24 @@ from apportion.core.threads import cached_property
 from apportion.estimators.base import Estimator
 from apportion.estimators.by_size import BySize
 from apportion.estimators.exact import Enumeration, Omissions
-from apportion.estimators.permutation import Permutation
+from apportion.estimators.kernel import Kernel
+from apportion.estimators.permutation import Permutation, Truncated
+from apportion.estimators.stratified import Complementary, Stratified
 
-#: Each sampler's class in `apportion.estimators`, and its options.
-SAMPLERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "by_size": ("BySize", {}),
-    "permutation": ("Permutation", {}),
-    "tmc": ("Truncated", {}),
-    "stratified": ("Stratified", {}),
-    "cc": ("Complementary", {"allocation": "uniform"}),
-    "ccn": ("Complementary", {"allocation": "neyman"}),
-    "ccb": ("Complementary", {"allocation": "bernstein"}),
-    "kernel": ("Kernel", {}),
-    "unbiased_kernel": ("Kernel", {"unbiased": True}),
+#: What `method=` can name. To add an estimator, add a line: it goes by its own `name`.
+SAMPLERS: dict[str, Estimator] = {
+    sampler.name: sampler
+    for sampler in (
+        BySize(),
+        Permutation(),
+        Truncated(),
+        Stratified(),
+        Complementary("uniform"),
+        Complementary("neyman"),
+        Complementary("bernstein"),
+        Kernel(),
+        Kernel(unbiased=True),
+    )
 }
 
 _PATIENCE = 120.0  #: seconds, by the game's stated costs, that the default budget may take
@@ -72,7 +76,7 @@ class Planner:
     game: Game
     precedence: Precedence
     rule: Rule
-    method: Estimator | str
+    method: Estimator | str  #: once parsed, the only strings left are "auto" and "exact"
     sampler: Estimator | None = None  #: for `auto` to take where it does not enumerate
     work: list[Assignment] | None = None  #: the caller's own assignments, in place of any choice
 
@@ -98,28 +102,39 @@ class Planner:
         """The work for every wanted tier. The scores between the tiers come out of `budget`."""
         if self.work is not None:
             return self.work
-        work = self._samplers(budget or math.inf)
-        for item in work:
-            self._require_size(item)
         if budget is not None:
-            return self._share(work, self._spendable(work, budget), max_seconds)
-        work = self._usual(work, max_seconds)
-        total = sum(item.budget for item in work)
-        affordable = _PATIENCE * total / (sum(map(self._seconds, work)) or 1)
-        cap = max(affordable, _LEAST_DEFAULT) if self._states_costs else _UNKNOWN_DEFAULT
-        exact = all(item.estimator.exact for item in work)
-        if total > max(cap, _WORTH_ENUMERATING * exact):
-            work = self._samplers()
-            work = self._share(work, max(cap, sum(item.least for item in work)), max_seconds)
+            return self._within(budget, max_seconds)
+        work = self._by_default(max_seconds)
         room = math.inf if max_seconds else TOLERANCE_ROOM if tol else 1
         return [w if w.estimator.exact else replace(w, budget=w.budget * room) for w in work]
 
+    def _within(self, budget: int, max_seconds: float | None) -> list[Assignment]:
+        work = self._require_sizes(self._samplers(budget))
+        scores = len(self.precedence) + 1
+        least = scores + sum(item.least for item in work)
+        if budget < least:
+            names = ", ".join(dict.fromkeys(item.estimator.name for item in work))
+            raise InputError(
+                f"{option('budget', budget)} is too small for this game by the method {names}. "
+                f"The least that works is {option('budget', least)}."
+            )
+        return self._share(work, budget - scores, max_seconds)
+
+    def _by_default(self, max_seconds: float | None) -> list[Assignment]:
+        """The usual budgets, or less where they would take too long."""
+        samplers = self._require_sizes(self._samplers())
+        work = self._usual(samplers, max_seconds)
+        total = sum(item.budget for item in work)
+        affordable = _PATIENCE * total / (sum(map(self._seconds, work)) or 1)
+        cap = max(affordable, _LEAST_DEFAULT) if self._states_costs else _UNKNOWN_DEFAULT
+        if total <= max(cap, _WORTH_ENUMERATING * all(item.estimator.exact for item in work)):
+            return work
+        return self._share(samplers, max(cap, sum(item.least for item in samplers)), max_seconds)
+
     @property
     def _states_costs(self) -> bool:
-        return (
-            self.game.costs.coalition != Game.costs.coalition
-            or self.game.costs.step < Game.costs.step
-        )
+        costs = self.game.costs
+        return costs.coalition != Game.costs.coalition or costs.step < Game.costs.step
 
     def _samplers(self, budget: float = math.inf) -> list[Assignment]:
         """The choices before the budget is shared out."""
@@ -205,24 +220,15 @@ class Planner:
             spare -= shared[-1].budget - item.least
         return sorted(shared, key=lambda item: item.first)
 
-    def _spendable(self, work: list[Assignment], budget: int) -> int:
-        scores = len(self.precedence) + 1
-        least = scores + sum(item.least for item in work)
-        if budget < least:
-            names = ", ".join(dict.fromkeys(item.estimator.name for item in work))
-            raise InputError(
-                f"{option('budget', budget)} is too small for this game by the method {names}. "
-                f"The least that works is {option('budget', least)}."
-            )
-        return budget - scores
-
-    def _require_size(self, item: Assignment) -> None:
-        if item.players > (most := item.estimator.most_players):
-            where = "the game has" if len(self.precedence) == 1 else "one tier has"
-            raise InputError(
-                f"{option('method', item.estimator.name)} takes at most {most:,} players in a "
-                f"tier, and {where} {item.players:,}. Use {option('method', 'auto')}."
-            )
+    def _require_sizes(self, work: list[Assignment]) -> list[Assignment]:
+        for item in work:
+            if item.players > (most := item.estimator.most_players):
+                where = "the game has" if len(self.precedence) == 1 else "one tier has"
+                raise InputError(
+                    f"{option('method', item.estimator.name)} takes at most {most:,} players in a "
+                    f"tier, and {where} {item.players:,}. Use {option('method', 'auto')}."
+                )
+        return work
 
 
 def tier_weights(precedence: Precedence, first: int, last: int) -> Floats | None:
@@ -234,17 +240,14 @@ def tier_weights(precedence: Precedence, first: int, last: int) -> Floats | None
     return None if (weights == weights[0]).all() else weights / weights.max()
 
 
-def parse_method(method: Any) -> Estimator | str:
+def parse_method(method: Any) -> Estimator | Literal["auto", "exact"]:
     """The estimator that the user named; "auto" and "exact" stay, as they depend on the tier."""
     if isinstance(method, type) and issubclass(method, Estimator):
         return method()
     if isinstance(method, Estimator):
         return method
     require_choice("method", method, ("auto", "exact", *SAMPLERS))
-    if method not in SAMPLERS:
-        return method
-    kind, options = SAMPLERS[method]
-    return getattr(estimators, kind)(**options)
+    return method if method in ("auto", "exact") else SAMPLERS[method]
 
 
 def _require_meaning(

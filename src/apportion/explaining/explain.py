@@ -17,14 +17,13 @@ from apportion.core.memory import require_memory
 from apportion.core.results import STOPS, Valuation
 from apportion.core.rules import SHAPLEY
 from apportion.data.column_players import column_players
-from apportion.engine.outcome import noise_notes
 from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
-from apportion.engine.solve import solve
+from apportion.engine.solve import noise_notes, solve
 from apportion.estimators.base import Estimator
 from apportion.estimators.kernel import Kernel
 from apportion.estimators.paired_orders import ROUND_PREDICTIONS, PairedOrders
-from apportion.estimators.planner import TOLERANCE_ROOM, Assignment, Planner, parse_method
+from apportion.estimators.planner import Assignment, Planner, parse_method
 from apportion.explaining.explanation import Explanation
 from apportion.explaining.game import FeatureGame, Predictor
 from apportion.explaining.mixing import Mixer, mixer
@@ -147,16 +146,10 @@ class _RowPlanner(Planner):
 
     game: FeatureGame
 
-    def assign(
-        self, budget: int | None, tol: float | None, max_seconds: float | None
-    ) -> list[Assignment]:
-        if budget is not None:
-            return super().assign(budget, tol, max_seconds)
+    def _by_default(self, max_seconds: float | None) -> list[Assignment]:
         usual = _USUAL_COALITIONS * min(_USUAL_BACKGROUND / self.game.background, 1)
         least = sum(item.least * (1 if item.estimator.exact else 2) for item in self._samplers())
-        work = super().assign(max(int(usual), least + len(self.precedence) + 1), None, None)
-        room = math.inf if max_seconds else TOLERANCE_ROOM if tol else 1
-        return [w if w.estimator.exact else replace(w, budget=w.budget * room) for w in work]
+        return self._within(max(int(usual), least + len(self.precedence) + 1), None)
 
 
 def _ids(rows: Mixer, ids: Any) -> Array:

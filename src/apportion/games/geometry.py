@@ -220,10 +220,9 @@ def sweep(
     A line turns about the pivot from straight down to straight up, and meets the points in the
     order of `keys`. The edge to a point is on the hull when all points to its right are absent.
 
-    Args:
-        counts: How many blockers each point counts as: 1 if it is a player.
-        chances: By players among the edge's ends, and by blockers: the weight with which an end
-            gains the edge, and that with which a blocker loses it.
+    `counts` says how many blockers each point counts as: 1 if it is a player. `chances` holds, by
+    players among the edge's ends and by blockers, the weight with which an end gains the edge,
+    and that with which a blocker loses it.
     """
     u, v = centred[0], centred[1]
     values = np.zeros(len(keys))

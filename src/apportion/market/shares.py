@@ -17,9 +17,7 @@ _SAMPLING_BIAS = 0.05
 class Ledger:
     """One account for each owner in each tier.
 
-    Args:
-        owner_of: Each player's owner, numbered from 0.
-        paid: Per tier, whether it takes part.
+    `owner_of` numbers each player's owner from 0, and `paid` says which tiers take part.
     """
 
     def __init__(self, result: Valuation, owner_of: Ints, paid: Bools, pay_copies: bool):
@@ -49,14 +47,12 @@ class Ledger:
     def bounds(self, level: float) -> tuple[Floats, Floats]:
         """Each owner's share if sampling erred against it, and if it erred in its favour."""
         result = self.result
-        reach = np.where(
-            self.playing & (self.fresh > 0), result.interval(level)[1] - self.values, 0
-        )
+        earning = self.playing & (self.fresh > 0)
+        reach = np.where(earning, result.interval(level)[1] - self.values, 0)
         variance = np.where(np.isnan(reach), np.inf, reach) ** 2
         # Gains are known exactly, so a pool is in doubt only where copies' values come off it.
-        doubt = np.where(
-            self.copied & (self.gains > self.noise), net(result.tier_index, variance), 0
-        )
+        reduced = self.copied & (self.gains > self.noise)
+        doubt = np.where(reduced, net(result.tier_index, variance), 0)
         pools = _share_bounds(self.pools, doubt, np.zeros(len(doubt), dtype=np.int64))
         claims = _share_bounds(self.claims, net(self.account_of, variance), self.tier)
         low, high = (net(self.owner, p[self.tier] * c) for p, c in zip(pools, claims, strict=True))
@@ -109,10 +105,8 @@ class Ledger:
             )
         slack = self.noise + 1e-6 * np.abs(self.values).sum()
         if result.stopped != "exact":
-            slack += (
-                4 * net(result.tier_index, result.stderr)
-                + _SAMPLING_BIAS * np.abs(self.gains).sum()
-            )
+            bias = _SAMPLING_BIAS * np.abs(self.gains).sum()
+            slack += 4 * net(result.tier_index, result.stderr) + bias
         for tier in np.flatnonzero(self.paid & (np.abs(sums - self.gains) > slack)):
             raise InputError(
                 f"The values of {self._called(tier)} sum to {sums[tier]:.4g}, though it adds "
@@ -176,9 +170,8 @@ def _share_bounds(claims: Floats, variance: Floats, group_of: Ints) -> tuple[Flo
     others_least = np.maximum(of_others(claims * (least > 0)) - others_reach, 0.0)
     others_most = of_others(np.maximum(claims, 0.0)) + others_reach
     alone = (most > 0) & (others_most == 0)
-    return np.where(alone, 1.0, _ratio(least, least + others_most)), _ratio(
-        most, most + others_least
-    )
+    low = np.where(alone, 1.0, _ratio(least, least + others_most))
+    return low, _ratio(most, most + others_least)
 
 
 def _ratio(parts: Floats, wholes: Floats) -> Floats:

@@ -14,8 +14,7 @@ from apportion.core.errors import InputError, option
 from apportion.core.results import Displayed, Valuation, summary
 from apportion.data.prepare import require_same_order
 from apportion.engine.settings import Settings
-from apportion.market.money import Money
-from apportion.market.payout import Statement, owner_column, payout
+from apportion.market.payout import Money, Statement, owner_column, payout
 from apportion.market.shares import require_shapley
 from apportion.valuation.curves import Curves
 from apportion.valuation.problem import Problem

@@ -18,9 +18,8 @@ from apportion.data.column_players import column_players
 from apportion.data.inputs import TRAINING, is_table, read
 from apportion.data.players import Players
 from apportion.data.ties import shared_equally
-from apportion.engine.outcome import noise_notes
 from apportion.engine.settings import Settings
-from apportion.engine.solve import solve
+from apportion.engine.solve import noise_notes, solve
 from apportion.models.scores import Scoring
 from apportion.valuation.cell_game import METHODS, Columns, RowGames, column_plan, row_method
 from apportion.valuation.problem import Problem
