@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from apportion.core.arrays import Array, Bools, Floats, Ints
+from apportion.core.arrays import Array, Bools, ColumnLike, Floats, Ints
 from apportion.core.columns import column, factorize
 from apportion.core.errors import InputError, listing
 from apportion.core.precedence import Precedence
@@ -20,22 +20,52 @@ from apportion.core.rules import Rule
 
 @dataclass(frozen=True)
 class Costs:
-    """Rough seconds, from a game's kind and size and never from a clock, so that runs repeat."""
+    """Rough seconds, from a game's kind and size and never from a clock, so that runs repeat.
 
-    coalition: float = 1e-5  #: one evaluation in `Game.coalitions`
-    step: float = 1e-5  #: one evaluation in `Game.prefixes`
+    Parameters
+    ----------
+    coalition, step : float
+        One evaluation in `Game.coalitions`, and one in `Game.prefixes`.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> game = ap.Game(len, 50)
+    >>> game.costs = ap.Costs(coalition=0.5, step=0.001)
+    >>> ap.shapley(game, budget=500).method
+    'permutation'
+    """
+
+    coalition: float = 1e-5
+    step: float = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class Exact:
-    """What a closed form found. The fields mean what they do in `Valuation`."""
+    """What a closed form found.
+
+    Parameters
+    ----------
+    values : ndarray
+        One for each player.
+    scores : ndarray
+        The utility of nobody, then with each further tier.
+    test_stderr, reweighted_values, reweighted_stderr : ndarray, optional
+        As in `Valuation`.
+    carried : ndarray, optional
+        What a later tier needs to know of these, if it was asked for.
+
+    Examples
+    --------
+    See `ClosedForm`.
+    """
 
     values: Floats
     scores: Floats
     test_stderr: Floats | None = None
     reweighted_values: Floats | None = None
     reweighted_stderr: Floats | None = None
-    carried: Array | None = None  #: what a later tier needs to know of these, if it was asked for
+    carried: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -46,11 +76,41 @@ class Revised:
 
 
 class ClosedForm(Protocol):
-    """Exact values for all tiers at once, as a sum of parts that workers can share out."""
+    """Exact values for all tiers at once, as a sum of parts that workers can share out.
+
+    Attributes
+    ----------
+    name : str
+        The method, as the result names it.
+    parts : int
+        How many terms the sum has.
+    cost : float
+        Rough seconds for all parts, in the manner of `Costs`.
+
+    Examples
+    --------
+    In an additive game, each player gets its own amount under any rule.
+
+    >>> import numpy as np
+    >>> import apportion as ap
+    >>> amounts = np.array([1.0, 2.0, 4.0])
+    >>> class OwnAmounts:
+    ...     name, parts, cost = "exact", 1, 0.0
+    ...     def part(self, index):
+    ...         return amounts.copy()
+    ...     def finish(self, total):
+    ...         return ap.Exact(total, scores=np.array([0, total.sum()]))
+    >>> class Additive(ap.Game):
+    ...     def closed_form(self, precedence, rule):
+    ...         return OwnAmounts() if len(precedence) == 1 else None
+    >>> result = ap.shapley(Additive(lambda members: amounts[members].sum(), 3))
+    >>> result.values, result.evaluations
+    (array([1., 2., 4.]), 0)
+    """
 
     name: str
     parts: int
-    cost: float  #: rough seconds for all parts, in the manner of `Costs`
+    cost: float
 
     def part(self, index: int) -> Floats:
         """One term of the sum, in a new array. Several threads may call it at once."""
@@ -60,21 +120,33 @@ class ClosedForm(Protocol):
 
 
 class Game:
-    """A cooperative game.
-
-    Args:
-        utility: Maps a sorted integer array of player positions to what they are worth.
-        players: How many players there are, or their names.
+    """A cooperative game: what each coalition of players is worth.
 
     A subclass passes one of its own methods as `utility`, and overrides whichever other methods
-    it has a faster way to answer.
+    it has a faster way to answer. Its `costs` say which of them is cheap.
+
+    Parameters
+    ----------
+    utility : callable
+        Maps a sorted integer array of player positions, which may be empty, to a finite number.
+    players : int or array-like
+        How many players there are, or their names.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> game = ap.Game(lambda members: len(members) ** 2, ["a", "b", "c"])
+    >>> game([0, 2])
+    4.0
+    >>> ap.shapley(game).values.round(2)
+    array([3., 3., 3.])
     """
 
     costs = Costs()
     several_outputs = False  #: whether a utility is an array, whose entries are valued together
     order_matters = False  #: whether only `prefixes` has a meaning, as with gradient steps
 
-    def __init__(self, utility: Callable[[Ints], float], players: int | Sequence[Any] | Array):
+    def __init__(self, utility: Callable[[Ints], float], players: int | ColumnLike):
         if not callable(utility):
             raise InputError(f"utility is {utility!r}. Give a function of the players' positions.")
         # A game that held its own bound method would keep its arrays until the collector came.
@@ -90,7 +162,7 @@ class Game:
         """The function that the game was made from."""
         return MethodType(self._function, self) if self._is_own else self._function
 
-    def __call__(self, members: Any) -> float:
+    def __call__(self, members: Sequence[int] | Array) -> float:
         """What these players, in any order, are worth."""
         members = np.asarray(members)
         if members.size and members.dtype.kind not in "iu":

@@ -33,7 +33,20 @@ class Rule:
 
 @dataclass(frozen=True)
 class Beta(Rule):
-    """Beta Shapley (Kwon and Zou, 2022). A larger `alpha` favours small coalitions."""
+    """Beta Shapley (Kwon and Zou, 2022), to pass as `rule`.
+
+    Parameters
+    ----------
+    alpha, beta : float
+        Above 0. A larger `alpha` favours small coalitions, and a larger `beta` large ones.
+        With both at 1 it is Shapley's rule.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> ap.shapley(ap.games.Gloves(1, 2), rule=ap.Beta(4, 1)).values.round(2)
+    array([0.33, 0.13, 0.13])
+    """
 
     alpha: float
     beta: float

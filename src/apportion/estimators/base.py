@@ -32,7 +32,34 @@ _LEAST_CAP = 128
 class Estimator:
     """A method of valuation. Subclasses are frozen dataclasses that hold only its options.
 
+    A subclass has a `name`, and defines `least_budget`, `start`, `plan`, `fold` and `estimate`.
     The engine enumerates a tier of one player itself, so `problem.players` is at least 2.
+
+    Examples
+    --------
+    Each round draws a coalition, then flips each player in or out of it.
+
+    >>> from dataclasses import dataclass
+    >>> import numpy as np
+    >>> import apportion as ap
+    >>> from apportion.estimators import Coalitions, Estimator, moments
+    >>> @dataclass(frozen=True)
+    ... class Flips(Estimator):
+    ...     name = "flips"
+    ...     def least_budget(self, players):
+    ...         return 2 * (players + 1)
+    ...     def start(self, problem):
+    ...         return moments.no_observations(problem.players)
+    ...     def plan(self, problem, state, rng):
+    ...         drawn = rng.random(problem.players) < rng.random()
+    ...         return Coalitions(np.vstack([drawn, drawn ^ np.eye(len(drawn), dtype=bool)]))
+    ...     def fold(self, problem, state, draws, utilities):
+    ...         joined = np.where(draws.masks[0], -1, 1)
+    ...         moments.observe(state, (joined * (utilities[1:] - utilities[0]))[None])
+    ...     def estimate(self, problem, state):
+    ...         return moments.mean_estimate(state)
+    >>> ap.shapley(ap.games.Airport([3, 5, 9]), method=Flips()).values.round()
+    array([1., 2., 6.])
     """
 
     exact: ClassVar[bool] = False  #: whether it runs until `plan` has nothing left, with no error
@@ -88,30 +115,68 @@ class Estimator:
 
 @dataclass(frozen=True, eq=False)
 class Subproblem:
-    """One tier's game, as far as an estimator knows it."""
+    """One tier's game, as far as an estimator knows it.
+
+    Parameters
+    ----------
+    players : int
+        How many there are.
+    empty, full : float or ndarray
+        The utility of nobody and of everybody; arrays in a game with several outputs.
+    rule : Rule
+        The semivalue to estimate.
+    weights : ndarray, optional
+        Order weights, unless they are equal.
+    ranks : ndarray, optional
+        Each player's tier, only in a game whose `order_matters`. That is one problem for all
+        tiers, because each order shuffles the earlier tiers too. `full` varies with the order.
+
+    Examples
+    --------
+    See `Estimator`.
+    """
 
     players: int
-    empty: Any  #: the utility of nobody: a float, or an array for a game with several outputs
-    full: Any  #: the utility of everybody
+    empty: Any
+    full: Any
     rule: Rule = SHAPLEY
-    weights: Floats | None = None  #: order weights, unless they are equal
-    #: Only for a game whose `order_matters`, which is one problem for all tiers because each order
-    #: shuffles the earlier tiers too: each player's tier. `full` then varies with the order.
+    weights: Floats | None = None
     ranks: Ints | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """One tier's values, with shape (players, *outputs)."""
+    """One tier's values so far.
+
+    Parameters
+    ----------
+    values, stderr : ndarray of shape (players, *outputs)
+        The values, and their standard errors, which are NaN while unknown.
+    dof : float or ndarray, default inf
+        The degrees of freedom of `stderr`.
+    notes : tuple of str
+        Sentences for the user.
+
+    Examples
+    --------
+    See `Estimator`.
+    """
 
     values: Floats
-    stderr: Floats  #: NaN while unknown
-    dof: Floats | float = math.inf  #: degrees of freedom of `stderr`
-    notes: tuple[str, ...] = ()  #: sentences for the user
+    stderr: Floats
+    dof: Floats | float = math.inf
+    notes: tuple[str, ...] = ()
 
 
 class Draws:
-    """One round's evaluations, which the engine may cut into pieces for its workers."""
+    """One round's evaluations, which the engine may cut into pieces for its workers.
+
+    `Coalitions` is the usual kind. A subclass defines `__len__`, `cut` and `evaluate`.
+
+    Examples
+    --------
+    See `Estimator`.
+    """
 
     may_skip: ClassVar[bool] = False  #: whether NaN marks an evaluation that proved needless
 
@@ -133,7 +198,17 @@ class Draws:
 
 @dataclass(frozen=True, eq=False)
 class Coalitions(Draws):
-    """The rows of a (coalitions, players) mask."""
+    """Draws that are coalitions.
+
+    Parameters
+    ----------
+    masks : ndarray of bool, of shape (coalitions, players)
+        The members of each.
+
+    Examples
+    --------
+    See `Estimator`.
+    """
 
     masks: Bools
 

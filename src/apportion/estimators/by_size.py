@@ -43,10 +43,19 @@ _PER_BAND = "seen", "size_sums", "gain_sums", "misfits", "misfit_weights", "nois
 
 @dataclass(frozen=True)
 class BySize(Estimator):
-    """The default sampler: unbiased, for any rule, in memory that is linear in the players.
+    """The default sampler, "by_size": unbiased, for any semivalue, in linear memory.
 
-    Args:
-        control_variate: Whether the surrogate has an additive part.
+    Parameters
+    ----------
+    control_variate : bool, default True
+        Whether to subtract an additive model of the utility, which removes variance.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> method = ap.estimators.BySize(control_variate=False)
+    >>> ap.shapley(ap.games.Airport([3, 5, 9]), method=method).values.round()
+    array([1., 2., 6.])
     """
 
     control_variate: bool = True

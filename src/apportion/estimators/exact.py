@@ -26,7 +26,17 @@ _tables: WeakKeyDictionary[Subproblem, Floats] = WeakKeyDictionary()  #: too lar
 
 @dataclass(frozen=True)
 class Enumeration(Estimator):
-    """Exact values under any rule or order weights, from 2^n evaluations."""
+    """Exact values under any rule or order weights, from 2^n evaluations.
+
+    Unlike ``method="exact"``, it never takes a game's closed form.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> method = ap.estimators.Enumeration()
+    >>> ap.shapley(ap.games.Airport([3, 5, 9]), method=method).values.round()
+    array([1., 2., 6.])
+    """
 
     name = "exact"
     exact = True

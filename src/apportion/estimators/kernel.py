@@ -32,12 +32,22 @@ _BLOCK = 2_048
 
 @dataclass(frozen=True)
 class Kernel(Estimator):
-    """KernelSHAP for any game, with one output or several.
+    """KernelSHAP for any game, with one output or several: "kernel" and "unbiased_kernel".
 
-    Args:
-        unbiased: Use the exact A, not that of the draws. It removes a slight bias, and costs
-            variance wherever the game is nearly additive.
-        paired: Evaluate each coalition's complement too.
+    Parameters
+    ----------
+    unbiased : bool, default False
+        Use the exact matrix of the least-squares fit, not that of the draws. It removes a slight
+        bias, and costs variance wherever the game is nearly additive.
+    paired : bool, default True
+        Evaluate each coalition's complement too.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> method = ap.estimators.Kernel(unbiased=True)
+    >>> ap.shapley(ap.games.Airport([3, 5, 9]), method=method).values.round()
+    array([1., 2., 6.])
     """
 
     unbiased: bool = False

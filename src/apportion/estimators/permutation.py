@@ -28,7 +28,17 @@ from apportion.estimators.base import (
 
 @dataclass(frozen=True)
 class Permutation(Estimator):
-    """Marginals along random orders: the one sampler for order weights (Zheng et al., 2024)."""
+    """Marginals along random orders, "permutation".
+
+    It is unbiased, and takes order weights (Zheng et al., 2024).
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> method = ap.estimators.Permutation()
+    >>> ap.shapley(ap.games.Airport([3, 5, 9]), method=method).values.round()
+    array([1., 2., 6.])
+    """
 
     name = "permutation"
     takes_weights = True
@@ -81,12 +91,24 @@ class Permutation(Estimator):
 
 @dataclass(frozen=True)
 class Truncated(Permutation):
-    """Permutations cut short, with nothing for the players that remain. This is biased.
+    """Truncated Monte Carlo, "tmc" (Ghorbani and Zou, 2019).
 
-    Args:
-        tolerance: How near to the utility of everybody is near enough, in the utility's units.
-            By default, 1% of what the tier adds.
-        patience: How many scores in a row must be that near.
+    It leaves an order once the score is near everybody's, and the players that remain get
+    nothing. This is biased.
+
+    Parameters
+    ----------
+    tolerance : float, optional
+        How near is near enough, in the utility's units. By default, 1% of what the tier adds.
+    patience : int, default 5
+        How many scores in a row must be that near.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> method = ap.estimators.Truncated(tolerance=0.5, patience=1)
+    >>> ap.shapley(ap.games.Airport([3, 5, 9]), method=method).values.round()
+    array([1., 2., 6.])
     """
 
     tolerance: float | None = None

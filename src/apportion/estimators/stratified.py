@@ -35,9 +35,16 @@ _LOG_CONFIDENCE = math.log(3 / 0.05)
 
 @dataclass(frozen=True)
 class Stratified(Estimator):
-    """The mean of each player's mean marginal at each size (Maleki et al., 2013).
+    """The mean of each player's mean marginal at each size, "stratified" (Maleki et al., 2013).
 
     The strata take turns, so their counts do not depend on what was seen, and there is no bias.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> method = ap.estimators.Stratified()
+    >>> ap.shapley(ap.games.Airport([3, 5, 9]), method=method).values.round()
+    array([1., 2., 6.])
     """
 
     name = "stratified"
@@ -82,12 +89,20 @@ class Stratified(Estimator):
 
 @dataclass(frozen=True)
 class Complementary(Estimator):
-    """Each player's mean complementary contribution at each size, averaged over the sizes.
+    """Complementary contributions, "cc", "ccn" and "ccb" (Zhang et al., 2023).
 
-    Args:
-        allocation: How the draws are shared among the sizes: "uniform"; "neyman", by the
-            variances of a pilot that is then set aside; or "bernstein", wherever the empirical
-            Bernstein bounds are widest. Only the last can be biased.
+    Parameters
+    ----------
+    allocation : {"uniform", "neyman", "bernstein"}, default "uniform"
+        How the draws are shared among the sizes: evenly; by the variances of a pilot that is then
+        set aside; or wherever the empirical Bernstein bounds are widest, which can be biased.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> method = ap.estimators.Complementary("neyman")
+    >>> ap.shapley(ap.games.Airport([3, 5, 9]), method=method).values.round()
+    array([1., 2., 6.])
     """
 
     allocation: str = "uniform"

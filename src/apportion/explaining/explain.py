@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.arrays import Array, ByPlayer, ColumnLike, Floats, Ints, Seed, TableLike
 from apportion.core.errors import InputError, option, require_count
 from apportion.core.memory import require_memory
 from apportion.core.results import STOPS, Valuation
@@ -39,51 +39,67 @@ _CHUNK_NUMBERS = 2**20  #: in the predictions of one round, for the rows that ru
 
 def explain(
     model: Any,
-    X: Any,
-    background: Any,
+    X: TableLike,
+    background: TableLike,
     *,
-    groups: Any = None,
+    groups: ByPlayer | None = None,
     patch: int | None = None,
-    tiers: Any = None,
+    tiers: ByPlayer | None = None,
     tier_order: Sequence[Any] | None = None,
     tier_period: str | None = None,
     only_tiers: Sequence[Any] | None = None,
-    order_weights: Any = None,
-    ids: Any = None,
+    order_weights: ByPlayer | None = None,
+    ids: ColumnLike | None = None,
     method: str | Estimator = "auto",
     budget: int | None = None,
     tol: float | None = None,
     max_seconds: float | None = None,
     batch_size: int | None = None,
-    rng: Any = 0,
+    rng: Seed = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Explanation:
-    """What each feature adds to the model's prediction for each row of `X`.
+    """What each feature adds to a model's prediction for each row: SHAP values.
 
-    Args:
-        model: A fitted model, or a function from rows to one number or one row of numbers each.
-            A classifier's probabilities are explained; for anything else pass the method itself.
-        X: The rows to explain, or one row: an array of any shape, a pandas or a Polars frame.
-        background: Rows like them, which stand in for absent features.
-        groups: Columns that act as one: a label for each column, or `{name: [columns]}`.
-        patch: For images, the side in pixels of square patches that act as one.
-        tiers: One for each column, or `{column or group: tier}`. Earlier tiers arrive first.
-        tier_order: The tiers, earliest first. Text needs it.
-        tier_period: "day", "week", "month" or "year", to make tiers of the features' dates.
-        only_tiers: The tiers to value; the others' values are NaN.
-        order_weights: One positive number for each feature. A heavier one tends to come later.
-        ids: The rows' names; by default a frame's index, or positions.
-        method: "auto", "exact", "paired_orders", "kernel", "unbiased_kernel" or a `Kernel`.
-        budget: The most coalitions for each row. Each costs one prediction per background row.
-        tol: Stop sampling once the errors are this share of the spread of the values.
-        max_seconds: Stop sampling after this time, which all rows share.
-        batch_size: The most rows in one call of the model; by default 4 MB of them, or 8 if more.
-        rng: A seed or a generator; None for fresh draws.
-        n_jobs: How many processes call the model, or -1 for one on each core.
-        progress: Whether to report on standard error; by default, for long runs.
+    Parameters
+    ----------
+    model : fitted model or callable
+        A function maps rows to one number, or one row of numbers, each. A classifier's
+        probabilities are explained; for anything else pass the method itself.
+    X : array or data frame
+        The rows to explain, or one row. Rows may have any shape, as images do.
+    background : array or data frame
+        Rows like them, which stand in for absent features.
+    groups : array-like or mapping, optional
+        Columns that act as one: a label for each column, or ``{name: [columns]}``.
+    patch : int, optional
+        For images, the side in pixels of square patches that act as one.
+    tiers : array-like or mapping, optional
+        One for each column, or ``{column or group: tier}``. Earlier tiers arrive first.
+    tier_order, tier_period, only_tiers, order_weights
+        The order of the features, as for `shapley`.
+    ids : array-like, optional
+        Names for the rows; by default a frame's index, or positions.
+    method : {"auto", "exact", "paired_orders", "kernel", "unbiased_kernel"} or estimators.Kernel
+        "auto" enumerates few features, and otherwise samples paired orders.
+    budget : int, optional
+        The most coalitions for each row. Each costs one prediction per background row.
+    batch_size : int, optional
+        The most rows in one call of the model; by default 4 MB of them, or 8 if more.
+    tol, max_seconds, rng, n_jobs, progress
+        The run, as for `shapley`. All rows share the time.
 
-    After Ctrl-C or `max_seconds`, the result holds the rows that have estimates, and says so.
+    Returns
+    -------
+    Explanation
+        After Ctrl-C or `max_seconds` it holds the rows that have estimates, and says so.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> explanation = ap.explain(lambda X: 2 * X[:, 0] + X[:, 1], [[3, 5]], [[0, 0], [2, 2]])
+    >>> explanation.base_values, explanation.values
+    (array([3.]), array([[4., 4.]]))
     """
     settings = Settings(
         budget=budget, tol=tol, max_seconds=max_seconds, rng=rng, n_jobs=n_jobs, progress=progress

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Bools, Floats, Ints
+from apportion.core.arrays import Bools, ColumnLike, Floats, Ints
 from apportion.core.columns import weight_column
 from apportion.core.errors import InputError
 from apportion.core.game import Costs, Game
@@ -17,7 +17,7 @@ from apportion.core.game import Costs, Game
 class _Classic(Game):
     """A game that is defined on masks, many at a time."""
 
-    def __init__(self, count: int, names: Any):
+    def __init__(self, count: int, names: ColumnLike | None):
         super().__init__(self._worth, count if names is None else names)
         if self.n != count:
             raise InputError(f"names has {self.n} entries, for {count} players. Give one each.")
@@ -31,9 +31,24 @@ class Voting(_Classic):
     """A coalition is worth 1 if its votes reach the quota, and otherwise 0.
 
     Its Shapley values are the Shapley-Shubik power index.
+
+    Parameters
+    ----------
+    votes : array-like
+        Each player's votes, from 0 up.
+    quota : float
+        The votes that win.
+    names : array-like, optional
+        The players' names; by default their positions.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> ap.shapley(ap.games.Voting([49, 49, 2], quota=51)).values.round(2)
+    array([0.33, 0.33, 0.33])
     """
 
-    def __init__(self, votes: Any, quota: float, names: Any = None):
+    def __init__(self, votes: ColumnLike, quota: float, names: ColumnLike | None = None):
         self.votes = _amounts(votes, "votes")
         super().__init__(len(self.votes), names)
         if not isinstance(quota, Real) or not 0 < quota < math.inf:
@@ -51,9 +66,22 @@ class Airport(_Classic):
     """A coalition costs as much as the longest runway that a member needs.
 
     Shapley values share the cost of each stretch equally among those who need it.
+
+    Parameters
+    ----------
+    needs : array-like
+        The cost of each player's runway, from 0 up.
+    names : array-like, optional
+        The players' names; by default their positions.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> ap.shapley(ap.games.Airport([3, 5, 9])).values.round(2)
+    array([1., 2., 6.])
     """
 
-    def __init__(self, needs: Any, names: Any = None):
+    def __init__(self, needs: ColumnLike, names: ColumnLike | None = None):
         self.needs = _amounts(needs, "needs")
         super().__init__(len(self.needs), names)
 
@@ -65,12 +93,23 @@ class Airport(_Classic):
 
 
 class Gloves(_Classic):
-    """A coalition is worth its pairs of gloves. The holders of left ones are listed first.
+    """A coalition is worth its pairs of gloves.
 
-    One left glove against two right ones is worth 2/3.
+    Parameters
+    ----------
+    left, right : int
+        How many players hold a left glove, who are listed first, and how many a right one.
+    names : array-like, optional
+        The players' names; by default their positions.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> ap.shapley(ap.games.Gloves(left=1, right=2)).values.round(2)
+    array([0.67, 0.17, 0.17])
     """
 
-    def __init__(self, left: int, right: int, names: Any = None):
+    def __init__(self, left: int, right: int, names: ColumnLike | None = None):
         if not all(isinstance(count, Integral) and count > 0 for count in (left, right)):
             raise InputError(f"left and right are {left!r} and {right!r}. Give counts above 0.")
         super().__init__(left + right, names)

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Bools, Floats, Ints
+from apportion.core.arrays import Bools, ColumnLike, Floats, Ints, TableLike
 from apportion.core.columns import row_name
 from apportion.core.errors import InputError
 from apportion.core.game import Costs, Exact, Game
@@ -32,16 +32,11 @@ _LARGEST = 1e150  # beyond it, an area overflows
 
 
 class Hull(Game):
-    """A coalition is worth some measure of its convex hull.
-
-    Args:
-        points: One row of (x, y) per player. They may coincide or be collinear.
-        ids: The players' names; their positions by default.
-    """
+    """A coalition is worth some measure of its convex hull."""
 
     by_length: bool
 
-    def __init__(self, points: Any, *, ids: Any = None):
+    def __init__(self, points: TableLike, *, ids: ColumnLike | None = None):
         self.points = coordinates(points)
         super().__init__(self._utility, len(self.points) if ids is None else ids)
         if self.n != len(self.points):
@@ -71,15 +66,42 @@ class Hull(Game):
 
 
 class HullArea(Hull):
-    """Points, one row of (x, y) each, that are worth the area of their convex hull."""
+    """Points in the plane, which are worth the area of their convex hull.
+
+    Parameters
+    ----------
+    points : array-like of shape (players, 2)
+        They may coincide or be collinear.
+    ids : array-like, optional
+        The players' names; by default their positions.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> ap.shapley(ap.games.HullArea([[0, 0], [3, 0], [0, 4]])).values.round(2)
+    array([2., 2., 2.])
+    """
 
     by_length = False
 
 
 class HullPerimeter(Hull):
-    """Points, one row of (x, y) each, that are worth the perimeter of their convex hull.
+    """Points in the plane, which are worth the perimeter of their convex hull.
 
+    Parameters
+    ----------
+    points : array-like of shape (players, 2)
+        They may coincide or be collinear.
+    ids : array-like, optional
+        The players' names; by default their positions.
+
+    Examples
+    --------
     The way round a segment is twice its length.
+
+    >>> import apportion as ap
+    >>> ap.shapley(ap.games.HullPerimeter([[0, 0], [3, 4]])).values.round(2)
+    array([5., 5.])
     """
 
     by_length = True

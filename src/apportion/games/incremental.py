@@ -11,6 +11,19 @@ class IncrementalModel(Protocol):
     Each order starts from a deep copy of it. What it predicts must depend on which rows it has
     seen, not on their order. For scores of probabilities, add `predict_proba(X)`, with a column
     for each label seen so far, sorted, or for each entry of its `classes_`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import apportion as ap
+    >>> class Highest:
+    ...     top = 0.0
+    ...     def add_row(self, x, y):
+    ...         self.top = max(self.top, y)
+    ...     def predict(self, X):
+    ...         return np.full(len(X), self.top)
+    >>> ap.value_data([[0], [1]], [1.5, 2.5], [[2]], [2.5], model=Highest(), empty_score=-1).values
+    array([0., 1.])
     """
 
     def add_row(self, x: Array, y: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.arrays import Array, ColumnLike, Floats, Ints
 from apportion.core.columns import column, factorize
 from apportion.core.errors import InputError, option, shown
 from apportion.core.precedence import Precedence
@@ -115,7 +115,7 @@ def payout(
     result: Valuation,
     amount: Decimal | float | str,
     *,
-    owners: Any = None,
+    owners: ColumnLike | None = None,
     pay_copies: bool = False,
     only_tiers: Sequence[Any] | None = None,
     decimals: int = 2,
@@ -126,15 +126,34 @@ def payout(
     Each tier gets a pool in proportion to what it adds to the score, and the pool goes to the
     tier's owners in proportion to their net values. What loses gets nothing, and nobody is billed.
 
-    Args:
-        result: Shapley values, with or without tiers.
-        amount: What there is to pay.
-        owners: One per player. By default the players' ids, which after `groups=` are the groups.
-        pay_copies: Whether exact copies of an earlier tier's rows earn their value, as in Zheng
-            et al. (2024). By default they earn nothing.
-        only_tiers: Split the whole amount among these tiers alone.
-        decimals: Decimal places of the currency: 2 for cents, 0 for yen.
-        level: The confidence of the interval around an amount that rests on sampled values.
+    Parameters
+    ----------
+    result : Valuation
+        Shapley values, with or without tiers.
+    amount : Decimal, float or str
+        What there is to pay.
+    owners : array-like, optional
+        One for each player. By default the players' ids, which after `groups` are the groups.
+    pay_copies : bool, default False
+        Whether exact copies of an earlier tier's rows earn their value, as in Zheng et al. (2024).
+    only_tiers : sequence, optional
+        Split the whole amount among these tiers alone.
+    decimals : int, default 2
+        Decimal places of the currency: 2 for cents, 0 for yen.
+    level : float, default 0.95
+        The confidence of the interval around an amount that rests on sampled values.
+
+    Returns
+    -------
+    Statement
+        Its amounts sum exactly to `amount`.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> result = ap.shapley(ap.games.Gloves(left=1, right=2))
+    >>> ap.payout(result, 100, owners=["left", "right", "right"]).amounts
+    array([Decimal('66.67'), Decimal('33.33')], dtype=object)
     """
     if not isinstance(result, Valuation):
         raise InputError(

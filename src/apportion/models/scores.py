@@ -152,10 +152,22 @@ _OF_ONE_LABEL = ("f1", "precision", "recall", "jaccard", "average_precision")
 class Probability:
     """The score of P-Shapley (Xia et al., 2024): the probability given to the true label.
 
-    Args:
-        calibration: "identity", "square", "mish" or "swish".
-        on: Calibrate each test row's probability ("point"), or their mean ("mean").
-        beta: The slope inside Swish.
+    Parameters
+    ----------
+    calibration : {"identity", "square", "mish", "swish"}, default "identity"
+        The function that is applied to the probability.
+    on : {"point", "mean"}, default "point"
+        Calibrate each test row's probability, or their mean.
+    beta : float, default 1
+        The slope inside Swish.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> import apportion as ap
+    >>> X, y, scoring = [[0], [1], [2], [3]], ["a", "a", "a", "b"], ap.Probability("square")
+    >>> ap.value_data(X, y, [[0]], ["a"], model=DummyClassifier(), scoring=scoring).scores[-1]
+    np.float64(0.5625)
     """
 
     calibration: str = "identity"
