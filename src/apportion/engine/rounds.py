@@ -35,10 +35,9 @@ class Job:
     budget: float
     tally: Tally
     draws: Draws | None = None  #: the current round
-    stopped: str | None = None
 
     def plan(self) -> Draws | None:
-        """Begin the next round, or say in `stopped` why there is none."""
+        """Begin the next round, if there is one."""
         raise NotImplementedError
 
     def _folded(self, draws: Draws, utilities: Floats) -> State:
@@ -68,6 +67,7 @@ class TierJob(Job):
     """One estimator on one problem. Its seeds come from the tier and the round alone."""
 
     span: tuple[int, int]
+    stopped: str | None = None  #: why there is no next round
     chance: ChanceJob | None = None  #: in a random game
 
     def __init__(

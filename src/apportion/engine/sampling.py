@@ -17,8 +17,6 @@ import numpy as np
 from apportion.core.arrays import Floats, Ints
 from apportion.core.errors import InputError
 from apportion.core.game import Game, Given
-from apportion.core.precedence import Precedence
-from apportion.core.rules import Rule
 from apportion.core.threads import one_blas_thread
 from apportion.engine.checkpoint import Checkpoint
 from apportion.engine.progress import Progress
@@ -26,7 +24,7 @@ from apportion.engine.rounds import ChanceJob, Job, ScoreJob, TierJob, count_eva
 from apportion.engine.settings import Settings
 from apportion.engine.workers import Answers, Workers, worker_pool
 from apportion.estimators.base import Draws, Subproblem, most_draws, one_by_one, require_finite
-from apportion.estimators.planner import Assignment, tier_weights
+from apportion.estimators.planner import Assignment, Planner, tier_weights
 
 _TASK_SECONDS = 0.2
 _SHORTEST_TASK = 0.015  #: seconds; handing a task to a worker takes about a millisecond
@@ -37,19 +35,11 @@ _GRAINS_UNSTATED = 8  #: per round, at least, when a game does not state its cos
 class Run:
     """Evaluates what the estimators ask for. Afterwards its attributes hold what was found."""
 
-    def __init__(
-        self,
-        game: Game,
-        precedence: Precedence,
-        rule: Rule,
-        settings: Settings,
-        checkpoint: Checkpoint,
-        seed: int,
-    ):
-        self.game, self.precedence, self.rule = game, precedence, rule
+    def __init__(self, planner: Planner, settings: Settings, checkpoint: Checkpoint, seed: int):
+        self.game, self.precedence, self.rule = planner.game, planner.precedence, planner.rule
         self.settings, self.checkpoint = settings, checkpoint
         self.seed = checkpoint.state.get("seed", seed)
-        self.score_job = ScoreJob(precedence, checkpoint.state.get("scores"))
+        self.score_job = ScoreJob(self.precedence, checkpoint.state.get("scores"))
         self.stored: dict[str, Any] = checkpoint.state.get("tiers", {})
         self.jobs: list[TierJob] = []
         self.cut_short: str | None = None  #: "time" or "interrupted"
@@ -120,6 +110,11 @@ class Run:
         self.ends = self.checkpoint.state.get("ends", require_finite(ends, 2))
         self.probe_events = self.game.take_events()
         self.checkpoint.note_scratch()
+        if self.ends.ndim > 1 and not self.game.several_outputs:
+            raise InputError(
+                f"The game returned an array of shape {self.ends.shape[1:]} for a coalition. "
+                "Return one number."
+            )
 
     @property
     def scores(self) -> Floats:

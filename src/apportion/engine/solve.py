@@ -9,10 +9,8 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats
 from apportion.core.errors import InputError, Message, listing, option, shown
-from apportion.core.game import ClosedForm, Exact, Game
-from apportion.core.precedence import Precedence
+from apportion.core.game import ClosedForm, Exact
 from apportion.core.results import STOPS, Valuation, sealed
-from apportion.core.rules import Rule
 from apportion.engine.checkpoint import Checkpoint
 from apportion.engine.progress import Progress
 from apportion.engine.rounds import TierJob
@@ -45,15 +43,9 @@ def solve(planner: Planner, settings: Settings) -> Solution:
     seed = settings.seed()
     # With `rng=None` any seed will do, so the checkpoint's own is taken.
     draws = {"method": repr(planner.method), "rng": None if settings.rng is None else seed}
-    checkpoint = _checkpoint(planner, settings, draws)
-    run = Run(planner.game, planner.precedence, planner.rule, settings, checkpoint, seed)
-    if run.ends.ndim > 1 and not planner.game.several_outputs:
-        raise InputError(
-            f"The game returned an array of shape {run.ends.shape[1:]} for a coalition. "
-            "Return one number."
-        )
+    run = Run(planner, settings, _checkpoint(planner, settings, draws), seed)
     run.complete(work)
-    return Solution(_sampled_valuation(run, planner.method == "auto" and planner.work is None))
+    return Solution(_sampled_valuation(planner, run))
 
 
 class Solution(NamedTuple):
@@ -137,15 +129,11 @@ def _exact_valuation(planner: Planner, name: str, exact: Exact) -> Valuation:
         if array is not None and field not in ("scores", "carried")
     }
     methods = tuple(name if asked else "skipped" for asked in precedence.wanted.tolist())
-    setting = _setting(planner.game, precedence, planner.rule)
-    return Valuation(**arrays, **setting, scores=exact.scores, methods=methods)
+    return Valuation(**arrays, **_setting(planner), scores=exact.scores, methods=methods)
 
 
-def _sampled_valuation(run: Run, chosen: bool) -> Valuation:
-    """The result of a run. Its methods were `chosen` by `auto`, or else named.
-
-    For a game of several outputs the caller, who knows what they mean, notes the noise.
-    """
+def _sampled_valuation(planner: Planner, run: Run) -> Valuation:
+    """The result of a run. With several outputs the caller, who knows them, notes the noise."""
     found = {job: estimate for job in run.jobs if (estimate := job.estimate()) is not None}
     if not found:
         raise _nothing_yet(run)
@@ -165,6 +153,7 @@ def _sampled_valuation(run: Run, chosen: bool) -> Valuation:
     values[unwanted[precedence.rank]] = stderr[unwanted[precedence.rank]] = np.nan
     methods[unwanted] = "skipped"
     counts, stops = dict(sorted(run.events.items())), {job.stopped for job in run.jobs}
+    chosen = planner.method == "auto" and planner.work is None
     notes = [
         *(_choices(run) if chosen and scores.ndim == 1 else ()),
         *[_RANDOM] * run.is_random,
@@ -174,7 +163,7 @@ def _sampled_valuation(run: Run, chosen: bool) -> Valuation:
         *(f"{count:,} {event}." for event, count in counts.items()),
     ]
     return Valuation(
-        **_setting(run.game, precedence, run.rule),
+        **_setting(planner),
         values=values,
         stderr=stderr,
         dof=dof,
@@ -187,13 +176,9 @@ def _sampled_valuation(run: Run, chosen: bool) -> Valuation:
     )
 
 
-def _setting(game: Game, precedence: Precedence, rule: Rule) -> dict[str, Any]:
-    return {
-        "ids": game.ids,
-        "tier_index": precedence.rank,
-        "tier_names": precedence.names,
-        "rule": rule.name,
-    }
+def _setting(planner: Planner) -> dict[str, Any]:
+    tiers = {"tier_index": planner.precedence.rank, "tier_names": planner.precedence.names}
+    return {"ids": planner.game.ids, "rule": planner.rule.name, **tiers}
 
 
 def _nothing_yet(run: Run) -> BaseException:
