@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import apportion as ap
-from apportion.changing.stored import stored_problem
+from apportion.changing.stored import problem_state
 from apportion.engine.checkpoint import Checkpoint
 from apportion.neighbours.exact import ExactValues
 
@@ -185,7 +185,7 @@ def test_the_working_state_does_not_grow():
     X, y, X_test, y_test = data(2_000)
     stream = streamed((X, y, X_test, y_test), [100] * 20)
     assert stream._state.past.seats.shape == (12, 5)
-    assert len(stream._state.history.id_keys.runs) <= 4
+    assert len(stream._state.history.id_keys) <= 4
 
 
 @pytest.mark.parametrize(
@@ -370,7 +370,7 @@ def test_an_undone_batch_leaves_no_trace(model, apart, tmp_path):
         stream = ap.load(tmp_path / "s.npz")
         if len(stream) == 3:
             stream.undo()
-    np.testing.assert_equal(stored_problem(stream.problem), stored_problem(wanted.problem))
+    np.testing.assert_equal(problem_state(stream.problem), problem_state(wanted.problem))
     assert repr(stream) == repr(wanted)
     with pytest.raises(ap.InputError, match="before one that was undone"):
         stream.undo()

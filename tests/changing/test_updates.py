@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from oracle import WEIGHTS, RandomTable, semivalue
 
 import apportion as ap
-from apportion.changing import heuristics, pivot
-from apportion.changing.direct import add_moves
+from apportion.changing import direct, pivot
 from apportion.changing.update import Change
 from apportion.data.dataset import Rows
 from apportion.estimators.base import Estimate
@@ -60,7 +59,7 @@ def test_pivot_stays_right_where_a_constant_factor_gives_two_ninths():
 )
 def test_delta_on_the_patients(order, gains, wanted):
     moves = np.zeros(3)
-    add_moves(moves, np.array(order), np.array(gains))
+    direct.add_moves(moves, np.array(order), np.array(gains))
     assert moves == pytest.approx(wanted)
 
 
@@ -81,23 +80,21 @@ def test_exact_deletion_on_the_patients_evaluates_nothing():
 
 
 def points(*places):
-    return heuristics.TierRows(Rows(np.array(places)[:, None], *[np.zeros(len(places), int)] * 3))
+    return direct.TierRows(Rows(np.array(places)[:, None], *[np.zeros(len(places), int)] * 3))
 
 
 def test_the_heuristics_worked_examples():
     old = Estimate(np.array([1.0, 2, 100]), np.zeros(3))
     adding, deleting = Change(np.ones(3, bool), 1, old), Change(np.arange(3) < 2, 0, old)
-    assert heuristics.by_neighbours(adding, points(0, 1, 2, 0.4), 2).tolist() == [1, 2, 100, 1.5]
-    assert heuristics.by_neighbours(deleting, points(0, 1, 2), 2).tolist() == [51, 52]
+    assert direct.by_neighbours(adding, points(0, 1, 2, 0.4), 2).tolist() == [1, 2, 100, 1.5]
+    assert direct.by_neighbours(deleting, points(0, 1, 2), 2).tolist() == [51, 52]
 
     moves = np.array([-1, -1 / 4, -1 / 16])
-    curves = heuristics.fit_curves(points(0, 1, 2, 4), 4, np.array([0]), lambda kept: moves)
+    curves = direct.fit_curves(points(0, 1, 2, 4), 4, np.array([0]), lambda kept: moves)
     assert curves["0 0"][:3] == pytest.approx([-1, 0, 0], abs=1e-12)
-    found = heuristics.by_neighbours(adding, points(0, 1, 2, 2), 1, curves)
+    found = direct.by_neighbours(adding, points(0, 1, 2, 2), 1, curves)
     assert found == pytest.approx([1 - 1 / 4, 2 - 1, 100 - 1, 100])
-    assert heuristics.by_neighbours(deleting, points(0, 1, 2), 1, curves) == pytest.approx(
-        [1.25, 3]
-    )
+    assert direct.by_neighbours(deleting, points(0, 1, 2), 1, curves) == pytest.approx([1.25, 3])
 
 
 CHANGES = {

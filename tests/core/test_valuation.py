@@ -1,10 +1,14 @@
 import datetime
 import subprocess
 import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 import apportion as ap
 from apportion.core import storage
@@ -124,3 +128,37 @@ def test_code_is_refused_where_the_file_takes_none(tmp_path):
     valued().save(tmp_path / "run.npz")
     with pytest.raises(ap.InputError, match="takes no model"):
         ap.load(tmp_path / "run.npz", model=ap.KNN())
+
+
+@dataclass
+class Circle:
+    TAG = "round"
+    radius: float
+
+
+@dataclass
+class Square:
+    TAG = "angular"
+    radius: float
+
+
+@dataclass
+class Drawing:
+    shapes: Sequence[Circle | Square]
+    by_layer: Mapping[int, Circle | Square]
+    table: Any = None
+    width: range = range(3)
+
+
+def test_a_dataclass_is_rebuilt_from_its_annotations(tmp_path):
+    def again(drawing):
+        storage.save(tmp_path / "d.npz", "drawing", 1, storage.to_state(drawing))
+        return storage.from_state(Drawing, storage.load(tmp_path / "d.npz", "drawing", 1))
+
+    drawing = Drawing((Square(1), Circle(2)), {7: Circle(3)}, width=range(9))
+    assert again(drawing) == drawing
+    frame = pd.DataFrame({("a", 1): pd.Categorical(["x", "y"]), 2: DAYS[:2]})
+    pd.testing.assert_frame_equal(again(replace(drawing, table=frame)).table, frame)
+    assert (again(replace(drawing, table=csr_array(np.eye(3)))).table == np.eye(3)).all()
+    older = storage.to_state(drawing, "width")
+    assert storage.from_state(Drawing, older) == replace(drawing, width=range(3))

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import apportion as ap
+from apportion.core import storage
 
 HERE = Path(__file__).parent
 ROW = np.arange(24)
@@ -81,3 +82,10 @@ def test_a_checkpoint_continues(tmp_path, version):
     copy = shutil.copy(HERE / f"checkpoint-{version}.npz", tmp_path)
     continued = ap.shapley(VOTING, budget=600, checkpoint=copy)
     assert continued.values == pytest.approx(ap.shapley(VOTING, budget=600).values)
+
+
+def test_a_file_can_name_only_an_estimator_as_its_method(tmp_path):
+    state = storage.load(HERE / "stream-2.npz", "stream", 2)
+    storage.save(tmp_path / "stream.npz", "stream", 2, state | {"method": ("Subproblem", {})})
+    with pytest.raises(ap.InputError, match="Subproblem"):
+        ap.load(tmp_path / "stream.npz")

@@ -1,6 +1,7 @@
 """The updates of one tier that start from its old values, or need its memory alone.
 
-Delta (Zhang et al., 2023b) samples only how far each value moves.
+Delta samples only how far each value moves. The k-NN and KNN+ heuristics guess it, and carry no
+guarantee. All three are from Zhang et al. (2023b).
 """
 
 from __future__ import annotations
@@ -10,8 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from apportion.changing import heuristics, pivot
-from apportion.changing.parts import taken
+from apportion.changing import pivot
 from apportion.changing.update import (
     HEURISTIC,
     Chains,
@@ -20,20 +20,25 @@ from apportion.changing.update import (
     Memory,
     UpdatePlan,
     Updater,
-    run,
+    run_assignments,
     summed,
 )
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.errors import InputError, option
 from apportion.core.game import Game
 from apportion.core.precedence import Precedence
-from apportion.core.results import Valuation
+from apportion.core.results import Valuation, select_players
+from apportion.data.dataset import Rows
 from apportion.estimators import moments
 from apportion.estimators.base import Estimate, State, Subproblem, round_size
 from apportion.estimators.by_size import BySize
 from apportion.estimators.planner import Assignment, Planner
+from apportion.neighbours.nearness import FeatureDistances
 
 _DELTA_SHARE = 0.2  #: of what valuing afresh would spend
+_LEAST_PROBES = 4
+#: For each pair of labels, a quadratic's three factors and the range of similarity that it saw.
+Quadratics = dict[str, Floats]
 _SUMMED_SCORE = "Nothing was evaluated for the changed tier, so its gain is the sum of its values."
 _RARE_ORDERS = (
     "Few stored orders have all the deleted players late, so large coalitions count on scant "
@@ -50,7 +55,7 @@ class DirectUpdate:
     ids: Array  #: afterwards
     #: The game of the tier's first so many players, before a deletion or after an addition.
     game_of: Callable[[int], Game]
-    points: Callable[[], heuristics.TierRows]
+    points: Callable[[], TierRows]
     plan: UpdatePlan
 
     def updated(self) -> tuple[Valuation, Memory] | None:
@@ -80,7 +85,7 @@ class DirectUpdate:
         game = self.game_of(len(change.kept) + change.added)
         result = self._moved(game, change)
         if not change.added:
-            result = taken(result, np.flatnonzero(change.kept))
+            result = select_players(result, np.flatnonzero(change.kept))
             score = game(np.flatnonzero(change.kept))
             scores = np.array([result.empty_score, score])
             result = replace(result, scores=scores, evaluations=result.evaluations + 1)
@@ -108,24 +113,24 @@ class DirectUpdate:
         settings = replace(
             self.plan.settings, rng=self.plan.settings.seed() + ((1 + run_number) << 96)
         )
-        return run(game, Precedence.parse(game.n), work, settings)
+        return run_assignments(game, Precedence.parse(game.n), work, settings)
 
     def _heuristic(self, method: str) -> tuple[Valuation, Memory]:
         points, curves, spent = self.points(), self.change.memory.get("curves"), 0
         if method == "knn+" and curves is None and len(self.change.kept) > 1:
             curves, spent = self._probed(points)
         used = curves if method == "knn+" else None
-        values = heuristics.by_neighbours(self.change, points, self.plan.neighbours, used)
+        values = by_neighbours(self.change, points, self.plan.neighbours, used)
         result = self._result(
             Estimate(values, np.full(len(values), np.nan)), f"{method} {HEURISTIC}"
         )
         return replace(result, evaluations=spent), {} if curves is None else {"curves": curves}
 
-    def _probed(self, points: heuristics.TierRows) -> tuple[heuristics.Curves, int]:
+    def _probed(self, points: TierRows) -> tuple[Quadratics, int]:
         """The curves of KNN+, from Delta on a few of the old rows, and the evaluations spent."""
         players = len(self.change.kept)
         game, rng = self.game_of(players), np.random.default_rng(self.plan.settings.seed())
-        probes = heuristics.choose_probes(points.labels[:players], rng)
+        probes = choose_probes(points.labels[:players], rng)
         each = replace(self, plan=self.plan.share(1 / len(probes))) if self.plan.limited else self
         spent: list[int] = []
 
@@ -135,7 +140,7 @@ class DirectUpdate:
             spent.append(without.evaluations)
             return -without.values[kept]
 
-        return heuristics.fit_curves(points, players, probes, moves_of), sum(spent)
+        return fit_curves(points, players, probes, moves_of), sum(spent)
 
     def _result(self, found: Estimate, name: str, score: float | None = None) -> Valuation:
         before, players = self.old.empty_score, len(self.ids)
@@ -204,3 +209,99 @@ def add_moves(moves: Floats, order: Ints, gains: Floats) -> None:
     """Add what the joining of `order[0]` does, from its gain on each prefix of the others."""
     moves[order[0]] += gains.mean()
     moves[order[1:]] += np.arange(1, len(order)) / len(order) * np.diff(gains)
+
+
+@dataclass(frozen=True, eq=False)
+class TierRows:
+    """A tier's rows before a deletion, or after an addition."""
+
+    rows: Rows
+    metric: str = "euclidean"
+
+    def __post_init__(self) -> None:
+        if hasattr(self.rows.X, "iloc"):
+            raise InputError(
+                "The heuristics measure distances, and this model reads the frame unencoded. "
+                f"Give it an array of numbers, or use {option('method', 'auto')}."
+            )
+
+    @property
+    def labels(self) -> Ints:
+        """All targets of a regression count as one label."""
+        return self.rows.y if self.rows.y.dtype.kind == "i" else np.zeros(len(self.rows), np.int64)
+
+    def distances(self, row: int, others: Ints) -> Floats:
+        """From one row to some others."""
+        found = np.empty((1, len(others)))
+        FeatureDistances(self.rows.X, self.rows.X, others, self.metric).fill(found, np.array([row]))
+        return found[0]
+
+
+def by_neighbours(
+    change: Change, points: TierRows, k: int, curves: Quadratics | None = None
+) -> Floats:
+    """A new row takes its neighbours' mean value, and a deleted one leaves its value to them.
+
+    With `curves` (KNN+), they say instead how each old row's value moves.
+    """
+    values = np.append(change.old.values, np.zeros(change.added))
+    stays = np.append(change.kept, np.zeros(change.added, dtype=bool))
+    staying = np.flatnonzero(stays)
+    for row in np.flatnonzero(~stays).tolist():
+        distances = points.distances(row, staying)
+        nearest = staying[np.argsort(distances, kind="stable")[:k]]
+        if change.added:
+            values[row] = change.old.values[nearest].mean()
+        elif curves is None:
+            values[nearest] += values[row] / len(nearest)
+        if curves is not None:
+            moves = _moves(curves, points.labels[row], points.labels[staying], distances)
+            values[staying] += moves if change.added else -moves
+    return values if change.added else values[staying]
+
+
+def choose_probes(labels: Ints, rng: np.random.Generator) -> Ints:
+    """A few rows of every label."""
+    found = np.unique(labels)
+    each = max(2, -(-_LEAST_PROBES // len(found)))
+    return np.concatenate([rng.permutation(np.flatnonzero(labels == c))[:each] for c in found])
+
+
+def fit_curves(
+    points: TierRows, players: int, probes: Ints, moves_of: Callable[[Bools], Floats]
+) -> Quadratics:
+    """Fit how a row's presence moves the values of the other `players`, by their similarity."""
+    seen: dict[str, list[Floats]] = {}
+    for probe in probes.tolist():
+        kept = np.arange(players) != probe
+        labels = points.labels[:players][kept]
+        pairs = np.stack(
+            [_similarity(points.distances(probe, np.flatnonzero(kept))), moves_of(kept)]
+        )
+        for label in np.unique(labels):
+            usable = (labels == label) & np.isfinite(pairs[0])
+            seen.setdefault(f"{points.labels[probe]} {label}", []).append(pairs[:, usable])
+    pooled = {pair: np.hstack(parts) for pair, parts in seen.items()}
+    return {pair: quadratic(*found) for pair, found in pooled.items() if found.size}
+
+
+def quadratic(similarity: Floats, moves: Floats) -> Floats:
+    """One entry of `Quadratics`, by least squares."""
+    top = similarity.max()
+    factors = np.linalg.lstsq(np.vander(similarity / top, 3), moves)[0] / top ** np.arange(
+        2, -1, -1
+    )
+    return np.array([*factors, similarity.min(), top])
+
+
+def _moves(curves: Quadratics, label: int, labels: Ints, distances: Floats) -> Floats:
+    moves = np.zeros(len(labels))
+    for other in np.unique(labels):
+        if (curve := curves.get(f"{label} {other}")) is not None:
+            rows = labels == other
+            moves[rows] = np.polyval(curve[:3], _similarity(distances[rows]).clip(*curve[3:]))
+    return moves
+
+
+def _similarity(distances: Floats) -> Floats:
+    return np.divide(1, distances, out=np.full(len(distances), np.inf), where=distances > 0)

@@ -2,80 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from apportion.changing.arrivals import begun
-from apportion.changing.parts import joined_names, places, require_distinct
-from apportion.changing.players import CurrentRows, Members, restored_players
-from apportion.changing.step import Snapshot, Step
+from apportion.changing.new_rows import frozen_problem, positions_of, require_distinct
+from apportion.changing.players import CurrentPlayers, GamePlayers, RowPlayers, restore_players
+from apportion.changing.revaluation import Revaluation, ValuedPlayers
+from apportion.changing.stored import restore_settings, settings_state
 from apportion.changing.update import UpdatePlan
 from apportion.core import storage
-from apportion.core.arrays import Array, Bools, Floats
+from apportion.core.arrays import Array, Bools, ColumnLike, Floats, Seed, TableLike
 from apportion.core.columns import declared_order
 from apportion.core.errors import InputError, listing, option
+from apportion.core.game import Game
 from apportion.core.precedence import Precedence
-from apportion.core.results import Displayed, Valuation
+from apportion.core.results import Displayed, Valuation, concatenate_names
 from apportion.core.rules import Rule
 from apportion.data.players import Players
 from apportion.data.prepare import require_same_order, row_ids
 from apportion.engine.settings import Settings
+from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 2  #: 1 holds a valuation of version 1
-
-
-@dataclass(frozen=True, eq=False)
-class _DynamicState:
-    """All that updates change. It is replaced whole, so a failure leaves it as it was."""
-
-    now: Snapshot
-    tiering: Tiering
-    updates: int
-    evaluations: int
-    # The players before the last update, and which of them stayed.
-    old_ids: Array
-    old_values: Floats
-    kept: Bools
+_FORMAT = "dynamic", 2  # 1 holds a valuation of version 1
+#: One name, label or tier, or several.
+OneOrMore: TypeAlias = ColumnLike | Iterable[Hashable] | Hashable
 
 
 class Dynamic(Displayed):
     """Values that are updated, not recomputed, as players are added and removed.
 
-    Give rows and test rows as for `apportion.value_data`, or just a game. The first rows fix the
-    encoding, the scaling and the score of no data.
+    The first rows fix the encoding, the scaling and the score of no data.
 
-    Args:
-        ids: Names for the rows; or those players of the game who are there at the start.
-        method: "auto", "recompute", "reuse", "exact", "pivot", "pivot_different", "yn", "delta",
-            or the heuristics "knn" and "knn+".
-        neighbours: How many the heuristics consult.
-        budget: With `tol` and `max_seconds`, the limits of the first valuation. Updates that have
-            no limits of their own aim at the same precision.
+    Parameters
+    ----------
+    X, y, X_test, y_test
+        Rows and test rows as for `value_data`, or just a `Game`.
+    ids : array-like, optional
+        Names for the rows; or those players of the game who are there at the start.
+    method : str, default "auto"
+        Or "recompute", "reuse", "exact", "pivot", "pivot_different", "yn", "delta", or the
+        heuristics "knn" and "knn+".
+    neighbours : int, default 5
+        How many the heuristics consult.
+    budget, tol, max_seconds : optional
+        The limits of the first valuation. Updates without their own aim at the same precision.
+    model, scoring, tiers, tier_order, tier_period, test_weights, scale, task, empty_score
+        The game, as for `value_data`.
+    rule, rng, n_jobs, progress
+        The run, as for `value_data`.
 
-    The other keywords are those of `apportion.value_data`.
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> dynamic = ap.Dynamic(ap.games.Voting([2, 1, 1], 3), ids=[0, 1])
+    >>> dynamic.add(2).values.round(2)
+    array([0.67, 0.17, 0.17])
+    >>> dynamic.remove(1).values
+    array([0.5, 0.5])
     """
 
     def __init__(
         self,
-        X: Any,
-        y: Any = None,
-        X_test: Any = None,
-        y_test: Any = None,
+        X: TableLike | Game,
+        y: ColumnLike | None = None,
+        X_test: TableLike | None = None,
+        y_test: ColumnLike | None = None,
         *,
         model: Any = None,
-        scoring: Any = None,
-        tiers: Any = None,
+        scoring: Scoring = None,
+        tiers: OneOrMore = None,
         tier_order: Sequence[Any] | None = None,
         tier_period: str | None = None,
-        test_weights: Any = None,
-        ids: Any = None,
+        test_weights: ColumnLike | str | None = None,
+        ids: OneOrMore = None,
         scale: bool | None = None,
         task: str | None = None,
         empty_score: float | None = None,
@@ -85,7 +91,7 @@ class Dynamic(Displayed):
         budget: int | None = None,
         tol: float | None = None,
         max_seconds: float | None = None,
-        rng: Any = 0,
+        rng: Seed = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ):
@@ -95,12 +101,12 @@ class Dynamic(Displayed):
         ).seeded()  # fmt: skip
         self._plan = UpdatePlan(method, neighbours, settings)
         tiering = Tiering.of(tiers, tier_order, tier_period)
-        players: Members | CurrentRows
-        if y is None:
-            players = Members.of(X, ids)
+        players: CurrentPlayers
+        if y is None or isinstance(X, Game):
+            players = GamePlayers.of(X, ids)
             _require_unused(
                 "a game", model=model, scoring=scoring, test_weights=test_weights, scale=scale,
-                task=task, empty_score=empty_score, X_test=X_test, y_test=y_test,
+                task=task, empty_score=empty_score, y=y, X_test=X_test, y_test=y_test,
             )  # fmt: skip
             precedence = tiering.parse(len(players.ids), tiers)
         else:
@@ -112,9 +118,9 @@ class Dynamic(Displayed):
                 scoring=scoring, test_weights=test_weights, scale=scale, task=task,
                 empty_score=empty_score, complete=False,
             )  # fmt: skip
-            players = CurrentRows(begun(problem, y_test), len(names))
+            players = RowPlayers(frozen_problem(problem, y_test), len(names))
         nobody = np.zeros(0, dtype=bool)
-        now = Step(None, nobody, players, precedence, self._plan).taken()
+        now = Revaluation(None, nobody, players, precedence, self._plan).run()
         spent = now.result.evaluations
         self._state = _DynamicState(now, tiering, 0, spent, players.ids[:0], np.empty(0), nobody)
 
@@ -130,31 +136,43 @@ class Dynamic(Displayed):
 
     def add(
         self,
-        X: Any,
-        y: Any = None,
+        X: TableLike | OneOrMore,
+        y: OneOrMore = None,
         *,
-        ids: Any = None,
-        tiers: Any = None,
+        ids: OneOrMore = None,
+        tiers: OneOrMore = None,
         tier_order: Sequence[Any] | None = None,
-        game: Any = None,
+        game: Game | None = None,
         method: str | None = None,
         budget: int | None = None,
         tol: float | None = None,
         max_seconds: float | None = None,
     ) -> Valuation:
-        """Add one row or several with their labels, or players of the game by their ids.
+        """Add one player or several.
 
-        Args:
-            ids: Names for the rows; by default a frame's index, or running numbers.
-            tiers: One for all the new players, or one for each.
-            tier_order: All tiers, earliest first, if some are new and are text.
-            game: A game with more players, in which the old coalitions are worth the same.
-            method: For this update only.
-            limits: `budget`, `tol` or `max_seconds`, for this update only.
+        Parameters
+        ----------
+        X, y
+            One row or several with their labels, or the ids of players of the game.
+        ids : array-like, optional
+            Names for the rows; by default a frame's index, or running numbers.
+        tiers : optional
+            One for all the new players, or one for each.
+        tier_order : sequence, optional
+            All tiers, earliest first, if some are new and are text.
+        game : Game, optional
+            A game with more players, in which the old coalitions are worth the same.
+        method, budget, tol, max_seconds
+            For this update only.
+
+        Returns
+        -------
+        Valuation
+            Of all players, the new ones last.
         """
         now, tiering = self._state.now, self._state.tiering
-        players: Members | CurrentRows
-        if isinstance(now.players, Members):
+        players: CurrentPlayers
+        if isinstance(now.players, GamePlayers):
             _require_unused("a game", y=y, ids=ids)
             players = now.players.plus(X, game)
         else:
@@ -170,7 +188,7 @@ class Dynamic(Displayed):
 
     def remove(
         self,
-        ids: Any,
+        ids: OneOrMore,
         *,
         method: str | None = None,
         budget: int | None = None,
@@ -180,7 +198,7 @@ class Dynamic(Displayed):
         """Remove one player or several. The keywords are those of `add`."""
         now = self._state.now
         kept = np.ones(len(now.result), dtype=bool)
-        kept[places(ids, now.players.ids, "The valuation")] = False
+        kept[positions_of(ids, now.players.ids, "The valuation")] = False
         if not kept.any():
             raise InputError("That would remove every player. Keep at least one.")
         players, precedence = now.players.only(kept), now.precedence.take(kept)
@@ -200,7 +218,7 @@ class Dynamic(Displayed):
         before = np.concatenate([old[state.kept], np.full(added, np.nan), old[gone]])
         after = np.append(result.values, np.full(gone.sum(), np.nan))
         change = np.nan_to_num(after) - np.nan_to_num(before)
-        ids = joined_names([result.ids, state.old_ids[gone]])
+        ids = concatenate_names([result.ids, state.old_ids[gone]])
         frame = pd.DataFrame(
             {"before": before, "after": after, "change": change},
             index=pd.Index(ids, name="id", tupleize_cols=False),
@@ -218,38 +236,40 @@ class Dynamic(Displayed):
 
     def save(self, path: storage.PathLike) -> None:
         """Store the values and all that updates need, for `apportion.load`."""
-        now = self._state.now
-        content = vars(self._state) | {
+        now, plan = self._state.now, self._plan
+        rule, _, settings = settings_state(plan.settings)
+        state = storage.to_state(self._state, "now") | {
             "now": [now.players.state(), now.result.state(), now.memories],
-            "tiering": vars(self._state.tiering),
+            "plan": [rule, plan.method, plan.neighbours, settings],
         }
-        storage.save(path, "dynamic", FORMAT_VERSION, content | {"plan": self._plan.state()})
+        storage.save(path, *_FORMAT, state)
 
     @classmethod
     def load(
-        cls, path: storage.PathLike, *, game: Any = None, model: Any = None, scoring: Any = None
+        cls,
+        path: storage.PathLike,
+        *,
+        game: Game | None = None,
+        model: Any = None,
+        scoring: Scoring = None,
     ) -> Dynamic:
         """Stored values. Give the `game`, `model` or `scoring` again where it is your own code."""
-        state, dynamic = storage.load(path, "dynamic", FORMAT_VERSION), cls.__new__(cls)
-        dynamic._plan = UpdatePlan.from_state(state.pop("plan"))
+        state, dynamic = storage.load(path, *_FORMAT), cls.__new__(cls)
+        rule, method, neighbours, settings = state["plan"]
+        dynamic._plan = UpdatePlan(method, neighbours, restore_settings(rule, "auto", settings))
         players, fields, memories = state["now"]
-        result = Valuation(**fields)
+        result = storage.from_state(Valuation, fields)
         wanted = np.ones(len(result.tier_names), dtype=bool)
         precedence = Precedence(result.tier_index, result.tier_names, wanted)
-        now = Snapshot(
-            restored_players(players, precedence, game, model, scoring),
-            precedence,
-            result,
-            memories,
-        )
-        state.update(now=now, tiering=Tiering(**state["tiering"]))
-        dynamic._state = _DynamicState(**state)
+        players = restore_players(players, precedence, game, model, scoring)
+        now = ValuedPlayers(players, precedence, result, memories)
+        dynamic._state = storage.from_state(_DynamicState, state, now=now)
         return dynamic
 
     def _update(
         self,
         kept: Bools,
-        players: Members | CurrentRows,
+        players: CurrentPlayers,
         precedence: Precedence,
         tiering: Tiering,
         plan: UpdatePlan,
@@ -257,7 +277,7 @@ class Dynamic(Displayed):
         state = self._state
         if kept.all() and len(players.ids) == len(kept):
             raise InputError("No ids were given, so nothing would change. Name at least one.")
-        now = Step(state.now, kept, players.in_tiers(precedence), precedence, plan).taken()
+        now = Revaluation(state.now, kept, players.in_tiers(precedence), precedence, plan).run()
         spent, old = state.evaluations + now.result.evaluations, state.now.result
         self._state = _DynamicState(
             now, tiering, state.updates + 1, spent, old.ids, old.values, kept
@@ -265,10 +285,18 @@ class Dynamic(Displayed):
         return now.result
 
 
-def _require_unused(kind: str, **keywords: Any) -> None:
-    for keyword, value in keywords.items():
-        if value is not None:
-            raise InputError(f"{option(keyword)} has no meaning for {kind}. Leave it out.")
+@dataclass(frozen=True, eq=False)
+class _DynamicState:
+    """All that updates change. It is replaced whole, so a failure leaves it as it was."""
+
+    now: ValuedPlayers
+    tiering: Tiering
+    updates: int
+    evaluations: int
+    # The players before the last update, and which of them stayed.
+    old_ids: Array
+    old_values: Floats
+    kept: Bools
 
 
 @dataclass(frozen=True)
@@ -305,7 +333,7 @@ class Tiering:
                 f"belongs to, with {option('tiers')}."
             )
         new = self.parse(added, tiers)
-        names = joined_names([old.names[old.rank], new.names[new.rank]])
+        names = concatenate_names([old.names[old.rank], new.names[new.rank]])
         joined = replace(self, period=None).parse(len(names), names)
         if np.any(np.diff(joined.rank[old.order]) < 0):
             raise InputError(
@@ -313,3 +341,9 @@ class Tiering:
                 "Keep it, and put the new tiers among them."
             )
         return joined
+
+
+def _require_unused(kind: str, **keywords: Any) -> None:
+    for keyword, value in keywords.items():
+        if value is not None:
+            raise InputError(f"{option(keyword)} has no meaning for {kind}. Leave it out.")

@@ -1,4 +1,4 @@
-"""The record of a stream's batches, and the refusal of one that is unlike them all.
+"""What a stream keeps of its batches: a record of each, and the rows that the next one follows.
 
 Adding to the record takes no longer as it grows.
 """
@@ -10,69 +10,52 @@ import re
 import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from apportion.core.arrays import Array, Bools, Keys
+from apportion.changing.new_rows import concatenate_rows, refitting_if_one_class, with_training_rows
+from apportion.core.arrays import Array, Bools, Ints, Keys
 from apportion.core.errors import InputError, listing, option, shown
-from apportion.core.results import Valuation
+from apportion.core.precedence import Precedence
+from apportion.core.results import Valuation, select_tier
 from apportion.data.dataset import Rows
-from apportion.data.encoding import Encoding, MatrixEncoding
-from apportion.data.inputs import BATCH, read
 from apportion.data.keys import labelled_keys, number_cells, value_cells
-from apportion.data.prepare import Coding
+from apportion.data.players import Players
+from apportion.engine.checkpoint import is_finished
+from apportion.engine.settings import Settings
+from apportion.engine.solve import solve
+from apportion.neighbours.ranking import empty_seats
+from apportion.valuation.problem import Problem
 
-_LEAST_ROWS = 20  #: in a batch, for it to be a surprise
-_UNLIKELY = 1e-3
 _WHOLE = re.compile("0|-?[1-9][0-9]{0,18}")
+#: A set of keys in sorted runs, each more than twice as long as the next, so that merges are rare.
+KeyRuns: TypeAlias = tuple[Keys, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class KeySet:
-    """Keys in sorted runs, each more than twice as long as the next, so that merges are rare."""
-
-    runs: tuple[Keys, ...] = ()
-
-    def holds(self, keys: Keys) -> Bools:
-        """Which of these keys are in the set."""
-        order, found = np.argsort(keys), np.zeros(len(keys), dtype=bool)
-        keys = keys[order]
-        for run in self.runs:
-            found[order] |= run[np.searchsorted(run, keys).clip(max=len(run) - 1)] == keys
-        return found
-
-    def plus(self, keys: Keys) -> KeySet:
-        """The set with these keys too."""
-        runs, last = list(self.runs), np.sort(keys)
-        while runs and len(runs[-1]) <= 2 * len(last):
-            last = np.sort(np.concatenate([runs.pop(), last]), kind="stable")
-        return KeySet((*runs, last))
-
-
-@dataclass(frozen=True, eq=False)
-class Entry:
+class BatchRecord:
     """One batch."""
 
     name: str
     content: str  #: see `digests`
     order: str
-    result: Valuation | Path  #: or the file that holds it
+    result: Valuation | Path | str  #: or the file that holds it
     players: int
     dropped: Any = ()  #: positions of the players that were not kept
 
     def valuation(self) -> Valuation:
         """The batch's values."""
-        if not isinstance(self.result, Path):
+        if isinstance(self.result, Valuation):
             return self.result
-        if not self.result.is_file():
+        if not Path(self.result).is_file():
             raise InputError(
                 f"The values of batch {shown(self.name)} are in {self.result}, which is missing. "
                 "Keep that folder beside the stream's file."
             )
         return Valuation.load(self.result)
 
-    def filed_in(self, folder: Path) -> Entry:
+    def filed_in(self, folder: Path) -> BatchRecord:
         """The same, with its values in a new file, which nothing ever replaces."""
         if isinstance(self.result, Path) and self.result.parent == folder:
             return self
@@ -86,10 +69,10 @@ class Entry:
 class History:
     """The batches so far, with keys of their ids and of their rows."""
 
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[BatchRecord, ...] = ()
     rows: int = 0
-    id_keys: KeySet = KeySet()
-    row_keys: KeySet = KeySet()
+    id_keys: KeyRuns = ()
+    row_keys: KeyRuns = ()
 
     def require_new(self, name: str, ids: Array) -> None:
         """Refuse a name or ids that an earlier batch has."""
@@ -98,19 +81,19 @@ class History:
                 f"The stream already has a batch named {shown(name)}, with other rows. "
                 f"Give this one its own name, with {option('tier')}."
             )
-        if (known := self.id_keys.holds(_id_keys(ids))).any():
+        if (known := is_among(_id_keys(ids), self.id_keys)).any():
             raise InputError(
                 f"The stream already has rows with the ids {listing(ids[known])}. "
                 f"Give each row its own, with {option('ids')}."
             )
 
-    def plus(self, entry: Entry, ids: Array, rows: Rows) -> History:
+    def plus(self, entry: BatchRecord, ids: Array, rows: Rows) -> History:
         """The history with one more batch."""
         return History(
             (*self.entries, entry),
             self.rows + len(rows),
-            self.id_keys.plus(_id_keys(ids)),
-            self.row_keys.plus(rows.keys),
+            _with_keys(self.id_keys, _id_keys(ids)),
+            _with_keys(self.row_keys, rows.keys),
         )
 
     def filed_beside(self, path: Path) -> History:
@@ -118,28 +101,102 @@ class History:
         folder = path.with_name(f"{path.name}.batches")
         return replace(self, entries=tuple(entry.filed_in(folder) for entry in self.entries))
 
-    def state(self, apart: bool) -> dict[str, Any]:
-        """What `core.storage` can save: the values, or if they are `apart` their files' names."""
+    def portable(self, apart: bool) -> History:
+        """As it is stored: with the values, or if they are `apart` their files' relative names."""
 
-        def result(entry: Entry) -> Any:
+        def result(entry: BatchRecord) -> Valuation | str:
             if apart and isinstance(entry.result, Path):
                 return "/".join(entry.result.parts[-2:])
-            return entry.valuation().state()
+            return entry.valuation()
 
-        entries = [vars(entry) | {"result": result(entry)} for entry in self.entries]
-        keys = {"id_keys": self.id_keys.runs, "row_keys": self.row_keys.runs}
-        return {"entries": entries, "rows": self.rows, **keys}
+        return replace(self, entries=tuple(replace(e, result=result(e)) for e in self.entries))
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any], path: Path) -> History:
-        """The history that gave this `state`. It opens no file of values."""
+    def located(self, folder: Path) -> History:
+        """With the names that `portable` left as paths from this folder. It opens no file."""
+        entries = (
+            replace(entry, result=folder / entry.result) if isinstance(entry.result, str) else entry
+            for entry in self.entries
+        )
+        return replace(self, entries=tuple(entries))
 
-        def entry(result: Any, **rest: Any) -> Entry:
-            found = path.parent / result if isinstance(result, str) else Valuation(**result)
-            return Entry(result=found, **rest)
 
-        entries = tuple(entry(**item) for item in state["entries"])
-        return cls(entries, state["rows"], KeySet(state["id_keys"]), KeySet(state["row_keys"]))
+@dataclass(frozen=True, eq=False)
+class NearestRows:
+    """The nearest rows of each test row. Their size owes nothing to the number of rows so far."""
+
+    seats: Array | None = None  #: None before any row
+    score: float = 0.0
+
+    def value(self, batch: Problem, settings: Settings) -> tuple[Valuation, NearestRows]:
+        """The batch's values, and the seats after it."""
+        game, data = refitting_if_one_class(batch).row_game(), batch.data
+        # In a vote a seat holds its row's class, whose code in the game may change between batches.
+        order = data.class_order if game.breaks_ties and data.classes is not None else None
+        before = (
+            empty_seats(len(data.scored), batch.model.knn.k) if self.seats is None else self.seats
+        )
+        game.seats = before if order is None else _recoded(before, np.argsort(order))
+        planner = replace(settings, method="exact").planner(game, batch.players.tiers)
+        if batch.players.grouped or planner.closed_form is None:
+            raise InputError(
+                "This stream holds only each test row's nearest rows, which do not suffice for "
+                f"these groups or {option('order_weights')}. Give {option('groups')} from the "
+                "first batch on, and the stream holds every row."
+            )
+        if settings.checkpoint is not None and is_finished(settings.checkpoint):
+            Path(settings.checkpoint).unlink()  # an earlier batch's, so one file serves them all
+        result, seats = solve(planner, settings)
+        if self.seats is not None:
+            result = replace(result, scores=result.scores - result.scores[0] + self.score)
+        assert seats is not None
+        after = seats if order is None else _recoded(seats, order)
+        return result, NearestRows(after, result.full_score)
+
+    def joined_by(self, batch: Problem, settings: Settings) -> tuple[float, NearestRows]:
+        """The score and the seats after a batch whose values are not wanted."""
+        seats = self.value(batch, settings)[1]
+        return seats.score, seats
+
+
+@dataclass(frozen=True, eq=False)
+class HeldRows:
+    """Every row so far, for a model that has to be trained on them."""
+
+    rows: Rows | None = None
+
+    def value(self, batch: Problem, settings: Settings) -> tuple[Valuation, HeldRows]:
+        """The batch's values as a tier after the held rows, and all the rows."""
+        whole = refitting_if_one_class(self._followed_by(batch))
+        tiers = whole.players.tiers
+        result = solve(settings.planner(whole.game(), tiers), settings).completed()
+        return select_tier(result, len(tiers) - 1), HeldRows(whole.data.train)
+
+    def joined_by(self, batch: Problem, settings: Settings) -> tuple[float, HeldRows]:
+        """The score and the rows after a batch whose values are not wanted."""
+        whole = refitting_if_one_class(self._followed_by(batch))
+        return whole.game()(np.arange(len(whole.players))), HeldRows(whole.data.train)
+
+    def _followed_by(self, batch: Problem) -> Problem:
+        """The held rows, which are not valued, then the batch. Beside groups they act as one."""
+        players, held = batch.players, 0 if self.rows is None else len(self.rows)
+        if self.rows is None:
+            return replace(batch, players=replace(players, ids=np.arange(len(players))))
+        earlier = 1 if players.grouped else held
+        rank, weights = np.repeat([0, 1], [earlier, len(players)]), players.tiers.weights
+        names = np.array(["earlier", players.tiers.names[0]], dtype=object)
+        weights = None if weights is None else np.append(np.ones(earlier), weights)
+        tiers = Precedence(rank, names, np.array([False, True]), weights)
+        of_row = np.append(np.arange(held) % earlier, earlier + players.of_row)
+        whole = with_training_rows(batch, concatenate_rows(self.rows, batch.data.train))
+        return replace(whole, players=Players(tiers, of_row, np.arange(len(rank)), players.grouped))
+
+
+def nothing_before(batch: Problem, settings: Settings) -> NearestRows | HeldRows:
+    """The empty past that suits a stream's first batch."""
+    if batch.players.grouped or not batch.model.ranks:
+        return HeldRows()
+    planner = settings.planner(refitting_if_one_class(batch).row_game(), batch.players.tiers)
+    return HeldRows() if planner.closed_form is None else NearestRows()
 
 
 def digests(rows: Rows, ids: Array | None) -> tuple[str, str]:
@@ -147,6 +204,22 @@ def digests(rows: Rows, ids: Array | None) -> tuple[str, str]:
     keys = rows.keys if ids is None else labelled_keys(rows.keys, _id_keys(ids))
     content, order = (hashlib.sha256(k.astype("<u8").tobytes()) for k in (np.sort(keys), keys))
     return content.hexdigest()[:32], order.hexdigest()[:16]
+
+
+def is_among(keys: Keys, runs: KeyRuns) -> Bools:
+    """Which of these keys are in the set."""
+    order, found = np.argsort(keys), np.zeros(len(keys), dtype=bool)
+    keys = keys[order]
+    for run in runs:
+        found[order] |= run[np.searchsorted(run, keys).clip(max=len(run) - 1)] == keys
+    return found
+
+
+def _with_keys(runs: KeyRuns, keys: Keys) -> KeyRuns:
+    last = np.sort(keys)
+    while runs and len(runs[-1]) <= 2 * len(last):
+        runs, last = runs[:-1], np.sort(np.concatenate([runs[-1], last]), kind="stable")
+    return (*runs, last)
 
 
 def _id_keys(ids: Array) -> Keys:
@@ -157,41 +230,7 @@ def _id_keys(ids: Array) -> Keys:
     return value_cells(np.fromiter(plain, dtype=object, count=len(ids)))
 
 
-def filled_cells(encoding: Encoding, X: Any, rows: Rows) -> dict[str, int]:
-    """For each column that may have gaps, how many of a batch's cells hold a value."""
-    if isinstance(encoding, MatrixEncoding):
-        counts = np.sum(~np.isnan(rows.X), axis=0) if encoding.gaps else ()
-        return {str(place): int(count) for place, count in enumerate(counts)}
-    from apportion.data.table import as_table
-
-    columns = as_table(read(X, BATCH), encoding.columns, BATCH).columns
-    return {str(name): int(column.present.sum()) for name, column in columns.items()}
-
-
-def assumed_filled(encoding: Encoding, rows: int) -> dict[str, int]:
-    """`filled_cells` where nobody counted them: the columns that the model reads count as full."""
-    places = () if isinstance(encoding, MatrixEncoding) else encoding.sources
-    return {str(encoding.columns[place]): rows for place in places}
-
-
-def emptied_columns(shares: dict[str, float], filled: dict[str, int], rows: int) -> list[str]:
-    """A batch's empty columns, unless chance explains it, given the `shares` filled so far."""
-    if rows < _LEAST_ROWS:
-        return []
-    empty = (name for name, count in filled.items() if not count)
-    return [name for name in empty if (1 - shares.get(name, 0)) ** rows < _UNLIKELY]
-
-
-def refuse_surprises(before: Coding, now: Coding, rows: Rows, emptied: list[str]) -> None:
-    """Refuse a batch that has `emptied` columns, or several labels and none that is known."""
-    found = [f"has no value in column {listing(emptied)}, unlike earlier ones"] if emptied else []
-    if before.classes is not None and now.classes is not None and len(rows) >= _LEAST_ROWS:
-        codes = np.unique(rows.y)
-        if len(codes) > 1 and codes[0] >= len(before.classes):
-            new, known = listing(now.classes[codes]), listing(before.classes)
-            found.append(f"has only the new labels {new}, where the stream has {known}")
-    if found:
-        raise InputError(
-            f"This batch {', and '.join(found)}. Correct it or, if that is meant, give "
-            f"{option('force', True)}."
-        )
+def _recoded(seats: Array, codes: Ints) -> Array:
+    seats = seats.copy()
+    seats["total"] = np.where(np.isinf(seats["distance"]), 0, codes[seats["total"].astype(int)])
+    return seats

@@ -1,13 +1,8 @@
-"""Pivot with the same permutations (Zhang et al., 2023b).
+"""Updates from stored orders: Pivot on the same or on different ones, and YN/NN deletion.
 
-New players take uniform places in each stored order, and deleted ones leave it. Only the prefixes
-from the first such place on are evaluated again.
-
-Pivot with different permutations, and sampled YN/NN deletion (Zhang et al., 2023b).
-
-Both reweigh stored marginals by how likely their predecessors are among the new players. Each
-marginal keeps its place in its order: one constant factor for all, as published, is biased from
-the second change on.
+All are from Zhang et al. (2023b). The last two reweigh stored marginals by how likely their
+predecessors are among the new players. Each marginal keeps its place in its order: one constant
+factor for all, as published, is biased from the second change on.
 """
 
 from __future__ import annotations
@@ -47,7 +42,7 @@ class Pivot(Updater):
 
     @classmethod
     def after(cls, change: Change, rng: np.random.Generator) -> Pivot:
-        """On the stored orders, changed."""
+        """On the stored orders. New players take uniform places, and deleted ones leave theirs."""
         old, old_scores = change.memory["orders"]
         count, players = len(old), change.players
         if change.added:

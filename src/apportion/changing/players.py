@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from apportion.changing.arrivals import admitted, as_rows, holding, joined_rows, playable
-from apportion.changing.heuristics import TierRows
-from apportion.changing.parts import joined_names, own_ids, places
-from apportion.changing.stored import restored_problem, stored_problem, stored_rows
+from apportion.changing.direct import TierRows
+from apportion.changing.new_rows import (
+    as_rows,
+    batch_problem,
+    concatenate_rows,
+    own_ids,
+    positions_of,
+    refitting_if_one_class,
+    with_training_rows,
+)
+from apportion.changing.stored import missing_code, problem_state, restore_problem
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.errors import InputError, listing, option
 from apportion.core.game import ClosedForm, Exact, Game, Given
 from apportion.core.precedence import Precedence
+from apportion.core.results import concatenate_names
 from apportion.core.rules import Rule
 from apportion.core.threads import cached_property
 from apportion.data.players import Players
@@ -22,14 +30,14 @@ from apportion.valuation.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
-class Members:
+class GamePlayers:
     """Players of a game that may have more."""
 
     whole: Game
     ids: Array
 
     @classmethod
-    def of(cls, game: Any, ids: Any) -> Members:
+    def of(cls, game: Any, ids: Any) -> GamePlayers:
         """These players of the game, or all of them."""
         if not isinstance(game, Game):
             raise InputError(
@@ -38,7 +46,7 @@ class Members:
             )
         if game.order_matters:
             raise InputError("This game's score depends on the order, so nothing can be updated.")
-        wanted = slice(None) if ids is None else places(ids, game.ids, "The game")
+        wanted = slice(None) if ids is None else positions_of(ids, game.ids, "The game")
         if not len(names := game.ids[wanted]):
             raise InputError("No ids were given. Name at least one player.")
         return cls(game, names)
@@ -46,25 +54,25 @@ class Members:
     @cached_property
     def game(self) -> Game:
         """The game among these players alone."""
-        members = places(self.ids, self.whole.ids, "The game")
+        members = positions_of(self.ids, self.whole.ids, "The game")
         everybody = np.array_equal(members, np.arange(self.whole.n))
         return self.whole if everybody else Subgame(self.whole, members, members[:0])
 
-    def plus(self, ids: Any, game: Game | None) -> Members:
+    def plus(self, ids: Any, game: Game | None) -> GamePlayers:
         """With more players, who may belong to a larger game."""
         try:
-            new = Members.of(game or self.whole, ids)
+            new = GamePlayers.of(game or self.whole, ids)
         except InputError as error:
             raise InputError(f"{error} For new players, give a larger game=.") from None
         if game is not None:
-            Members(game, self.ids).require_agreement(self.witness())
-        return Members(new.whole, _with_new(self.ids, new.ids))
+            GamePlayers(game, self.ids).require_agreement(self.witness())
+        return GamePlayers(new.whole, _with_new(self.ids, new.ids))
 
-    def only(self, kept: Bools) -> Members:
+    def only(self, kept: Bools) -> GamePlayers:
         """With fewer players."""
-        return Members(self.whole, self.ids[kept])
+        return GamePlayers(self.whole, self.ids[kept])
 
-    def in_tiers(self, precedence: Precedence) -> Members:
+    def in_tiers(self, precedence: Precedence) -> GamePlayers:
         """A game knows no tiers."""
         return self
 
@@ -94,7 +102,7 @@ class Members:
 
 
 @dataclass(frozen=True, eq=False)
-class CurrentRows:
+class RowPlayers:
     """Training rows."""
 
     problem: Problem
@@ -108,28 +116,30 @@ class CurrentRows:
     @cached_property
     def game(self) -> Game:
         """The game of these rows."""
-        return playable(self.problem).game()
+        return refitting_if_one_class(self.problem).game()
 
-    def plus(self, X: Any, y: Any, ids: Any) -> CurrentRows:
+    def plus(self, X: Any, y: Any, ids: Any) -> RowPlayers:
         """With one more row, or several."""
         X, y, ids = as_rows(X, y, ids)
-        named, later = own_ids(X, ids), admitted(self.problem, X, y)
+        named, later = own_ids(X, ids), batch_problem(self.problem, X, y)
         added = len(later.data.train)
         if named is None:
             start = max(self.seen, self.ids.max() + 1 if self.ids.dtype.kind in "iu" else 0)
             named = int(start) + np.arange(added)
-        rows = joined_rows(self.problem.data.train, later.data.train)
-        return CurrentRows(holding(later, rows, _with_new(self.ids, named)), self.seen + added)
+        rows = concatenate_rows(self.problem.data.train, later.data.train)
+        return RowPlayers(
+            with_training_rows(later, rows, _with_new(self.ids, named)), self.seen + added
+        )
 
-    def only(self, kept: Bools) -> CurrentRows:
+    def only(self, kept: Bools) -> RowPlayers:
         """With fewer rows."""
         data = replace(self.problem.data, notes=())
         rows = data.train.take(np.flatnonzero(kept))
         return replace(
-            self, problem=holding(replace(self.problem, data=data), rows, self.ids[kept])
+            self, problem=with_training_rows(replace(self.problem, data=data), rows, self.ids[kept])
         )
 
-    def in_tiers(self, precedence: Precedence) -> CurrentRows:
+    def in_tiers(self, precedence: Precedence) -> RowPlayers:
         """With the order of ties that these rows would have if they had all come at once."""
         players = Players.among(precedence, self.ids)
         return replace(self, problem=self.problem.with_rows(self.problem.data.train, players))
@@ -140,24 +150,22 @@ class CurrentRows:
 
     def state(self) -> dict[str, Any]:
         """What `core.storage` can save."""
-        setup, rows = stored_problem(self.problem), stored_rows(self.problem.data.train)
-        return {"setup": setup, "rows": rows, "ids": self.ids, "seen": self.seen}
+        return problem_state(self.problem) | {"ids": self.ids, "seen": self.seen}
 
 
-def restored_players(
+CurrentPlayers: TypeAlias = GamePlayers | RowPlayers
+
+
+def restore_players(
     state: dict[str, Any], precedence: Precedence, game: Any, model: Any, scoring: Any
-) -> Members | CurrentRows:
+) -> CurrentPlayers:
     """The players that gave this `state`, with any code of the user's handed in again."""
     if "setup" in state:
         players = Players.among(precedence, state["ids"])
-        problem = restored_problem(state["setup"], state["rows"], players, model, scoring)
-        return CurrentRows(problem, state["seen"])
+        return RowPlayers(restore_problem(state, players, model, scoring), state["seen"])
     if game is None:
-        raise InputError(
-            "The stored values need your game, and files hold no code. "
-            "Give it again: apportion.load(path, game=...)."
-        )
-    members = Members.of(game, state["ids"])
+        raise missing_code("game")
+    members = GamePlayers.of(game, state["ids"])
     members.require_agreement(state["witness"])
     return members
 
@@ -192,4 +200,4 @@ def _with_new(ids: Array, new: Array) -> Array:
         raise InputError(
             f"The ids {listing(repeated)} are present already. Remove them first, or give others."
         )
-    return joined_names([ids, new])
+    return concatenate_names([ids, new])

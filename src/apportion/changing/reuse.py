@@ -25,7 +25,7 @@ _CHUNK_CELLS = 2**24
 
 
 @dataclass(frozen=True, eq=False)
-class Missing(Coalitions):
+class MissingCoalitions(Coalitions):
     """The coalitions of a round whose utilities are not stored."""
 
     round: Coalitions
@@ -64,7 +64,9 @@ class Reuse(Updater):
     def start(self, problem: Subproblem) -> State:
         return _BY_SIZE.start(problem)
 
-    def plan(self, problem: Subproblem, state: State, rng: np.random.Generator) -> Missing | None:
+    def plan(
+        self, problem: Subproblem, state: State, rng: np.random.Generator
+    ) -> MissingCoalitions | None:
         draws = _BY_SIZE.plan(problem, _thrifty(problem, state), rng)
         if draws is None or state["spent"] + len(draws) > self.sample:
             return None
@@ -79,7 +81,7 @@ class Reuse(Updater):
             packed = np.packbits(draws.masks, axis=1)
             utilities = np.array([self.known.get(bytes(mask), np.nan) for mask in packed])
             utilities[-1] = np.nan  # see `_from_stock`
-        return Missing(draws.masks[np.isnan(utilities)], draws, utilities)
+        return MissingCoalitions(draws.masks[np.isnan(utilities)], draws, utilities)
 
     def _from_stock(self, draws: Sampled) -> tuple[Sampled, Floats]:
         """Swap each draw without a new player for the next stored coalition of its size."""
@@ -95,7 +97,9 @@ class Reuse(Updater):
         utilities[rows] = self.utilities[stored]
         return replace(draws, masks=masks), utilities
 
-    def fold(self, problem: Subproblem, state: State, draws: Missing, utilities: Floats) -> None:
+    def fold(
+        self, problem: Subproblem, state: State, draws: MissingCoalitions, utilities: Floats
+    ) -> None:
         whole, stored = draws.utilities.copy(), ~np.isnan(draws.utilities)
         whole[~stored] = utilities
         _BY_SIZE.fold(problem, state, draws.round, whole)

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import io
-from dataclasses import asdict, fields
 from typing import Any
 
-import numpy as np
-
 from apportion import estimators
-from apportion.core.errors import InputError, listing
+from apportion.core.errors import InputError, listing, require_choice
 from apportion.core.rules import Beta
-from apportion.core.storage import to_state
+from apportion.core.storage import from_state, to_state
 from apportion.data.dataset import Dataset, Rows
 from apportion.data.players import Players
 from apportion.data.prepare import restore_coding
@@ -23,12 +19,20 @@ from apportion.models.scores import Probability
 from apportion.neighbours.nearness import KNN
 from apportion.valuation.problem import Problem
 
+#: The only classes that a file can name as its method.
+_ESTIMATORS = {
+    name: kind
+    for name in dir(estimators)
+    if isinstance(kind := getattr(estimators, name), type)
+    and issubclass(kind, estimators.Estimator)
+}
 
-def stored_problem(problem: Problem) -> dict[str, Any]:
-    """All of it but the training rows and their players."""
-    return {
+
+def problem_state(problem: Problem) -> dict[str, Any]:
+    """All of it but its players."""
+    setup = {
         "coding": to_state(problem.coding),
-        "test": stored_rows(problem.data.scored),
+        "test": to_state(problem.data.scored),
         "test_weights": problem.data.test_weights,
         "model": _stored_model(problem.model.model),
         "scoring": _stored_scoring(problem.options.scoring),
@@ -36,22 +40,46 @@ def stored_problem(problem: Problem) -> dict[str, Any]:
         "incremental": problem.options.incremental,
         "version": problem.version,
     }
+    return {"setup": setup, "rows": to_state(problem.data.train)}
 
 
-def restored_problem(
-    state: dict[str, Any], rows: dict[str, Any], players: Players, model: Any, scoring: Any
-) -> Problem:
-    """The stored problem of these rows, with any code of the user's handed in again."""
-    coding, train, test = (
-        restore_coding(state["coding"]),
-        restored_rows(rows),
-        restored_rows(state["test"]),
-    )
-    data = Dataset(train, test, coding.classes, state["test_weights"], coding.encoding.offset)
-    scoring = _restored_scoring(state["scoring"], scoring)
-    options = GameOptions(scoring, state["empty_score"], incremental=state["incremental"])
-    model, version = adapt(_restored_model(state["model"], model)), state.get("version", 1)
+def restore_problem(state: dict[str, Any], players: Players, model: Any, scoring: Any) -> Problem:
+    """The stored problem, with any code of the user's handed in again."""
+    setup = state["setup"]
+    coding = restore_coding(setup["coding"])
+    train, test = from_state(Rows, state["rows"]), from_state(Rows, setup["test"])
+    data = Dataset(train, test, coding.classes, setup["test_weights"], coding.encoding.offset)
+    options = from_state(GameOptions, setup, scoring=_restored_scoring(setup["scoring"], scoring))
+    model, version = adapt(_restored_model(setup["model"], model)), setup.get("version", 1)
     return Problem(data, coding, players, model, options, complete=False, version=version)
+
+
+def settings_state(settings: Settings) -> tuple[Any, Any, dict[str, Any]]:
+    """The rule, the method and the rest."""
+    rule = (settings.rule.alpha, settings.rule.beta) if isinstance(settings.rule, Beta) else None
+    method: Any = settings.method
+    if not isinstance(method, str):
+        kind = type(method).__name__
+        if _ESTIMATORS.get(kind) is not type(method):
+            raise InputError(f"The method {kind} is your own code, and cannot be stored. Name one.")
+        method = kind, to_state(method)
+    return rule or settings.rule.name, method, to_state(settings, "rule", "method")
+
+
+def restore_settings(rule: Any, method: Any, rest: dict[str, Any]) -> Settings:
+    """What `settings_state` took apart."""
+    if not isinstance(method, str):
+        require_choice("method", method[0], _ESTIMATORS)
+        method = _ESTIMATORS[method[0]](**method[1])
+    return Settings(rule=rule if isinstance(rule, str) else Beta(*rule), method=method, **rest)
+
+
+def missing_code(keyword: str, name: str | None = None) -> InputError:
+    """The refusal to open a file without the user's own game, model or score."""
+    return InputError(
+        f"The stored values need your {keyword}, {f'{name}, ' if name else ''}and files hold no "
+        f"code. Give it again: apportion.load(path, {keyword}=...)."
+    )
 
 
 def _stored_model(model: Any) -> dict[str, Any]:
@@ -68,7 +96,7 @@ def _restored_model(stored: dict[str, Any], given: Any) -> Any:
     settings = stored["settings"]
     if given is None:
         if stored["name"] is None:
-            raise _needed("model", stored["class"])
+            raise missing_code("model", stored["class"])
         if stored["name"] == "knn":
             return KNN(**settings)
         model = named_model(stored["name"], stored["task"])
@@ -91,7 +119,7 @@ def _stored_scoring(scoring: Any) -> Any:
     if scoring is None or isinstance(scoring, str):
         return scoring
     if isinstance(scoring, Probability):
-        return asdict(scoring)
+        return to_state(scoring)
     return {"function": getattr(scoring, "__name__", type(scoring).__name__)}
 
 
@@ -103,61 +131,8 @@ def _restored_scoring(stored: Any, given: Any) -> Any:
     if given is not None or not isinstance(stored, dict):
         return given or stored
     if "function" in stored:
-        raise _needed("scoring", stored["function"])
+        raise missing_code("scoring", stored["function"])
     return Probability(**stored)
-
-
-def stored_settings(settings: Settings) -> tuple[Any, Any, dict[str, Any]]:
-    """The rule, the method and the rest."""
-    rule = settings.rule
-    method: Any = settings.method
-    rest = {name: item for name, item in vars(settings).items() if name not in ("rule", "method")}
-    if not isinstance(method, str):
-        kind = type(method).__name__
-        if getattr(estimators, kind, None) is not type(method):
-            raise InputError(f"The method {kind} is your own code, and cannot be stored. Name one.")
-        method = (
-            kind,
-            {item.name: getattr(method, item.name) for item in fields(method) if item.init},
-        )
-    return (rule.alpha, rule.beta) if isinstance(rule, Beta) else rule.name, method, rest
-
-
-def restored_settings(rule: Any, method: Any, rest: dict[str, Any]) -> Settings:
-    """What `stored_settings` took apart."""
-    return Settings(
-        rule=rule if isinstance(rule, str) else Beta(*rule),
-        method=method if isinstance(method, str) else getattr(estimators, method[0])(**method[1]),
-        **rest,
-    )
-
-
-def stored_rows(rows: Rows) -> dict[str, Any]:
-    """What `core.storage` can save."""
-    X = rows.X
-    if hasattr(X, "iloc"):
-        frame = X.to_frame() if X.ndim == 1 else X
-        plain = frame.set_axis(map(str, range(frame.shape[1])), axis=1).to_parquet(index=False)
-        names = [X.name] if X.ndim == 1 else list(X.columns)
-        X = {"parquet": np.frombuffer(plain, np.uint8), "columns": names, "flat": X.ndim == 1}
-    elif not isinstance(X, np.ndarray):
-        X = {"csr": (X.data, X.indices, X.indptr), "shape": X.shape}
-    return vars(rows) | {"X": X}
-
-
-def restored_rows(state: dict[str, Any]) -> Rows:
-    """The rows that gave this `state`."""
-    X = state["X"]
-    if isinstance(X, dict) and "csr" in X:
-        from scipy.sparse import csr_array
-
-        X = csr_array(X["csr"], shape=X["shape"])
-    elif isinstance(X, dict):
-        import pandas as pd
-
-        frame = pd.read_parquet(io.BytesIO(X["parquet"].tobytes())).set_axis(X["columns"], axis=1)
-        X = frame.iloc[:, 0] if X["flat"] else frame
-    return Rows(**state | {"X": X})
 
 
 def _settings(model: Any) -> dict[str, Any]:
@@ -179,10 +154,3 @@ def _name_of(model: Any, task: str) -> str | None:
         return None
     able = (name for name in MODEL_NAMES if named_task(name) in (None, task))
     return next((name for name in able if type(named_model(name, task)) is type(model)), None)
-
-
-def _needed(keyword: str, name: str) -> InputError:
-    return InputError(
-        f"The stored values need your {keyword}, {name}, and files hold no code. "
-        f"Give it again: apportion.load(path, {keyword}=...)."
-    )

@@ -2,110 +2,100 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from apportion.changing.arrivals import admitted, as_rows, begun, for_run, holding
 from apportion.changing.history import (
-    Entry,
+    BatchRecord,
+    HeldRows,
     History,
-    assumed_filled,
+    NearestRows,
     digests,
+    is_among,
+    nothing_before,
+)
+from apportion.changing.new_rows import (
+    as_names,
+    as_rows,
+    assumed_filled,
+    batch_problem,
     emptied_columns,
     filled_cells,
+    frozen_problem,
+    own_ids,
+    positions_of,
     refuse_surprises,
+    run_settings,
+    with_training_rows,
 )
-from apportion.changing.parts import as_names, joined, own_ids, places
-from apportion.changing.past import HeldRows, Seats, nothing_before, restored_past
 from apportion.changing.stored import (
-    restored_problem,
-    restored_settings,
-    stored_problem,
-    stored_rows,
-    stored_settings,
+    problem_state,
+    restore_problem,
+    restore_settings,
+    settings_state,
 )
 from apportion.core import storage
-from apportion.core.arrays import Array, Bools
+from apportion.core.arrays import Array, Bools, ByPlayer, ColumnLike, Seed, TableLike
 from apportion.core.errors import InputError
 from apportion.core.precedence import Precedence
-from apportion.core.results import Displayed, Valuation
+from apportion.core.results import Displayed, Valuation, concatenate_tiers
 from apportion.core.rules import Rule
 from apportion.data.players import Players
 from apportion.data.prepare import require_same_order
 from apportion.engine.settings import Settings
 from apportion.estimators.base import Estimator
 from apportion.estimators.planner import parse_method
+from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 
-FORMAT_VERSION = 2  #: 1 lacks `filled` and `previous`, and holds valuations of version 1
-
-
-@dataclass(frozen=True, eq=False)
-class _StreamState:
-    """All that batches change. It is replaced whole, so a failure leaves it as it was."""
-
-    batch: Problem  #: the last one
-    history: History
-    past: Seats | HeldRows  #: what the next batch is valued against
-    score: float
-    before: Seats | HeldRows  #: what the last one was, for `keep`
-    filled: dict[str, int]  #: see `filled_cells`; of all batches
-    previous: _StreamState | None  #: for `undo`; without its history's entries or its `previous`
-
-    def state(self, apart: bool) -> dict[str, Any]:
-        """What `core.storage` can save."""
-        return {
-            "setup": stored_problem(self.batch),
-            "rows": stored_rows(self.batch.data.train),
-            "player_of": self.batch.players.of_row,
-            "history": self.history.state(apart),
-            "past": self.past.state(),
-            "score": self.score,
-            "before": self.before.state(),
-            "filled": self.filled,
-            "previous": self.previous and self.previous.state(apart),
-        }
-
-    @classmethod
-    def from_state(
-        cls, state: dict[str, Any], path: Path, model: Any, scoring: Any
-    ) -> _StreamState:
-        """What gave this `state`."""
-        ids = np.arange(state["player_of"].max() + 1)
-        players = Players(Precedence.parse(len(ids)), state["player_of"], ids)
-        batch = restored_problem(state["setup"], state["rows"], players, model, scoring)
-        history, previous = History.from_state(state["history"], path), state.get("previous")
-        return cls(
-            batch,
-            history,
-            restored_past(state["past"]),
-            state["score"],
-            restored_past(state["before"]),
-            state.get("filled") or assumed_filled(batch.coding.encoding, history.rows),
-            previous and cls.from_state(previous, path, model, scoring),
-        )
+_FORMAT = "stream", 2  # 1 lacks `filled` and `previous`, and holds valuations of version 1
 
 
 class Stream(Displayed):
     """Values each arriving batch of rows for what it adds to the earlier ones.
 
-    The keywords are those of `apportion.value_data`, and the limits hold for each batch. The first
-    batch and the test rows fix the encoding, the scaling and the score of no data.
+    The first batch and the test rows fix the encoding, the scaling and the score of no data.
+
+    Parameters
+    ----------
+    X_test, y_test
+        The rows to score on.
+    model, scoring, test_weights, scale, task, empty_score
+        The game, as for `value_data`.
+    rule, method, budget, tol, max_seconds, rng, n_jobs, progress
+        The run, as for `value_data`. The limits hold for each batch.
+
+    Attributes
+    ----------
+    memo : dict
+        Plain data of your own, which is saved with the stream.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> stream = ap.Stream([[0], [9]], ["low", "high"], model=ap.KNN(k=1), empty_score=0)
+    >>> stream.append([[1]], ["low"], tier="May").values
+    array([0.5])
+    >>> stream.append([[2], [8]], ["low", "high"], tier="June").values
+    array([0. , 0.5])
+    >>> stream
+    Stream of 3 rows in 2 batches, score 1
     """
 
     def __init__(
         self,
-        X_test: Any,
-        y_test: Any,
+        X_test: TableLike,
+        y_test: ColumnLike,
         *,
         model: Any = None,
-        scoring: Any = None,
-        test_weights: Any = None,
+        scoring: Scoring = None,
+        test_weights: ColumnLike | str | None = None,
         scale: bool | None = None,
         task: str | None = None,
         empty_score: float | None = None,
@@ -114,7 +104,7 @@ class Stream(Displayed):
         budget: int | None = None,
         tol: float | None = None,
         max_seconds: float | None = None,
-        rng: Any = 0,
+        rng: Seed = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ):
@@ -131,17 +121,17 @@ class Stream(Displayed):
             empty_score=empty_score, complete=False,
         )  # fmt: skip
         self._state: _StreamState | None = None
-        self.memo: dict[str, Any] = {}  #: plain data of your own, saved with the stream
+        self.memo: dict[str, Any] = {}
 
     def append(
         self,
-        X: Any,
-        y: Any,
+        X: TableLike,
+        y: ColumnLike,
         *,
-        tier: Any = None,
-        ids: Any = None,
-        groups: Any = None,
-        order_weights: Any = None,
+        tier: Hashable = None,
+        ids: ColumnLike | Literal[False] | None = None,
+        groups: ColumnLike | None = None,
+        order_weights: ByPlayer | None = None,
         force: bool = False,
         budget: int | None = None,
         tol: float | None = None,
@@ -150,26 +140,37 @@ class Stream(Displayed):
         checkpoint: storage.PathLike | None = None,
         progress: bool | None = None,
     ) -> Valuation:
-        """Value one more batch. Its `empty_score` is the score before it.
+        """Value one more batch.
 
-        Args:
-            tier: The batch's name; by default its number, from 0.
-            ids: Names that no earlier row has; by default a frame's index, or running numbers.
-                False gives running numbers whatever the index.
-            force: Take a batch whose labels are all new, or that leaves a filled column empty.
+        Parameters
+        ----------
+        X, y
+            Its rows and their labels.
+        tier : optional
+            Its name; by default its number, from 0.
+        ids : array-like or False, optional
+            Names that no earlier row has; by default a frame's index, or running numbers.
+            False gives running numbers whatever the index.
+        force : bool
+            Take a batch whose labels are all new, or that leaves a filled column empty.
+        groups, order_weights, budget, tol, max_seconds, n_jobs, checkpoint, progress
+            As for `value_data`, for this batch only.
 
-        The other keywords are those of `apportion.value_data`, for this batch only.
+        Returns
+        -------
+        Valuation
+            Of this batch. Its `empty_score` is the score before it.
         """
         X, y, ids = as_rows(X, y, ids)
         state, history = self._state, self._state.history if self._state else History()
-        settings = for_run(
+        settings = run_settings(
             self._settings, len(self), budget=budget, tol=tol, max_seconds=max_seconds,
             n_jobs=n_jobs, checkpoint=checkpoint, progress=progress,
         )  # fmt: skip
         named, batch = own_ids(X, ids), self._admit(X, y)
         count = len(batch.data.train)
         row_names = history.rows + np.arange(count) if named is None else named
-        alone = _one_tier(count, len(self) if tier is None else tier)
+        alone = _single_tier(count, len(self) if tier is None else tier)
         history.require_new(str(alone.names[0]), row_names)
         for keyword, values in ("groups", groups), ("order_weights", order_weights):
             require_same_order(values, keyword, X)
@@ -179,9 +180,11 @@ class Stream(Displayed):
 
         before = state.past if state else nothing_before(batch, settings)
         result, past = before.value(batch, settings)
-        copies = np.bincount(players.of_row[history.row_keys.holds(rows.keys)], None, len(players))
+        copies = np.bincount(
+            players.of_row[is_among(rows.keys, history.row_keys)], None, len(players)
+        )
         result = replace(batch.annotated(result), tier_names=alone.names, copies=copies)
-        entry = Entry(str(alone.names[0]), *digests(rows, named), result, len(result))
+        entry = BatchRecord(str(alone.names[0]), *digests(rows, named), result, len(result))
         history = history.plus(entry, row_names, rows)
         last = state and replace(state, history=replace(state.history, entries=()), previous=None)
         self._state = _StreamState(batch, history, past, result.full_score, before, filled, last)
@@ -189,7 +192,7 @@ class Stream(Displayed):
 
     def undo(self) -> None:
         """Take the last batch back, as if it had never come. The one before it then stays."""
-        state = self._begun()
+        state = self._require_state()
         if state.previous is not None:
             history = replace(state.previous.history, entries=state.history.entries[:-1])
             self._state = replace(state.previous, history=history)
@@ -206,25 +209,29 @@ class Stream(Displayed):
                 "Start another stream without it."
             )
 
-    def keep(self, which: Any) -> None:
+    def keep(self, which: ColumnLike | Iterable[Hashable] | Hashable) -> None:
         """Keep only part of the last batch: later batches are valued without the rest.
 
-        Args:
-            which: Ids of the batch's result, or a mask over it. A second call chooses afresh.
+        Parameters
+        ----------
+        which : array-like
+            Ids of the batch's result, or a mask over it. A second call chooses afresh.
         """
-        state = self._begun()
+        state = self._require_state()
         *earlier, entry = state.history.entries
         result = entry.valuation()
         kept = _chosen(as_names(which), result.ids)
         score, past = result.empty_score, state.before
         if kept.any():
             rows = state.batch.data.train.take(np.flatnonzero(kept[state.batch.players.of_row]))
-            score, past = past.joined_by(holding(state.batch, rows), self._settings)
+            score, past = past.joined_by(with_training_rows(state.batch, rows), self._settings)
         entries = (*earlier, replace(entry, dropped=np.flatnonzero(~kept)))
         history = replace(state.history, entries=entries)
         self._state = replace(state, history=history, past=past, score=score)
 
-    def find(self, X: Any, y: Any, *, ids: Any = None) -> Valuation | None:
+    def find(
+        self, X: TableLike, y: ColumnLike, *, ids: ColumnLike | Literal[False] | None = None
+    ) -> Valuation | None:
         """The values that exactly this batch was given, if it has been appended."""
         if self._state is None:
             return None
@@ -239,8 +246,8 @@ class Stream(Displayed):
 
     def history(self) -> Valuation:
         """Every batch as a tier, with the values it got. The scores are those of the kept rows."""
-        state = self._begun()
-        result = joined([entry.valuation() for entry in state.history.entries])
+        state = self._require_state()
+        result = concatenate_tiers([entry.valuation() for entry in state.history.entries])
         notes = result.notes
         if dropped := np.count_nonzero(~self.kept):
             notes += (
@@ -252,18 +259,18 @@ class Stream(Displayed):
     @property
     def kept(self) -> Bools:
         """Which players of `history()` later batches are valued against."""
-        entries = self._begun().history.entries
+        entries = self._require_state().history.entries
         return np.concatenate([np.isin(range(e.players), e.dropped, invert=True) for e in entries])
 
     @property
     def score(self) -> float:
         """The score of all the rows that were kept."""
-        return self._begun().score
+        return self._require_state().score
 
     @property
     def problem(self) -> Problem:
         """That of the last batch, with all that the first one froze."""
-        return self._begun().batch
+        return self._require_state().batch
 
     def __len__(self) -> int:
         return len(self._state.history.entries) if self._state else 0
@@ -277,37 +284,39 @@ class Stream(Displayed):
     def save(self, path: storage.PathLike, *, apart: bool = False) -> None:
         """Store the stream, for `apportion.load`.
 
-        Args:
-            apart: Write each batch's values once, into the folder `<path>.batches`, so that saving
-                and loading stay quick however long the history. By default one file holds all.
+        Parameters
+        ----------
+        path : path
+            The file, which by default holds everything.
+        apart : bool
+            Write each batch's values once, into the folder ``<path>.batches``, so that saving
+            and loading stay quick however long the history.
         """
-        state = self._begun()
+        state = self._require_state()
         path = Path(path).resolve()
         if apart:
             state = replace(state, history=state.history.filed_beside(path))
-        rule, method, settings = stored_settings(self._settings)
+        rule, method, settings = settings_state(self._settings)
         manner = {"rule": rule, "method": method, "settings": settings, "memo": self.memo}
-        content = state.state(apart) | manner
-        storage.save(path, "stream", FORMAT_VERSION, content)
+        storage.save(path, *_FORMAT, state.state(apart) | manner)
         self._state = state
 
     @classmethod
-    def load(cls, path: storage.PathLike, *, model: Any = None, scoring: Any = None) -> Stream:
+    def load(cls, path: storage.PathLike, *, model: Any = None, scoring: Scoring = None) -> Stream:
         """A stored stream. Give `model` or `scoring` again where it is code of your own."""
-        content = storage.load(path, "stream", FORMAT_VERSION)
-        stream = cls.__new__(cls)
-        stream._settings = restored_settings(
-            content["rule"], content["method"], content["settings"]
-        )
-        stream.memo, stream._begin = content["memo"], None
-        stream._state = _StreamState.from_state(content, Path(path).resolve(), model, scoring)
+        state, stream = storage.load(path, *_FORMAT), cls.__new__(cls)
+        stream._settings = restore_settings(state["rule"], state["method"], state["settings"])
+        stream.memo, stream._begin = state["memo"], None
+        stream._state = _StreamState.restore(state, Path(path).resolve().parent, model, scoring)
         return stream
 
     def _admit(self, X: Any, y: Any) -> Problem:
         if self._state is not None:
-            return admitted(self._state.batch, X, y)
+            return batch_problem(self._state.batch, X, y)
         assert self._begin is not None
-        return begun(self._begin(X, y, players=Players.of(X)), self._begin.keywords["y_test"])
+        return frozen_problem(
+            self._begin(X, y, players=Players.of(X)), self._begin.keywords["y_test"]
+        )
 
     def _screen(self, X: Any, batch: Problem, force: bool) -> dict[str, int]:
         """Refuse a surprising batch, or count its filled cells with the earlier ones."""
@@ -322,13 +331,48 @@ class Stream(Displayed):
         # A column that was emptied on purpose may stay so.
         return {n: 0 if n in emptied else c + state.filled.get(n, 0) for n, c in filled.items()}
 
-    def _begun(self) -> _StreamState:
+    def _require_state(self) -> _StreamState:
         if self._state is None:
             raise InputError("The stream has no batch yet. Append one first.")
         return self._state
 
 
-def _one_tier(rows: int, name: Any) -> Precedence:
+@dataclass(frozen=True, eq=False)
+class _StreamState:
+    """All that batches change. It is replaced whole, so a failure leaves it as it was."""
+
+    batch: Problem  #: the last one
+    history: History
+    past: NearestRows | HeldRows  #: what the next batch is valued against
+    score: float
+    before: NearestRows | HeldRows  #: what the last one was, for `keep`
+    filled: dict[str, int]  #: see `filled_cells`; of all batches
+    previous: _StreamState | None  #: for `undo`; without its history's entries or its `previous`
+
+    def state(self, apart: bool) -> dict[str, Any]:
+        """What `core.storage` can save."""
+        portable = replace(self, history=self.history.portable(apart))
+        return storage.to_state(portable, "batch", "previous") | {
+            **problem_state(self.batch),
+            "player_of": self.batch.players.of_row,
+            "previous": self.previous and self.previous.state(apart),
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], folder: Path, model: Any, scoring: Any) -> _StreamState:
+        """What gave this `state`, in a file in this folder."""
+        ids = np.arange(state["player_of"].max() + 1)
+        players = Players(Precedence.parse(len(ids)), state["player_of"], ids)
+        batch = restore_problem(state, players, model, scoring)
+        history = storage.from_state(History, state["history"]).located(folder)
+        filled = state.get("filled") or assumed_filled(batch.coding.encoding, history.rows)
+        previous = state.get("previous") and cls.restore(state["previous"], folder, model, scoring)
+        return storage.from_state(
+            cls, state, batch=batch, history=history, filled=filled, previous=previous
+        )
+
+
+def _single_tier(rows: int, name: Any) -> Precedence:
     if np.ndim(name):
         raise InputError("tier holds several values, and a batch is one tier. Give one name.")
     names = Precedence.parse(1, [name]).names
@@ -337,7 +381,7 @@ def _one_tier(rows: int, name: Any) -> Precedence:
 
 def _chosen(which: Array, ids: Array) -> Bools:
     if which.dtype != bool:
-        return np.isin(np.arange(len(ids)), places(which, ids, "The last batch"))
+        return np.isin(np.arange(len(ids)), positions_of(which, ids, "The last batch"))
     if which.shape != ids.shape:
         raise InputError(
             f"The mask has {which.size:,} entries. Give one for each of the last batch's "

@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from apportion.changing.arrivals import for_run
-from apportion.changing.stored import restored_settings, stored_settings
+from apportion.changing.new_rows import run_settings
 from apportion.core.arrays import Bools, Floats, Ints
 from apportion.core.errors import InputError, option, require_choice, require_count
 from apportion.core.game import Game
@@ -30,6 +29,10 @@ from apportion.estimators.planner import Assignment
 Memory: TypeAlias = dict[str, Any]
 
 HEURISTIC = "heuristic"  #: in the name of a method that is one, or that inherits from one
+_ANY_RULE = ("auto", "recompute", "reuse", "exact")
+BY_ORDERS = ("pivot", "pivot_different", "yn")
+METHODS = (*_ANY_RULE, *BY_ORDERS, "delta", "knn", "knn+")
+_ENUMERATION = Enumeration()
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,11 +100,6 @@ def summed(parts: list[Estimate]) -> Estimate:
     return Estimate(np.sum([part.values for part in parts], axis=0), np.sqrt(variance), dof)
 
 
-_ANY_RULE = ("auto", "recompute", "reuse", "exact")
-BY_ORDERS = ("pivot", "pivot_different", "yn")
-METHODS = (*_ANY_RULE, *BY_ORDERS, "delta", "knn", "knn+")
-
-
 @dataclass(frozen=True)
 class UpdatePlan:
     """The user's options, checked."""
@@ -135,7 +133,7 @@ class UpdatePlan:
         seconds: float | None,
     ) -> UpdatePlan:
         """The plan of one update, with draws of its own."""
-        settings = for_run(self.settings, number, budget=budget, tol=tol, max_seconds=seconds)
+        settings = run_settings(self.settings, number, budget=budget, tol=tol, max_seconds=seconds)
         limited = any(limit is not None for limit in (budget, tol, seconds))
         return UpdatePlan(
             self.method if method is None else method, self.neighbours, settings, limited
@@ -154,20 +152,6 @@ class UpdatePlan:
         left = max(self.settings.budget - spent, 1)
         return replace(self, settings=replace(self.settings, budget=left))
 
-    def state(self) -> list[Any]:
-        """What `core.storage` can save."""
-        rule, _, settings = stored_settings(self.settings)
-        return [rule, self.method, self.neighbours, settings]
-
-    @classmethod
-    def from_state(cls, state: list[Any]) -> UpdatePlan:
-        """The plan that gave this `state`."""
-        rule, method, neighbours, settings = state
-        return cls(method, neighbours, restored_settings(rule, "auto", settings))
-
-
-_ENUMERATION = Enumeration()
-
 
 class CoalitionTable(Updater):
     """Enumeration, which evaluates only the coalitions that hold a new player."""
@@ -176,7 +160,7 @@ class CoalitionTable(Updater):
     exact = True
 
     def __init__(self, change: Change):
-        #: Entry c is for the coalition whose members are the set bits of c.
+        #: BatchRecord c is for the coalition whose members are the set bits of c.
         self.table = np.empty(2**change.players)
         self.known = 1
         if "table" in change.memory:
@@ -216,7 +200,7 @@ class CoalitionTable(Updater):
         return {"table": self.table}
 
 
-def run(
+def run_assignments(
     game: Game, precedence: Precedence, work: list[Assignment], settings: Settings
 ) -> Valuation:
     """Do this work on the engine."""

@@ -159,7 +159,7 @@ def _append(
 ) -> "Valuation":
     """Value the file and store the stream, unless the stream has this batch already."""
     X, y = loaded.X, _like_classes(loaded.y, stream)
-    ids = False if loaded.ids is None else loaded.ids  # every file has the same line numbers
+    ids: Any = False if loaded.ids is None else loaded.ids  # every file has the same line numbers
     if (result := stream.find(X, y, ids=ids)) is not None:
         print("The stream has this batch already, and is unchanged. These are its values.\n")
         return result
@@ -223,14 +223,14 @@ def _same_tests(stream: "Stream", loaded: Loaded) -> "Stream":
     """The stream, unless the call names other test rows or weights than it began with."""
     import numpy as np
 
-    from apportion.changing.arrivals import admitted
+    from apportion.changing.new_rows import batch_problem
     from apportion.data.prepare import scoring_weights
 
     X, y, given = loaded.X_test, loaded.y_test, loaded.test_weights
     if X is None:
         return stream
     setup = stream.problem.data
-    rows = admitted(stream.problem, X, _like_classes(y, stream)).data.train
+    rows = batch_problem(stream.problem, X, _like_classes(y, stream)).data.train
     if sorted(rows.keys) != sorted(setup.scored.keys):
         raise _other_tests("rows")
     if given is not None:

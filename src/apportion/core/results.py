@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -250,6 +251,52 @@ class Valuation(Tiered):
         return summary(lines, self.notes)
 
 
+def select_players(result: Valuation, players: Array) -> Valuation:
+    """The result for some of its players, in this order."""
+    return replace(result, **{name: array[players] for name, array in _per_player(result).items()})
+
+
+def select_tier(result: Valuation, tier: int) -> Valuation:
+    """One tier's part of a result. Its scores are those before and after the tier."""
+    part = select_players(result, np.flatnonzero(result.tier_index == tier))
+    return replace(
+        part,
+        tier_index=np.zeros_like(part.tier_index),
+        tier_names=result.tier_names[tier : tier + 1],
+        scores=result.scores[tier : tier + 2],
+        methods=result.methods[tier : tier + 1],
+    )
+
+
+def concatenate_tiers(tiers: Sequence[Valuation]) -> Valuation:
+    """One result from those of single tiers, earliest first."""
+    arrays = {
+        name: concatenate_names([getattr(tier, name) for tier in tiers])
+        for name in (*_per_player(tiers[0]), "tier_names")
+    }
+    arrays["tier_index"] = np.repeat(np.arange(len(tiers)), list(map(len, tiers)))
+    counts: Counter[str] = Counter()
+    for tier in tiers:
+        counts.update(tier.counts)
+    return Valuation(
+        **arrays,
+        scores=np.array([*(tier.empty_score for tier in tiers), tiers[-1].full_score]),
+        rule=tiers[0].rule,
+        methods=tuple(tier.method for tier in tiers),
+        evaluations=sum(tier.evaluations for tier in tiers),
+        stopped=min((tier.stopped for tier in tiers), key=STOPS.index),
+        notes=tuple(dict.fromkeys(note for tier in tiers for note in tier.notes)),
+        counts=dict(counts),
+        origin=max((tier.origin for tier in tiers), key=lambda origin: origin.get("weighted", -1)),
+    )
+
+
+def concatenate_names(parts: Sequence[Array]) -> Array:
+    """One array, in which numbers do not turn into text."""
+    alike = len({part.dtype.kind for part in parts}) == 1
+    return np.concatenate(parts, dtype=None if alike else object)
+
+
 def summary(lines: Iterable[str], notes: Iterable[str]) -> str:
     """A result's repr: these lines, then its notes."""
     return "\n".join([*lines, *(f"  - {note}" for note in notes)])
@@ -265,6 +312,14 @@ def sealed(fresh: Array) -> Array:
     """A new array, made read-only, which `freeze` need not copy."""
     fresh.flags.writeable = False
     return fresh
+
+
+def _per_player(result: Valuation) -> dict[str, Any]:
+    return {
+        name: item
+        for name, item in vars(result).items()
+        if isinstance(item, np.ndarray) and name not in ("tier_names", "scores")
+    }
 
 
 def _frozen(item: Any) -> Any:

@@ -58,10 +58,11 @@ class Stored:
         return from_state(cls, load(path, *cls.FORMAT))
 
 
-def to_state(item: Any) -> Any:
-    """Plain data for `save`. A dataclass with a `TAG` is told from others by that."""
+def to_state(item: Any, *omitted: str) -> Any:
+    """Plain data for `save`, without the `omitted` fields. A `TAG` tells dataclasses apart."""
     if is_dataclass(item):
-        state = {one.name: to_state(getattr(item, one.name)) for one in fields(item) if one.init}
+        names = [one.name for one in fields(item) if one.init and one.name not in omitted]
+        state = {name: to_state(getattr(item, name)) for name in names}
         return (item.TAG, state) if hasattr(item, "TAG") else state
     if isinstance(item, list | tuple):
         return (list if isinstance(item, list) else tuple)(map(to_state, item))

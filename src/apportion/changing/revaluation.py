@@ -13,9 +13,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from apportion.changing.direct import DirectUpdate
-from apportion.changing.parts import joined, one_tier, taken
 from apportion.changing.pivot import Pivot, PivotDifferent, stored_layers
-from apportion.changing.players import CurrentRows, Members
+from apportion.changing.players import CurrentPlayers, RowPlayers
 from apportion.changing.reuse import Reuse
 from apportion.changing.update import (
     BY_ORDERS,
@@ -25,13 +24,13 @@ from apportion.changing.update import (
     Memory,
     UpdatePlan,
     Updater,
-    run,
+    run_assignments,
 )
 from apportion.core.arrays import Bools
 from apportion.core.errors import InputError, option
 from apportion.core.game import Game, Given
 from apportion.core.precedence import Precedence
-from apportion.core.results import Valuation
+from apportion.core.results import Valuation, concatenate_tiers, select_players, select_tier
 from apportion.core.threads import cached_property
 from apportion.engine.settings import Settings
 from apportion.engine.solve import solve
@@ -41,6 +40,11 @@ from apportion.estimators.exact import Enumeration
 from apportion.estimators.permutation import Permutation
 from apportion.estimators.planner import Assignment, Planner
 
+#: How each method values a tier afresh, where that is not "auto".
+_FRESH: dict[str, Estimator | str] = {"reuse": BySize(), "exact": "exact"}
+_FRESH |= dict.fromkeys(BY_ORDERS, Permutation())
+_REUSE_SPEEDUP = 3  #: in time, over sampling by size afresh, as measured on common models
+_ORDERS = 1_000  #: the most that are stored, unless a budget pays for more
 _HEURISTIC_NOTE = (
     "Some values rest on a heuristic: they carry no guarantee, and their error is unknown. "
     "The method 'recompute' replaces them."
@@ -48,27 +52,27 @@ _HEURISTIC_NOTE = (
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class ValuedPlayers:
     """The players and their values at one time."""
 
-    players: Members | CurrentRows
+    players: CurrentPlayers
     precedence: Precedence
     result: Valuation
     memories: list[Memory]  #: one for each tier
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
-    """From the `old` snapshot, if there is one, to these players."""
+class Revaluation:
+    """The valuation of these players, from what is known of the `old` ones, if there are any."""
 
-    old: Snapshot | None
+    old: ValuedPlayers | None
     kept: Bools  #: over the old players, who come first
-    players: Members | CurrentRows
+    players: CurrentPlayers
     precedence: Precedence
     plan: UpdatePlan
 
-    def taken(self) -> Snapshot:
-        """The new snapshot."""
+    def run(self) -> ValuedPlayers:
+        """The new players with their values."""
         parts, memories = self._untouched()
         plan = self.plan
         if (found := self._direct()) is not None:
@@ -79,16 +83,16 @@ class Step:
             change = self.change if found is None else None
             rest, later = value_tiers(self.players.game, wanted, change, plan)
             if not parts:
-                return self._snapshot(rest, later)
-            tiers = [one_tier(rest, tier) for tier in range(first, len(wanted))]
+                return self._valued(rest, later)
+            tiers = [select_tier(rest, tier) for tier in range(first, len(wanted))]
             parts, memories = [*parts, tiers[0], *map(_spent_before, tiers[1:])], memories + later
-        result = taken(joined(parts), np.argsort(self.precedence.order))
-        return self._snapshot(_marked(result), memories)
+        result = select_players(concatenate_tiers(parts), np.argsort(self.precedence.order))
+        return self._valued(_marked(result), memories)
 
-    def _snapshot(self, result: Valuation, memories: list[Memory]) -> Snapshot:
-        if isinstance(self.players, CurrentRows):
+    def _valued(self, result: Valuation, memories: list[Memory]) -> ValuedPlayers:
+        if isinstance(self.players, RowPlayers):
             result = self.players.problem.annotated(result)
-        return Snapshot(self.players, self.precedence, result, memories)
+        return ValuedPlayers(self.players, self.precedence, result, memories)
 
     @cached_property
     def tier(self) -> int:
@@ -116,7 +120,7 @@ class Step:
     def _reorders_ties(self) -> bool:
         """Whether a row's twins took its place in the order of ties, so that utilities changed."""
         old, new = self.old and self.old.players, self.players
-        if not (isinstance(old, CurrentRows) and isinstance(new, CurrentRows)):
+        if not (isinstance(old, RowPlayers) and isinstance(new, RowPlayers)):
             return False
         stayed, now = old.problem.data.train.own_keys[self.kept], new.problem.data.train.own_keys
         return getattr(new.game, "breaks_ties", False) and bool(
@@ -126,7 +130,7 @@ class Step:
     def _untouched(self) -> tuple[list[Valuation], list[Memory]]:
         if self.old is None:
             return [], []
-        parts = [_spent_before(one_tier(self.old.result, tier)) for tier in range(self.tier)]
+        parts = [_spent_before(select_tier(self.old.result, tier)) for tier in range(self.tier)]
         return parts, self.old.memories[: self.tier]
 
     def _direct(self) -> tuple[Valuation, Memory] | None:
@@ -139,7 +143,7 @@ class Step:
         share = len(members) / (len(larger.precedence.rank) - larger.precedence.bounds[tier])
         direct = DirectUpdate(
             self.change,
-            one_tier(old.result, tier),
+            select_tier(old.result, tier),
             self.players.ids[self.precedence.members(tier)],
             lambda count: _among(larger, tier, count),
             lambda: larger.players.points(members),
@@ -148,7 +152,7 @@ class Step:
         return direct.updated()
 
 
-def _among(time: Step | Snapshot, tier: int, count: int) -> Game:
+def _among(time: Revaluation | ValuedPlayers, tier: int, count: int) -> Game:
     """The game of a tier's first players."""
     precedence = time.precedence
     return Given(time.players.game, precedence.members(tier)[:count], precedence.before(tier))
@@ -166,13 +170,6 @@ def _marked(result: Valuation) -> Valuation:
     return replace(result, stopped=HEURISTIC, notes=(_HEURISTIC_NOTE, *result.notes))
 
 
-#: How each method values a tier afresh, where that is not "auto".
-_FRESH: dict[str, Estimator | str] = {"reuse": BySize(), "exact": "exact"}
-_FRESH |= dict.fromkeys(BY_ORDERS, Permutation())
-_REUSE_SPEEDUP = 3  #: in time, over sampling by size afresh, as measured on common models
-_ORDERS = 1_000  #: the most that are stored, unless a budget pays for more
-
-
 def value_tiers(
     game: Game, precedence: Precedence, change: Change | None, plan: UpdatePlan
 ) -> tuple[Valuation, list[Memory]]:
@@ -187,7 +184,7 @@ def value_tiers(
     if change is not None and plan.method != "recompute":
         changes[0] = change
     work = [_with_memory(*both, plan, rng) for both in zip(work, changes, strict=True)]
-    result = run(game, precedence, work, settings)
+    result = run_assignments(game, precedence, work, settings)
     if change and isinstance(fresh, Estimator) and work[0].estimator.name == fresh.name:
         note = f"Nothing that {plan.method!r} can use was stored, so it sampled afresh."
         result = replace(result, notes=(note, *result.notes))
