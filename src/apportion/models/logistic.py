@@ -263,6 +263,18 @@ def _step(
 
 
 @reordering_kernel
+def _doubt(state: _Iterate) -> float:
+    """The scale of the loss, up to 1. Where the classes are separable, it is tiny throughout."""
+    total = 0.0
+    for row in range(state.totals[_ROWS]):
+        for chance in state.chances[:, row]:
+            total += 10 * chance * (1 - chance)
+        if total >= 1:
+            return 1.0
+    return total
+
+
+@reordering_kernel
 def _advance(problem: LogisticLoss, state: _Iterate, sizes: Ints, first: int, found: Floats) -> int:
     """Solve for each size from `first` on, and return at one that needs a new inverse Hessian."""
     totals, size = state.totals, len(state.gradient)
@@ -279,7 +291,7 @@ def _advance(problem: LogisticLoss, state: _Iterate, sizes: Ints, first: int, fo
         for count in range(_MEMORY + 1):
             _descent(state, steps, changes, count)
             slope = dot(state.gradient, steps[count])
-            if abs(slope) < _CONVERGED:
+            if abs(slope) < _CONVERGED and abs(slope) <= _CONVERGED * _doubt(state):
                 break
             if count == _MEMORY or not slope < 0:
                 return at
