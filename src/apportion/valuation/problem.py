@@ -18,7 +18,7 @@ from apportion.data.dataset import Dataset, Rows, balance
 from apportion.data.inputs import TEST, TRAINING
 from apportion.data.players import Players
 from apportion.data.prepare import Coding, fit_encoding, prepare_with_coding
-from apportion.data.self_scoring import scored_on_itself
+from apportion.data.splits import scored_on_itself
 from apportion.data.ties import shared_equally, twin_players, with_tie_keys
 from apportion.engine.settings import Settings
 from apportion.engine.solve import completed, solve
