@@ -71,7 +71,7 @@ def noise_notes(values: Floats, stderr: Floats, noun: str) -> tuple[str, ...]:
     valued = ~np.isnan(values)
     ratio = noise_ratio(values[valued], stderr[valued])
     remedy = f"Raise {option('budget')}, or value groups of them."
-    return (_too_noisy(noun, ratio, remedy),) if ratio > _TOO_NOISY else ()
+    return (Message(f"{_too_noisy(noun, ratio)} {remedy}"),) if ratio > _TOO_NOISY else ()
 
 
 def _checkpoint(planner: Planner, settings: Settings, method: dict[str, Any]) -> Checkpoint:
@@ -234,7 +234,8 @@ def _noise(run: Run, found: dict[TierJob, Estimate]) -> Iterator[str]:
         growth = (_CLEAR_ENOUGH**-2 - 1) / (worst**-2 - 1)
         budget = int(float(f"{growth * run.evaluations:.2g}"))
         remedy = f"About {option('budget', budget)} would make that {_CLEAR_ENOUGH:.0%}."
-    yield _too_noisy(f"players{_where(run, noisy)}", worst, remedy)
+    players = f"players{_where(run, noisy)}"
+    yield Message(f"{_too_noisy(players, worst)} {remedy}")
 
 
 def _estimators_notes(run: Run, found: dict[TierJob, Estimate]) -> Iterator[str]:
@@ -246,8 +247,8 @@ def _estimators_notes(run: Run, found: dict[TierJob, Estimate]) -> Iterator[str]
         yield f"The like holds{_where(run, [job for job, _ in notes[_MOST_TIER_NOTES:]])}."
 
 
-def _too_noisy(noun: str, ratio: float, remedy: str) -> Message:
-    return Message(
+def _too_noisy(noun: str, ratio: float) -> str:
+    return (
         f"The noise is still too large to rank the {noun}: standard errors reach "
-        f"{min(ratio, 1):.0%} of the spread of the values. {remedy}"
+        f"{min(ratio, 1):.0%} of the spread of the values."
     )
