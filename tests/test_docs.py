@@ -6,13 +6,21 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from threadpoolctl import threadpool_limits
 
 import apportion as ap
 from apportion.cli.app import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+SLOW = {"cells.md": pytest.mark.slow, "cluster.md": pytest.mark.slow}
+
+
+@pytest.fixture
+def _one_blas_thread():
+    """On busy cores, BLAS threads wait for each other, and a small fit takes many times as long."""
+    with threadpool_limits(1, user_api="blas"):
+        yield
 
 
 def run_commands(block):
@@ -23,7 +31,10 @@ def run_commands(block):
             assert ended.value.code == 0, line
 
 
-@each_page
+@pytest.mark.usefixtures("_one_blas_thread")
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, id=page.name, marks=SLOW.get(page.name, ())) for page in PAGES]
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
@@ -36,7 +47,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             run_commands(block)
 
 
-@each_page
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_resolve(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page

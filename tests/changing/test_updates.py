@@ -104,6 +104,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", CHANGES)
 @pytest.mark.parametrize("method", ["pivot", "pivot_different", "yn", "delta"])
 def test_three_changes_average_to_brute_force_with_honest_errors(method, changes):

@@ -140,6 +140,7 @@ def test_a_class_that_the_test_rows_lack_is_kept():
     assert "too few test rows" in pruning.notes[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"test_weights": "balanced"}])
 def test_folds_recover_the_errors_that_the_closed_form_knows(options):
     exact = ap.prune(*ROWS, **options).valuation
@@ -149,6 +150,7 @@ def test_folds_recover_the_errors_that_the_closed_form_knows(options):
     assert 0.8 < np.median(sampled.test_stderr / exact.test_stderr) < 2
 
 
+@pytest.mark.slow
 def test_a_sampled_model_spares_the_rare_class():
     pruning = ap.prune(*ROWS, model=GaussianNB(), budget=20_000)
     assert (~pruning.keep).sum() >= 3

@@ -134,6 +134,7 @@ def test_dask_gives_exact_nearest_neighbour_values(cluster):
     np.testing.assert_array_equal(found.values, ap.value_data(*data).values)
 
 
+@pytest.mark.slow
 def test_dask_ships_the_game_once_a_worker_and_survives_the_loss_of_one(cluster, tmp_path):
     with joblib.parallel_config(backend="dask"):
         found = ap.shapley(logged_game(tmp_path, fatal_call=150), **RUN)

@@ -83,6 +83,7 @@ def test_on_200_rows_it_beats_permutations_15_times(value):
     assert 15 * error("by_size") < error("permutation")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["by_size", "permutation", "kernel"])
 def test_on_200_rows_intervals_cover_at_the_default_budget(method, value):
     exact = value(method="exact").values

@@ -48,6 +48,7 @@ def test_converges_to_brute_force(method, tiers):
     assert (error <= 4 * result.stderr + 1e-12).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", UNBIASED)
 def test_has_no_bias_on_a_small_budget(method):
     game = Table(9, seed=2)
@@ -104,6 +105,7 @@ def test_a_later_tier_leaves_an_earlier_one_as_it_was(method):
     np.testing.assert_array_equal(followed.values, [*alone.values, np.nan, np.nan, np.nan])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["by_size", "permutation"])
 @pytest.mark.parametrize(
     ("rule", "weight"),

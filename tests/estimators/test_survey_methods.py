@@ -98,6 +98,7 @@ def test_estimates_converge_to_brute_force(estimator):
     assert estimate.values == pytest.approx(semivalue(table, 7), abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", UNBIASED, ids=repr)
 def test_no_bias_at_a_small_budget(estimator):
     game, budget = voting_game(), estimator.least_budget(7) + 16
@@ -130,6 +131,7 @@ def test_paired_kernel_is_exact_for_pairwise_interactions():
     assert estimate.stderr == pytest.approx(0, abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", EVERY, ids=repr)
 def test_intervals_cover_on_a_random_table(estimator):
     table = RandomTable(8, seed=3)
@@ -137,6 +139,7 @@ def test_intervals_cover_on_a_random_table(estimator):
     assert 0.92 <= coverage(estimates, semivalue(table, 8)) <= 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [Kernel(), Kernel(unbiased=True)], ids=repr)
 def test_kernel_intervals_cover_on_two_hundred_rows(estimator):
     X, y = load_breast_cancer(return_X_y=True)

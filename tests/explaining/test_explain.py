@@ -74,6 +74,7 @@ def test_order_weights(method):
     assert result.values[0] == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.slow
 def test_paired_orders_have_no_bias_at_the_least_budget():
     options = {"method": "paired_orders", "budget": 24}
     values = [ap.explain(tangled, X, BACKGROUND, rng=s, **options).values for s in range(400)]
@@ -81,6 +82,7 @@ def test_paired_orders_have_no_bias_at_the_least_budget():
     assert (abs(gap) < 3.5 * np.std(values, axis=0) / 20).all()
 
 
+@pytest.mark.slow
 def test_thirty_features_of_boosted_trees():
     rows, labels = load_breast_cancer(return_X_y=True)
     model = GradientBoostingClassifier(n_estimators=25, max_features=8, random_state=0)
@@ -132,6 +134,7 @@ def test_each_class_is_explained_as_if_alone(method):
         result.output()
 
 
+@pytest.mark.slow
 def test_a_row_is_the_same_alone_among_many_and_with_workers():
     many = np.random.default_rng(2).normal(size=(150, 6))
     options = {"method": "paired_orders", "budget": 100}

@@ -226,6 +226,7 @@ def test_bad_options_are_refused(options, words):
         ap.payout(valued([1, 2]), **{"amount": 1} | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["permutation", "stratified"])
 def test_intervals_cover_the_exact_amounts(method):
     game = ap.games.HullArea(np.random.default_rng(0).normal(size=(30, 2)))
