@@ -3,6 +3,8 @@ from . import games as games
 from . import plots as plots
 from .changing.dynamic import Dynamic as Dynamic
 from .changing.stream import Stream as Stream
+from .cleaning.blame import Blame as Blame
+from .cleaning.blame import blame as blame
 from .cleaning.evidence import Evidence as Evidence
 from .cleaning.pruning import prune as prune
 from .cleaning.result import Pruning as Pruning

@@ -14,7 +14,7 @@ from apportion.data.prepare import restore_coding
 from apportion.engine.settings import Settings
 from apportion.models.adapters import GameOptions, adapt
 from apportion.models.internals import stated_task
-from apportion.models.named import MODEL_NAMES, named_model, named_task
+from apportion.models.named import name_of, named_model
 from apportion.models.scores import Probability
 from apportion.neighbours.nearness import KNN
 from apportion.valuation.problem import Problem
@@ -87,7 +87,8 @@ def _stored_model(model: Any) -> dict[str, Any]:
     settings = _settings(model)
     plain = {key: item for key, item in settings.items() if _is_plain(item)}
     task = stated_task(model) or "classification"
-    name = _name_of(model, task) if len(plain) == len(settings) else None
+    name = "knn" if isinstance(model, KNN) else name_of(model, task)
+    name = name if len(plain) == len(settings) else None
     return {"class": type(model).__name__, "settings": plain, "name": name, "task": task}
 
 
@@ -145,12 +146,3 @@ def _is_plain(setting: Any) -> bool:
     if type(setting) in (list, tuple):
         return all(map(_is_plain, setting))
     return setting is None or type(setting) in (str, int, float, bool)
-
-
-def _name_of(model: Any, task: str) -> str | None:
-    if isinstance(model, KNN):
-        return "knn"
-    if not type(model).__module__.startswith("sklearn."):
-        return None
-    able = (name for name in MODEL_NAMES if named_task(name) in (None, task))
-    return next((name for name in able if type(named_model(name, task)) is type(model)), None)

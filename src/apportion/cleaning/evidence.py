@@ -2,19 +2,55 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from apportion.cleaning.verdicts import normal_reach
-from apportion.core.arrays import Array, Bools, Floats
+from apportion.core.arrays import Array, Bools, Floats, Ints
+from apportion.core.errors import InputError, option
 from apportion.core.printing import table
 from apportion.core.results import Displayed
 from apportion.data.dataset import Dataset
+from apportion.data.splits import folds
+from apportion.models.adapters import shipped
+from apportion.models.scores import Score, plain_scoring
+from apportion.models.template import contained
 from apportion.valuation.problem import Problem
-from apportion.valuation.retraining import plain_metrics, retrain
+from apportion.valuation.retraining import plain_metrics, refit_game, retrain
+
+HOLDOUT = 1 / 3
+_FOLDS = 20  #: of the jackknife
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How pruning is put to the test. See `prune`."""
+
+    holdout: float = HOLDOUT
+    level: float = 0.95
+    model: Any = None
+    scoring: Any = None
+
+    def __post_init__(self) -> None:
+        normal_reach(self.level)
+        if not isinstance(self.holdout, Real) or not 0 <= float(self.holdout) <= 0.5:
+            raise InputError(
+                f"{option('holdout', self.holdout)} cannot be used. Give a share from 0 to 0.5."
+            )
+
+    def judge(self, problem: Problem) -> Problem:
+        """The problem under the model and the score that give the evidence."""
+        if self.model is not None:
+            problem = problem.with_model(shipped(self.model, problem.given))
+            problem.model.require_task(problem.data)
+        if self.scoring is None:
+            return problem
+        return problem.scored_by(plain_scoring(self.scoring, problem.data))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -23,6 +59,8 @@ class Evidence(Displayed):
 
     Attributes
     ----------
+    model : str
+        The model that was retrained.
     rows, dropped : int
         How many rows were held out, and how many training rows were dropped.
     is_trial_run : bool
@@ -32,7 +70,7 @@ class Evidence(Displayed):
     recalls : dict
         Each class's recall before and after, rarest first.
     metric : str
-        The one that decides: accuracy, or R² for a continuous target.
+        The one that decides: the score that was named, else accuracy or R².
     interval : tuple of float
         For the change in that metric, from the number of held-out rows.
 
@@ -45,6 +83,7 @@ class Evidence(Displayed):
     'helps'
     """
 
+    model: str
     rows: int
     dropped: int
     is_trial_run: bool
@@ -77,6 +116,7 @@ class Evidence(Displayed):
         rows = [(name, f"{before:.3f}", f"{after:.3f}") for name, (before, after) in scores.items()]
         low, high = self.interval
         title = f"Evidence on dropping {self.dropped:,} rows, from {self.rows:,} held out"
+        title += f" ({self.model})"
         change = f"  {self.metric} {self.change:+.3f} ({low:+.3f} to {high:+.3f}): {self.finding}"
         return "\n".join([title, change, *table([("", "before", "after"), *rows])])
 
@@ -85,8 +125,8 @@ def evidence(problem: Problem, keep: Bools, level: float, is_trial_run: bool) ->
     """Train with and without the dropped rows, and compare the two test row by test row."""
     data = problem.data
     order, sizes = np.argsort(~keep, kind="stable"), np.array([keep.sum(), len(keep)])
-    scores, predicted = retrain(problem, [order], [sizes])
-    metric = plain_metrics(data)[0]
+    scores, predicted = retrain(problem.scored_by(None), [order], [sizes])
+    metric, scoring = plain_metrics(data)[0], problem.options.scoring
     after, before = credits = _credits(data, predicted[0], metric)
     weights, gains = data.test_weights, after - before
     change, mass = weights @ gains, weights @ weights
@@ -94,7 +134,12 @@ def evidence(problem: Problem, keep: Bools, level: float, is_trial_run: bool) ->
     if data.classes is not None and not keep.all():
         variance += 2 * mass**2  # one more row each way, so that a few lucky rows prove nothing
     reach = normal_reach(level) * np.sqrt(variance)
+    if scoring is not None and (name := problem.model.score_name(data, scoring)) != metric:
+        both, reach = _jackknife(problem, order, sizes, level)
+        scores.pop(name, None)
+        metric, change, scores = name, both[0] - both[1], {name: both[None]} | scores
     return Evidence(
+        model=problem.model.name,
         rows=len(weights),
         dropped=int(np.count_nonzero(~keep)),
         is_trial_run=is_trial_run,
@@ -104,6 +149,31 @@ def evidence(problem: Problem, keep: Bools, level: float, is_trial_run: bool) ->
         metric=metric,
         interval=(float(change - reach), float(change + reach)),
     )
+
+
+def _jackknife(problem: Problem, order: Ints, sizes: Ints, level: float) -> tuple[Floats, float]:
+    """Any score at two sizes, and how far their difference is in doubt from the test rows."""
+    from scipy.special import stdtrit
+
+    data, scoring = problem.data, problem.options.scoring
+    game = refit_game(data, problem.model.as_shipped, scoring)
+    fold_of = folds(data.scored, _FOLDS, np.random.default_rng(0))
+    # A class's only test row stays in, as many scores have no meaning without it.
+    if data.classes is not None:
+        fold_of[np.bincount(data.scored.y)[data.scored.y] == 1] = -1
+    with contained(Counter()):
+        asked = game.score.methods
+        answers = [next(iter(game.learner.prefixes(order, [sizes], method))) for method in asked]
+        changes = []
+        for fold in np.unique(fold_of[fold_of >= 0]):
+            rest = np.flatnonzero(fold_of != fold)
+            score = Score(scoring, data.with_tests(rest), game.learner.methods)
+            some = answers if asked == ("estimator",) else [answer[:, rest] for answer in answers]
+            changes.append(np.diff(score(*some))[0])
+        both, dof = game.score(*answers), len(changes) - 1
+    if dof < 1:
+        return both, np.inf
+    return both, float(stdtrit(dof, (1 + level) / 2) * np.sqrt(dof * np.var(changes)))
 
 
 def _credits(data: Dataset, predicted: Array, metric: str) -> Floats:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from apportion.cleaning.evidence import evidence
+from apportion.cleaning.evidence import HOLDOUT, Trial, evidence
 from apportion.cleaning.result import Pruning
 from apportion.cleaning.verdicts import (
     HARMFUL,
@@ -17,12 +16,11 @@ from apportion.cleaning.verdicts import (
     UNVALUED,
     has_verdicts,
     kindest_values,
-    normal_reach,
     verdicts,
     with_test_errors,
 )
 from apportion.core.arrays import Array, Bools, ByPlayer, ColumnLike, Seed, TableLike
-from apportion.core.errors import InputError, listing, option
+from apportion.core.errors import listing
 from apportion.core.results import Valuation
 from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
@@ -34,7 +32,6 @@ from apportion.estimators.base import Estimator
 from apportion.models.scores import Scoring, plain_scoring
 from apportion.valuation.problem import Problem
 
-HOLDOUT = 1 / 3
 _LEAST_HELD = 10
 _LEAST_WITNESSES = 3  # test rows of a class, without which none of its rows is called harmful
 _TRIAL_PAIRS, _TRIAL_ROWS = 2 * 10**8, 1000  # limits on the training rows that are held out
@@ -48,6 +45,8 @@ def prune(
     *,
     holdout: float = HOLDOUT,
     level: float = 0.95,
+    evidence_model: Any = None,
+    evidence_scoring: Scoring = None,
     model: Any = None,
     scoring: Scoring = None,
     tiers: ColumnLike | None = None,
@@ -81,6 +80,10 @@ def prune(
         Without a test set, a trial run holds out that share of the training rows.
     level : float, default 0.95
         The confidence behind each verdict, and of the evidence.
+    evidence_model : estimator, optional
+        The model that is retrained for the evidence: the one that you ship. By default `model`.
+    evidence_scoring : str, callable or Probability, optional
+        The score that decides. By default `scoring`; without one, accuracy or R².
     X, y, X_test, y_test, model, scoring, empty_score, test_weights, test_rows, scale, task
         The rows and the game, as for `value_data`.
     tiers, tier_order, tier_period, only_tiers, order_weights, groups, ids
@@ -115,20 +118,20 @@ def prune(
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
         empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
+        trees="auto",
     )  # fmt: skip
-    return pruning_of(problem, settings, holdout, level)
+    return pruning_of(problem, settings, Trial(holdout, level, evidence_model, evidence_scoring))
 
 
 def pruning_of(
     problem: Problem,
     settings: Settings,
-    holdout: float,
-    level: float,
+    trial: Trial,
     whole: Valuation | None = None,
 ) -> Pruning:
     """As `prune`. `whole` is the problem's valuation, where the caller has it already."""
-    require_options(holdout, level)
-    held, notes = _set_aside(problem, holdout, settings.generator())
+    level, judge = trial.level, trial.judge(problem)
+    held, notes = _set_aside(problem, trial.holdout, settings.generator())
     rest, valued, is_trial_run = np.flatnonzero(~held), problem, problem.data.test is None
     later = replace(settings, checkpoint=None)  # a checkpoint belongs to the first run
     if held.any() and not is_trial_run:
@@ -136,15 +139,16 @@ def pruning_of(
         whole = valued.value(settings if whole is None else later)
     valuation, found, cautions = _judge(valued, later, level, whole or valued.value(settings))
     keep = (found != HARMFUL)[problem.players.of_row]
-    trial, proof = None, None
+    tried, proof = None, None
     if held.any():
         part, values, judged = problem, valuation, found
         if is_trial_run:
             part = problem.trained_on(rest)
             values, judged, _ = _judge(part, later, level, part.value(later))
-        data = replace(problem.data.with_tests(np.flatnonzero(held)), train=part.data.train)
-        trial = replace(part, data=data), kindest_values(values)
-        proof = evidence(trial[0], (judged != HARMFUL)[part.players.of_row], level, is_trial_run)
+        data = judge.data.with_tests(np.flatnonzero(held))
+        judge = judge.trained_on(rest) if is_trial_run else judge
+        tried = replace(judge, data=replace(data, train=judge.data.train)), kindest_values(values)
+        proof = evidence(tried[0], (judged != HARMFUL)[part.players.of_row], level, is_trial_run)
         keep |= proof.finding == "hurts"
     return Pruning(
         valuation=valuation,
@@ -156,17 +160,8 @@ def pruning_of(
         notes=(*notes, *cautions),
         _problem=valued,
         _settings=later,
-        _trial=trial,
+        _trial=tried,
     )
-
-
-def require_options(holdout: Any, level: Any) -> None:
-    """Refuse them before the work, not after it."""
-    normal_reach(level)
-    if not isinstance(holdout, Real) or not 0 <= float(holdout) <= 0.5:
-        raise InputError(
-            f"{option('holdout', holdout)} cannot be used. Give a share from 0 to 0.5."
-        )
 
 
 def _set_aside(problem: Problem, share: float, rng: np.random.Generator) -> tuple[Bools, list[str]]:
@@ -200,14 +195,14 @@ def _judge(
     problem: Problem, settings: Settings, level: float, result: Valuation
 ) -> tuple[Valuation, Array, list[str]]:
     """The values with their errors, the verdicts, and why any verdict was withheld."""
-    if not has_verdicts(result):
+    if not has_verdicts(result) and not problem.model.one_fit:
         result = with_test_errors(result, problem, settings)
     if not has_verdicts(result):
         found = np.where(np.isnan(result.values), UNVALUED, UNSURE).astype(object)
         return result, found, ["The test rows are too few, or too alike, for any verdict."]
     found, data = verdicts(result, level), problem.data
     notes: list[str] = []
-    if len(found) < len(data.train) and not problem.model.order_matters:
+    if len(found) < len(data.train) and problem.model.method is None:
         found, notes = _beside_the_others(problem, settings, found, level)
     harmful = (found == HARMFUL)[problem.players.of_row]
     if data.classes is None:

@@ -18,8 +18,9 @@ from apportion.core.rules import Rule
 from apportion.data.dataset import Dataset
 from apportion.data.prepare import require_same_order, row_ids
 from apportion.engine.settings import Settings
+from apportion.models.adapters import adapt
 from apportion.models.learner import objects
-from apportion.neighbours.exact import Share, SquaredError
+from apportion.neighbours.exact import ExactValues, Share, SquaredError
 from apportion.neighbours.nearness import KNN
 from apportion.neighbours.ranker import Ranker
 from apportion.valuation.curves import Curves, curves_of
@@ -143,7 +144,7 @@ class Pruning(Tabular):
             f"On {found.rows:,} held-out rows, pruning {verb} {metric_name(found.metric)} from "
             f"{before:.3f} to {after:.3f} ({100 * self.level:g}% interval of the change: "
             f"{found.interval[0]:+.3f} to {found.interval[1]:+.3f})"
-            f"{advice.get(found.finding, '')}."
+            f"{advice.get(found.finding, '')}. The model is {found.model}."
         )
 
     def _columns(self) -> dict[str, Array]:
@@ -161,7 +162,7 @@ MOST_HURT = 3
 
 def _reasons(problem: Problem, rule: Rule, keep: Bools, rows: Ints) -> tuple[Array, list[Any]]:
     """For these rows, the label that kept rows near them suggest, and the test rows hurt most."""
-    problem = problem.by_neighbours()
+    problem = problem.with_model(adapt(problem.model.knn))
     data, kept = problem.scored, np.flatnonzero(keep)
     equal = np.full(len(rows), 1 / len(rows))
     asked = replace(problem.data, test=data.train.take(rows), test_weights=equal)
@@ -182,12 +183,11 @@ def _most_hurt(
     """For each of the rows, the test rows for which its value is lowest, and those values."""
     kind = SquaredError if data.classes is None else Share
     ranker = Ranker(data, knn, tier_of, strict=kind.strict)
-    utility, places = kind(data, ranker, rule), np.argsort(ranker.order)[rows]
+    form = ExactValues(kind(data, ranker, rule), rule, None, None)
     tests, losses = np.zeros((len(rows), MOST_HURT), np.int64), np.zeros((len(rows), MOST_HURT))
-    for block in ranker.blocks(np.flatnonzero(data.test_weights)):
-        values = np.vstack([utility.evaluate(b)[0][:, places] for b in ranker.batches(block)]).T
-        losses = np.hstack([losses, values * data.test_weights[block]])
-        tests = np.hstack([tests, np.broadcast_to(block, values.shape)])
+    for block, values in form.by_test_row(rows):
+        losses = np.hstack([losses, values.T * data.test_weights[block]])
+        tests = np.hstack([tests, np.broadcast_to(block, values.T.shape)])
         lowest = np.argsort(losses, axis=1, kind="stable")[:, :MOST_HURT]
         tests, losses = np.take_along_axis(tests, lowest, 1), np.take_along_axis(losses, lowest, 1)
     return tests, losses

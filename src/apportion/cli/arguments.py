@@ -9,15 +9,24 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import apportion as ap
-from apportion.cli.flags import FileFlags, ModelFlags, PlayerFlags, RunFlags, TableFlags, ValueFlags
+from apportion.cli.flags import (
+    EvidenceFlags,
+    FileFlags,
+    ModelFlags,
+    PlayerFlags,
+    RunFlags,
+    TableFlags,
+    ValueFlags,
+)
 from apportion.core.errors import InputError, listing, option
 from apportion.files.options import FileRows, ReadOptions, Roles, Schema, find_name
 from apportion.models.named import named_model, named_task
 
 if TYPE_CHECKING:
+    from apportion.cleaning.evidence import Trial
     from apportion.core.rules import Rule
     from apportion.engine.settings import Settings
-    from apportion.valuation.problem import Problem
+    from apportion.valuation.problem import Problem, Trees
 
 _CONNECT_SECONDS = 10
 
@@ -102,12 +111,13 @@ def load_with_owners(flags: ValueFlags, owner: str | None) -> Loaded:
 
 
 @contextmanager
-def posed(flags: ValueFlags, loaded: Loaded) -> Iterator[tuple[Problem, Settings]]:
+def posed(flags: ValueFlags, loaded: Loaded, trees: Trees) -> Iterator[tuple[Problem, Settings]]:
     """The problem and how to solve it, while the cluster, if there is one, is connected."""
     from apportion.data.players import Players
     from apportion.valuation.problem import Problem
 
     choice = choose_model(flags.model, loaded)
+    loaded = _with_categories(loaded) if flags.model.file else loaded
     settings = settings_of(flags.run, flags.method.method, flags.method.rule)
     with connected(flags.run):
         players = Players.of(
@@ -124,7 +134,7 @@ def posed(flags: ValueFlags, loaded: Loaded) -> Iterator[tuple[Problem, Settings
             loaded.X, loaded.y, loaded.X_test, loaded.y_test, players, settings,
             model=choice.model, scoring=choice.scoring, task=choice.task,
             empty_score=flags.model.empty_score, scale=loaded.scale,
-            test_weights=loaded.test_weights, test_rows=flags.table.test_rows,
+            test_weights=loaded.test_weights, test_rows=flags.table.test_rows, trees=trees,
         )  # fmt: skip
         yield problem, settings
 
@@ -132,17 +142,31 @@ def posed(flags: ValueFlags, loaded: Loaded) -> Iterator[tuple[Problem, Settings
 def choose_model(flags: ModelFlags, loaded: Loaded) -> ModelChoice:
     """The named model, as a classifier or a regressor."""
     from apportion.models.scores import named_scoring
+    from apportion.models.trees.saved import load_booster
 
     stated = {"k": flags.k, "metric": flags.metric}
     neighbours: dict[str, Any] = {key: item for key, item in stated.items() if item is not None}
-    task = loaded.task or named_task(flags.model)
     if neighbours and not flags.model.startswith("knn"):
         raise InputError(
             f"{option('model', flags.model)} has no neighbours. "
             f"Leave out {' and '.join(map(option, neighbours))}."
         )
-    model = named_model(flags.model, task or _evident_task(loaded), **neighbours)
+    if flags.file:
+        task, model = loaded.task, load_booster(flags.file)
+    else:
+        task = loaded.task or named_task(flags.model)
+        model = named_model(flags.model, task or _evident_task(loaded), **neighbours)
     return ModelChoice(model, flags.scoring and named_scoring(flags.scoring), task)
+
+
+def trial_of(flags: EvidenceFlags, problem: Problem, loaded: Loaded) -> Trial:
+    """How pruning is tested."""
+    from apportion.cleaning.evidence import Trial
+
+    model, same_task = None, replace(loaded, task=problem.data.task)
+    if flags.evidence_model:
+        model = choose_model(ModelFlags(model=flags.evidence_model), same_task).model
+    return Trial(flags.holdout, flags.level, model, flags.evidence_scoring)
 
 
 def settings_of(flags: RunFlags, method: str, rule: str = "shapley") -> Settings:
@@ -202,6 +226,26 @@ def column_places(lists: list[str] | None, keyword: str, columns: list[str]) -> 
                 )
             places[name] = place
     return places
+
+
+def _with_categories(loaded: Loaded) -> Loaded:
+    """With text as the categories that a saved booster was trained on."""
+    if not hasattr(loaded.X, "columns"):
+        return loaded
+    import pandas as pd
+
+    types = {
+        name: pd.CategoricalDtype(sorted(column.dropna().unique()))
+        for name, column in loaded.X.items()
+        if column.dtype.kind in "OU"
+    }
+
+    def cast(frame: Any) -> Any:
+        known = {n: frame[n].where(frame[n].isin(t.categories)) for n, t in types.items()}
+        return frame.assign(**known).astype(dict.fromkeys(types, object)).astype(types)
+
+    test = None if loaded.X_test is None else cast(loaded.X_test)
+    return replace(loaded, X=cast(loaded.X), X_test=test)
 
 
 def _rule(typed: str) -> Rule | str:

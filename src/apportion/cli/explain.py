@@ -25,7 +25,7 @@ from apportion.cli.outputs import (
     write_result,
 )
 from apportion.cli.remedies import note_lines
-from apportion.core.errors import InputError, require_count, shown
+from apportion.core.errors import InputError, require_choice, require_count, shown
 from apportion.core.memory import require_memory
 from apportion.core.printing import printable, table
 from apportion.models.named import MODEL_NAMES
@@ -124,6 +124,7 @@ def _explained(
     from apportion.models.adapters import adapt
 
     X, y = loaded.X, loaded.y
+    require_choice("model", flags.model, MODEL_NAMES)
     voting = replace(flags, model="knn-vote") if flags.model == "knn" else flags
     chosen = choose_model(voting, loaded)
     data, coding = prepare_with_coding(

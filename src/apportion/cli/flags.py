@@ -96,7 +96,9 @@ class PlayerFlags:
 class ModelFlags:
     """What is trained, and how it is scored."""
 
-    model: Annotated[str, flag("NAME", f"{', '.join(MODEL_NAMES)}. Default: knn.")] = "knn"
+    model: Annotated[
+        str, flag("NAME", f"{', '.join(MODEL_NAMES)}, or a saved booster's file. Default: knn.")
+    ] = "knn"
     k: Annotated[int | None, flag("N", "Neighbours, for knn and knn-vote. Default: 5.")] = None
     metric: Annotated[
         str | None, flag("NAME", "Their distance: euclidean (default), cosine or manhattan.")
@@ -108,6 +110,11 @@ class ModelFlags:
         float | None, flag("X", "The score of no data. Default: that of guessing.")
     ] = None
 
+    @property
+    def file(self) -> Path | None:
+        """The saved model, if `model` looks like a file's name."""
+        return Path(self.model) if Path(self.model).suffix else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class MethodFlags:
@@ -115,7 +122,7 @@ class MethodFlags:
 
     rule: Annotated[str, flag("NAME", "shapley (default), banzhaf, loo or beta:16,1.")] = "shapley"
     method: Annotated[
-        str, flag("NAME", "auto (default), exact, or a sampler such as by_size or permutation.")
+        str, flag("NAME", "auto (default), exact, trees, or a sampler such as by_size.")
     ] = "auto"
 
 
@@ -151,7 +158,7 @@ class ValueFlags:
     @property
     def inputs(self) -> list[Path | None]:
         """The files that no output may replace."""
-        return [self.table.train, self.table.test, self.run.checkpoint]
+        return [self.table.train, self.table.test, self.run.checkpoint, self.model.file]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,6 +169,12 @@ class EvidenceFlags:
         float, flag("X", "The share of the test rows kept back as evidence. Default: a third.")
     ] = 1 / 3
     level: Annotated[float, flag("X", "The confidence behind a verdict. Default: 0.95.")] = 0.95
+    evidence_model: Annotated[
+        str | None, flag("NAME", "The model that you ship, to test pruning on. Default: --model.")
+    ] = None
+    evidence_scoring: Annotated[
+        str | None, flag("NAME", "The score that decides. Default: --scoring, accuracy or R².")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,7 +85,7 @@ def _valued(flags: ValueFlags, owner: str | None) -> _Payees:
 
     loaded = load_with_owners(flags, owner)
     owners = _owners(loaded)
-    with posed(flags, loaded) as (problem, settings):
+    with posed(flags, loaded, "named") as (problem, settings):
         require_shapley(settings.rule.name)
         return problem.estimate(settings), owners, loaded.notes
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from apportion.cli.arguments import load_table, posed
+from apportion.cli.arguments import load_table, posed, trial_of
 from apportion.cli.flags import EvidenceFlags, ValueFlags, flag
 from apportion.cli.outputs import TABLES, check_outputs, with_ids
 from apportion.core.printing import printable
@@ -40,8 +40,8 @@ def run(
     check_outputs(flags.inputs, (out, suffixes(source)), (verdicts, TABLES))
     valued = digest(source) if out else b""
     loaded = load_table(flags.table, flags.players, flags.files)
-    with posed(flags, loaded) as (problem, settings):
-        pruning = pruning_of(problem, settings, evidence.holdout, evidence.level)
+    with posed(flags, loaded, "auto") as (problem, settings):
+        pruning = pruning_of(problem, settings, trial_of(evidence, problem, loaded))
     try:
         if verdicts:
             write_table(_verdicts(pruning, loaded.id_name), verdicts)

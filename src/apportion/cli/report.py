@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from apportion.cli.arguments import Loaded, listed, load_table, load_with_owners, posed
+from apportion.cli.arguments import Loaded, listed, load_table, load_with_owners, posed, trial_of
 from apportion.cli.flags import EvidenceFlags, MoneyFlags, ValueFlags, flag
 from apportion.cli.outputs import check_outputs
 from apportion.cli.remedies import with_flags
@@ -45,9 +45,9 @@ def run(
     loaded = load_with_owners(flags, owner)
     columns = {name: _column(name, flags, loaded) for name in listed(against)}
     payment = Payment(amount, loaded.owners, money.pay_copies, money.decimals)
-    with posed(flags, loaded) as (problem, settings):
+    with posed(flags, loaded, payment.trees) as (problem, settings):
         findings = _with_flags(
-            investigate(problem, settings, payment, columns, evidence.holdout, evidence.level)
+            investigate(problem, settings, payment, columns, trial_of(evidence, problem, loaded))
         )
     write_page(out, findings, title or f"What {flags.table.train.name} is worth", loaded.notes)
     print(*map(printable, headlines(findings)), sep="\n")

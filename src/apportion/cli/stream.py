@@ -21,8 +21,9 @@ from apportion.cli.flags import (
     flag,
 )
 from apportion.cli.outputs import RESULTS, check_outputs, write_result
-from apportion.core.errors import InputError, option
+from apportion.core.errors import InputError, option, require_choice
 from apportion.core.printing import printable
+from apportion.models.named import MODEL_NAMES
 
 if TYPE_CHECKING:
     from apportion.changing.stream import Stream
@@ -206,6 +207,7 @@ def _new(state: Path, flags: StreamFlags, loaded: Loaded) -> "Stream":
             f"{state} does not exist yet, and a new stream needs {option('X_test')}. "
             "Give it, or name a stream that exists."
         )
+    require_choice("model", flags.model.model, MODEL_NAMES)
     choice = choose_model(flags.model, loaded)
     settings = settings_of(flags.run, flags.method.method, flags.method.rule)
     stream = ap.Stream(

@@ -34,7 +34,7 @@ def run(
 
     check_outputs(flags.inputs, (out, RESULTS))
     loaded = load_table(flags.table, flags.players, flags.files)
-    with posed(flags, loaded) as (problem, settings):
+    with posed(flags, loaded, "auto") as (problem, settings):
         result = problem.estimate(settings)
     try:
         if out:
@@ -81,7 +81,7 @@ def run_cells(
     X = loaded.X
     columns = [str(name) for name in getattr(X, "columns", range(X.shape[1]))]
     groups = column_groups(together, columns) if together else None
-    with posed(flags, loaded) as (problem, settings):
+    with posed(flags, loaded, "never") as (problem, settings):
         result = cells_of(problem, settings, groups)
     try:
         if out:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 #: Why a run ends, the weakest claim first.
 STOPS = ("interrupted", "time", "budget", "tolerance", "exact")
+#: The method whose values share out a fit, and are no Shapley values.
+IN_RUN = "trees (in-run)"
 #: For each player, where a `Valuation` is given no such array.
 _DEFAULTS = {
     "dof": np.inf,

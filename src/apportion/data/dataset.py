@@ -36,7 +36,7 @@ class Rows:
 
     def take(self, rows: Ints) -> Rows:
         """Some of the rows."""
-        X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
+        X = take_rows(self.X, rows)
         ties = None if self.tie_keys is None else self.tie_keys[rows]
         return Rows(X, self.y[rows], self.feature_keys[rows], self.keys[rows], ties)
 
@@ -62,6 +62,7 @@ class Dataset:
     test_counts: Floats | None = None
     #: And which training rows are copies. A test row sees neither itself nor its copies.
     copied: Bools | None = None
+    prior: Floats | None = None  #: in place of `test_summary`, where the test rows are no sample
 
     @property
     def scored(self) -> Rows:
@@ -89,7 +90,34 @@ class Dataset:
     @property
     def test_summary(self) -> Floats:
         """The `summary` of the test labels, from which a model without data guesses."""
-        return self.summary(self.scored.y, self.test_weights)
+        return self.summary(self.scored.y, self.test_weights) if self.prior is None else self.prior
+
+    def weightings(self) -> list[Floats]:
+        """The user's test weights; for classes also balanced ones, or equal ones if theirs are."""
+        if self.classes is None:
+            return [self.test_weights]
+        if self.is_balanced:
+            counts = 1.0 if self.test_counts is None else self.test_counts
+            counted = counts * (self.test_weights > 0)
+            return [self.test_weights, counted / counted.sum()]
+        return [self.test_weights, balance(self.test_weights, self.scored.y)]
+
+    def hiding_keys(self) -> tuple[Keys, Keys]:
+        """Without a test set, a key for each test and training row. Equal ones must not meet."""
+        train, test = self.train, self.scored
+        assert self.copied is not None
+        copies = np.isin(test.keys, train.keys[self.copied])
+        own = np.where(copies, test.keys, test.own_keys)
+        return own, np.where(self.copied, train.keys, train.own_keys)
+
+    def own_tests(self) -> Ints:
+        """For each training row, the test row that it is hidden from, or -1."""
+        if self.copied is None:
+            return np.full(len(self.train), -1)
+        tests, rows = self.hiding_keys()
+        order = np.argsort(tests)
+        found = order[np.searchsorted(tests[order], rows).clip(max=len(tests) - 1)]
+        return np.where(tests[found] == rows, found, -1)
 
     def guessed(self, summaries: Floats) -> Array:
         """The label or target that each summary predicts. No rounding error breaks a tie."""
@@ -125,6 +153,11 @@ class Dataset:
             "scale or layout of the features": (self.offset, self.train.head(), self.scored.head()),
             "task": self.task,
         }
+
+
+def take_rows(X: Any, rows: Ints | slice) -> Any:
+    """Some rows of a matrix, or of a pandas frame."""
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
 def balance(weights: Floats, labels: Ints) -> Floats:

@@ -27,9 +27,9 @@ def held_out(
     return (place + 0.5 < share * size) & (weights > 0)
 
 
-def folds(rows: Rows, count: int, rng: np.random.Generator) -> Ints:
+def folds(rows: Rows, count: int, rng: np.random.Generator, copied: Bools | None = None) -> Ints:
     """For each row one of `count` folds, which share each class evenly."""
-    return _places(rows, rng, None)[0] % count
+    return _places(rows, rng, copied)[0] % count
 
 
 def _places(rows: Rows, rng: np.random.Generator, copied: Bools | None) -> tuple[Ints, Ints]:

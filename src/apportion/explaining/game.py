@@ -13,6 +13,7 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.errors import InputError, listing
 from apportion.core.game import Costs, Game, differ
 from apportion.explaining.mixing import Mixer
+from apportion.models.template import fitted_names, in_order
 
 _SECONDS_PER_INPUT = 1e-7
 
@@ -25,11 +26,11 @@ class Predictor:
         self.function = next((getattr(model, m) for m in methods if hasattr(model, m)), model)
         if not callable(self.function):
             raise InputError(f"model is {model!r}. Give a fitted model or a function of rows.")
-        self.fitted_on = _fitted_names(self.function)
+        self.fitted_on = fitted_names(self.function)
 
     def __call__(self, inputs: Any) -> Floats:
         if self.fitted_on and hasattr(inputs, "columns"):
-            inputs = _in_order(inputs, self.fitted_on)
+            inputs = in_order(inputs, self.fitted_on)
         found = self.function(inputs)
         if isinstance(found, list) and any(np.ndim(part) > 1 for part in found[:1]):
             raise InputError(
@@ -58,36 +59,6 @@ class Predictor:
         """A classifier's labels where it has one output for each, else positions."""
         classes = getattr(getattr(self.function, "__self__", None), "classes_", ())
         return np.asarray(classes) if len(classes) == outputs else np.arange(outputs)
-
-
-def _fitted_names(function: Any) -> list[str]:
-    """The columns that a model, or the model behind a method, says that it was fitted on."""
-    if isinstance(function, partial):
-        return _fitted_names(function.func)
-    model = getattr(function, "__self__", function)
-    # As scikit-learn, LightGBM's booster and XGBoost's booster call them.
-    for attribute in "feature_names_in_", "feature_name", "feature_names":
-        if (names := getattr(model, attribute, None)) is not None:
-            return list(map(str, names() if callable(names) else names))
-    return []
-
-
-def _in_order(frame: Any, names: list[str]) -> Any:
-    """The frame with the model's columns first, in its order. Some models go by position alone."""
-    columns = list(frame.columns)
-    place_of = {str(column).replace(" ", "_"): at for at, column in enumerate(columns)}  # LightGBM
-    place_of |= {str(column): at for at, column in enumerate(columns)}
-    places = [place_of.get(name, at) for at, name in enumerate(names)]
-    if places == list(range(len(names))):
-        return frame
-    if not (missing := [name for name in names if name not in place_of]):
-        return frame[[columns[at] for at in dict.fromkeys([*places, *range(len(columns))])]]
-    if len(columns) == len(names):
-        raise InputError(
-            f"X lacks the model's column {listing(missing)}, and has the others in another order. "
-            "Give the columns the names that the model was fitted on."
-        )
-    return frame  # a pipeline may do without columns that it drops
 
 
 class FeatureGame(Game):

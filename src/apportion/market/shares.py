@@ -8,7 +8,7 @@ import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints
 from apportion.core.errors import InputError, Message, listing, option, shown
-from apportion.core.results import Valuation
+from apportion.core.results import IN_RUN, Valuation
 
 #: How far sampled values may miss a tier's gain, as truncated ones do, relative to all gains.
 _SAMPLING_BIAS = 0.05
@@ -95,6 +95,12 @@ class Ledger:
     def _require_shapley_values(self) -> None:
         result = self.result
         require_shapley(result.rule)
+        if IN_RUN in result.methods:
+            raise InputError(
+                "In-run values describe one fit, and are no fair shares: they do not say what the "
+                f"model would be without a row. Value the owners with {option('groups')} and "
+                f"{option('method', 'auto')}, or use a forest or nearest neighbours."
+            )
         sums = net(result.tier_index, self.values)
         if (unvalued := np.isnan(sums)).any():
             valued = [str(name) for name in result.tier_names[self.paid & ~unvalued]]

@@ -21,9 +21,12 @@ from apportion.models.nearest import Nearest, NearestGame, ShareGame, neighbour_
 from apportion.models.scores import plain_scoring
 from apportion.models.stepwise import GradientSteps, OwnModel
 from apportion.models.template import Template, contained, parts
+from apportion.models.trees import kinds
+from apportion.models.trees.saved import refittable
 from apportion.neighbours.nearness import KNN
 
 SHARE = "share of correct neighbours"
+TRUE_LABEL = "probability of the true label"
 #: The learner that updates each of scikit-learn's classes. A subclass may differ, and is refitted.
 _UPDATES = {
     "LogisticRegression": "logistic.Logistic",
@@ -51,7 +54,9 @@ class GameOptions:
 
 def adapt(model: Any, *, gradient: bool = False) -> Adapter:
     """The adapter for a user's `model`. `gradient` asks for one `partial_fit` step a row."""
-    model = KNN() if model is None else model
+    if isinstance(model, Adapter):
+        return model
+    model = KNN() if model is None else refittable(model)
     if not isinstance(model, KNN):
         _require_model(model)
     kind = type(model).__name__ if _is_sklearns(model) else None
@@ -70,11 +75,27 @@ def adapt(model: Any, *, gradient: bool = False) -> Adapter:
     return UpdateAdapter(model) if kind in _UPDATES else Adapter(model)
 
 
+def has_trees(model: Any, *, many: bool = False) -> bool:
+    """Whether it is trees, or ends in them; on request, more than one."""
+    if isinstance(model, type):
+        return False
+    kind = kinds.kind_of(refittable(model))
+    return kind is not None and not (many and kind == kinds.TREE)
+
+
+def shipped(model: Any, X: Any) -> Adapter:
+    """For a model that is only retrained. Trees get their categories and gaps as they are."""
+    return TreeAdapter(model, X) if has_trees(model) else adapt(model)
+
+
 class Adapter:
     """Any model with `fit`, which is refitted for each coalition unless `_updater` spares that."""
 
-    #: Whether it ranks rows by nearness and fits nothing. Rows can then score each other.
-    ranks = False
+    ranks = False  #: whether it ranks rows by nearness, and fits nothing
+    one_fit = False  #: whether its values come from a fit, and coalitions have no worth
+    heeds_scale = True
+    method: str | None = None  #: the only one that can solve its game
+    notes: tuple[str, ...] = ()  #: on why this adapter was taken
     knn = KNN()  #: the neighbours that speak for it, where a row needs a reason
     order_matters = False
 
@@ -143,16 +164,21 @@ class Adapter:
                 game.score.single_precision = Template(self.model, data).gives_float32()
         return game
 
-    def _readable(self, data: Dataset) -> Dataset:
-        """The data, made dense for a model of scikit-learn's that says it reads nothing sparse."""
+    def require_task(self, data: Dataset) -> None:
+        """Refuse a classifier for quantities, and a regressor for classes."""
         if self.task not in (None, data.task):
             raise InputError(
                 f"{self.name} does {self.task}, and the task is {data.task}. "
                 f"Choose another model, or set {option('task', self.task)}."
             )
+
+    def _readable(self, data: Dataset) -> Dataset:
+        """The data, made dense for a model of scikit-learn's that says it reads nothing sparse."""
+        self.require_task(data)
         if not hasattr(data.train.X, "toarray") or not _is_sklearns(self.model):
             return data
-        if self.takes == "frames" or self.model.__sklearn_tags__().input_tags.sparse:
+        by_name = any(map(_may_select_by_name, parts(self.model)))
+        if by_name or self.model.__sklearn_tags__().input_tags.sparse:
             return data
         rows, columns = len(data.train) + len(data.scored), data.train.X.shape[1]
         require_memory(
@@ -184,6 +210,7 @@ class GradientAdapter(Adapter):
     """A model that takes one `partial_fit` step for each row."""
 
     order_matters = True
+    method = "permutation"
 
     @property
     def as_shipped(self) -> Adapter:
@@ -246,6 +273,41 @@ class ShareAdapter(NeighbourAdapter):
             return super().game(data, options)
         empty = options.empty_score
         return ShareGame(data, self.knn, 0.0 if empty is None else stated_score(empty))
+
+
+class TreeAdapter(Adapter):
+    """Boosted trees and forests, valued from one fit. The user's own serves if it saw the rows."""
+
+    one_fit = True
+    method = "exact"
+
+    def __init__(self, model: Any, X: Any):
+        super().__init__(refittable(model))
+        self.given, self.name = model, type(kinds.last_step(self.model)).__name__
+        self.heeds_scale = hasattr(model, "steps")
+        #: Why it has no such values, in words that follow "because".
+        self.obstacle = kinds.obstacle(self.model)
+        self.is_boosted = kinds.kind_of(self.model) not in (kinds.FOREST, kinds.TREE)
+        self._as_given = self.model is not model or kinds.reads_as_given(model, X)
+
+    @property
+    def takes(self) -> Takes:
+        return "frames" if self._as_given else super().takes
+
+    @property
+    def as_shipped(self) -> Adapter:
+        return Adapter(self.model)
+
+    def score_name(self, data: Dataset, scoring: Any) -> str:
+        if data.classes is None or scoring is not None:
+            return super().score_name(data, scoring)
+        return "neg_log_loss" if self.is_boosted and data.test is not None else TRUE_LABEL
+
+    def game(self, data: Dataset, options: GameOptions) -> DataGame:
+        from apportion.models.trees.games import BoostingGame, ForestGame  # these load kernels
+
+        kind = BoostingGame if self.is_boosted else ForestGame
+        return kind(self._readable(data), self.given, self.model, options.empty_score)
 
 
 def _refitter(model: Any, data: Dataset) -> Any:

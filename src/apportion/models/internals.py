@@ -1,7 +1,13 @@
 """All that this package reads of scikit-learn's private names."""
 
+import copy
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
+
+import numpy as np
+
+from apportion.core.arrays import Array, Floats
 
 
 class ScorerParts(NamedTuple):
@@ -39,3 +45,25 @@ def require_valid_settings(model: Any) -> None:
 def is_tree(model: Any) -> bool:
     """Whether it is one of scikit-learn's single trees, and no subclass."""
     return type(model).__module__ == "sklearn.tree._classes"
+
+
+def histogram_trees(model: Any) -> tuple[list[Floats], Callable[[Any, int, int], Array]]:
+    """The node values of histogram boosting, and the (rows, trees) leaves in a span of rounds."""
+    from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
+
+    known, features = model._bin_mapper.make_known_categories_bitsets()
+
+    def numbered(tree: Any) -> Any:
+        tree = copy.copy(tree)
+        tree.nodes = tree.nodes.copy()
+        tree.nodes["value"] = np.arange(len(tree.nodes))
+        return tree
+
+    rounds = [list(map(numbered, trees)) for trees in model._predictors]
+
+    def leaves(X: Any, first: int, stop: int) -> Array:
+        rows, threads = model._preprocess_X(X, reset=False), _openmp_effective_n_threads()
+        trees = chain.from_iterable(rounds[first:stop])
+        return np.array([t.predict(rows, known, features, threads) for t in trees], np.int32).T
+
+    return [tree.nodes["value"].copy() for tree in chain.from_iterable(model._predictors)], leaves

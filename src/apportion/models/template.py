@@ -58,8 +58,43 @@ def library(part: Any) -> set[str]:
     return {kind.__module__.partition(".")[0] for kind in type(part).__mro__}
 
 
-def repeatable(model: Any) -> Any:
-    """An unfitted copy with its unset seeds fixed, on one thread."""
+def fitted_names(function: Any) -> list[str]:
+    """The columns that a model, or the model behind a method, says that it was fitted on."""
+    if isinstance(function, partial):
+        return fitted_names(function.func)
+    model = getattr(function, "__self__", function)
+    # As scikit-learn, LightGBM's booster and XGBoost's booster call them.
+    for attribute in "feature_names_in_", "feature_name", "feature_names":
+        if (names := getattr(model, attribute, None)) is not None:
+            return list(map(str, names() if callable(names) else names))
+    return []
+
+
+def in_order(frame: Any, names: list[str]) -> Any:
+    """The frame with the model's columns first, in its order. Some models go by position alone."""
+    columns = list(frame.columns)
+    place_of = {str(column).replace(" ", "_"): at for at, column in enumerate(columns)}  # LightGBM
+    place_of |= {str(column): at for at, column in enumerate(columns)}
+    places = [place_of.get(name, at) for at, name in enumerate(names)]
+    if places == list(range(len(names))):
+        return frame
+    if not (missing := [name for name in names if name not in place_of]):
+        return frame[[columns[at] for at in dict.fromkeys([*places, *range(len(columns))])]]
+    if len(columns) == len(names):
+        raise InputError(
+            f"X lacks the model's column {listing(missing)}, and has the others in another order. "
+            "Give the columns the names that the model was fitted on."
+        )
+    return frame  # a pipeline may do without columns that it drops
+
+
+def in_fitted_order(model: Any, X: Any) -> Any:
+    """The features, with any named columns in the order in which the model was fitted on them."""
+    return in_order(X, fitted_names(model)) if hasattr(X, "columns") else X
+
+
+def repeatable(model: Any, one_thread: bool = True) -> Any:
+    """An unfitted copy with its unset seeds fixed, which prints nothing and writes no file."""
     if hasattr(model, "get_params"):
         from sklearn.base import clone
 
@@ -69,18 +104,21 @@ def repeatable(model: Any) -> Any:
         if getattr(part, "random_state", 0) is None:
             part.random_state = 0
         boosted = library(part) & _BOOSTERS  # where None means every core
-        if hasattr(part, "n_jobs") and (part.n_jobs is not None or boosted):
+        if one_thread and hasattr(part, "n_jobs") and (part.n_jobs is not None or boosted):
             part.n_jobs = 1
         if "lightgbm" in boosted and not {"verbose", "verbosity"} & set(part.get_params()):
             part.set_params(verbose=-1)
+        if "catboost" in library(part) and hasattr(part, "fit"):
+            quiet = not {"verbose", "silent", "logging_level"} & set(part.get_params())
+            part.set_params(allow_writing_files=False, **{"verbose": False} if quiet else {})
     return model
 
 
 class Template:
     """Makes fresh copies of a model, and translates between its labels and class positions."""
 
-    def __init__(self, model: Any, data: Dataset):
-        self.model, self.data = repeatable(model), data
+    def __init__(self, model: Any, data: Dataset, one_thread: bool = True):
+        self.model, self.data = repeatable(model, one_thread), data
         self.labels = None if data.classes is None else plain_labels(data.classes)
         self.boosted = any(library(part) & _BOOSTERS for part in parts(self.model))
         #: XGBoost takes only the labels 0, 1, ... of the classes that it sees.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
@@ -10,7 +12,7 @@ from apportion.core.game import Exact
 from apportion.core.memory import free_memory
 from apportion.core.precedence import Precedence
 from apportion.core.rules import LARGE_COALITIONS, Rule
-from apportion.data.dataset import Dataset, balance
+from apportion.data.dataset import Dataset
 from apportion.neighbours import regression, swap, votes, weighted
 from apportion.neighbours.nearness import KNN
 from apportion.neighbours.ranker import RankedBatch, Ranker
@@ -185,7 +187,7 @@ class ExactValues:
         tests, self.rows = len(self.ranker.test), len(self.ranker.order)
         self.counts = np.ones(tests) * (1 if data.test_counts is None else data.test_counts)
         #: (test rows, weightings): the weight of each of the rows that a test row stands for
-        self.weights = np.column_stack(_weightings(data, self.counts)) / self.counts[:, None]
+        self.weights = np.column_stack(data.weightings()) / self.counts[:, None]
         # Test rows of equal weight come together, so that their values are summed before weighing.
         self.blocks = self.ranker.blocks(np.lexsort(self.weights.T))
         self.name, self.parts = utility.name, len(self.blocks)
@@ -227,6 +229,13 @@ class ExactValues:
         seats = None if self.seats is None else self._pieces(total).astype(np.uint32).view(SEAT)
         return Exact(found[0], scores, found[1], found[2], found[3], seats)
 
+    def by_test_row(self, rows: Ints | None = None) -> Iterator[tuple[Ints, Floats]]:
+        """Some test rows at a time, and the (test rows, rows) values for each of them alone."""
+        places = np.argsort(self.ranker.order)[slice(None) if rows is None else rows]
+        for block in self.blocks:
+            batches = self.ranker.batches(block)
+            yield block, np.vstack([self.utility.evaluate(b)[0][:, places] for b in batches])
+
     def _pieces(self, total: Floats) -> Floats:
         """The seats in 32-bit pieces, which survive being added to the other parts' zeros."""
         start, stop = _VIEWS * _MOMENTS * self.rows, 1 - len(self.ranker.bounds)
@@ -234,16 +243,6 @@ class ExactValues:
 
     def _moments(self, total: Floats) -> Floats:
         return total[: _VIEWS * _MOMENTS * self.rows].reshape(_VIEWS, _MOMENTS, self.rows)
-
-
-def _weightings(data: Dataset, counts: Floats) -> list[Floats]:
-    """The user's test weights; for classes also balanced ones, or equal ones if theirs are."""
-    if data.classes is None:
-        return [data.test_weights]
-    if data.is_balanced:
-        counted = counts * (data.test_weights > 0)
-        return [data.test_weights, counted / counted.sum()]
-    return [data.test_weights, balance(data.test_weights, data.scored.y)]
 
 
 @lean_kernel

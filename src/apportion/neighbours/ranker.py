@@ -54,9 +54,8 @@ class Ranker:
         self.tests = Side(self.test.y.astype(np.float64), turned)
         self.hidden = None  #: a key for each test and training row; equal ones are hidden
         if data.copied is not None:
-            copies = np.isin(self.test.keys, train.keys[data.copied])
-            own = np.where(copies, self.test.keys, self.test.own_keys)
-            self.hidden = own, np.where(data.copied, train.keys, keys)[self.order]
+            own, others = data.hiding_keys()
+            self.hidden = own, others[self.order]
         self.nearness = knn.nearness(data, self.order)
         self._spare: list[tuple[Floats, Array, Array]] = []
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from apportion.cleaning.pruning import pruning_of, require_options
+from apportion.cleaning.evidence import Trial
+from apportion.cleaning.pruning import pruning_of
 from apportion.cleaning.result import Pruning
 from apportion.core.errors import InputError, option
 from apportion.core.results import Displayed, Valuation, summary
@@ -17,7 +18,7 @@ from apportion.engine.settings import Settings
 from apportion.market.payout import Money, Statement, owner_column, payout
 from apportion.market.shares import require_shapley
 from apportion.valuation.curves import Curves
-from apportion.valuation.problem import Problem
+from apportion.valuation.problem import Problem, Trees
 
 _MOST_COLUMNS = 6  # to plot against, which bounds the size of the page
 
@@ -30,6 +31,11 @@ class Payment:
     owners: Any
     pay_copies: bool
     decimals: int
+
+    @property
+    def trees(self) -> Trees:
+        """A report that pays values trees from one fit only on request."""
+        return "auto" if self.amount is None and self.owners is None else "named"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -87,15 +93,13 @@ def investigate(
     settings: Settings,
     payment: Payment,
     against: Any,
-    holdout: float,
-    level: float,
+    trial: Trial,
 ) -> Findings:
     """Check all that can be checked, then do the work."""
-    require_options(holdout, level)
     columns, pays = _columns(against, problem), _pays(payment, problem, settings.rule.name)
     valuation = problem.value(settings)
-    statement, refusal = _statement(valuation, payment, level) if pays else (None, None)
-    pruning = pruning_of(problem, settings, holdout, level, valuation)
+    statement, refusal = _statement(valuation, payment, trial.level) if pays else (None, None)
+    pruning = pruning_of(problem, settings, trial, valuation)
     ordinary = None
     if len(problem.players.tiers) > 1:
         ordinary = problem.without_order(tiers=True).value(replace(settings, checkpoint=None))

@@ -24,6 +24,7 @@ from matplotlib.figure import Figure
 import apportion
 from apportion import plots
 from apportion.cleaning.verdicts import HELPFUL, VERDICTS
+from apportion.core.results import IN_RUN
 from apportion.core.storage import replacing
 from apportion.core.threads import warnings_sent_to
 from apportion.files.writing import naming_failure
@@ -90,6 +91,7 @@ def _render(findings: Findings, title: str, notes: Sequence[str]) -> str:
         version=apportion.__version__,
         metric=problem.model.score_name(problem.data, problem.options.scoring),
         share=SHARE,
+        in_run=IN_RUN in result.methods,
         headlines=wording.headlines(findings),
         evidence=pruning.evidence,
         unit=pruning.unit,

@@ -9,11 +9,11 @@ import numpy as np
 
 from apportion.cleaning.result import Pruning
 from apportion.cleaning.verdicts import HARMFUL
-from apportion.models.adapters import SHARE
+from apportion.models.adapters import SHARE, TRUE_LABEL
 from apportion.report.findings import Findings
 from apportion.valuation.retraining import metric_name
 
-_PERCENTAGES = ("accuracy", "balanced_accuracy", SHARE)
+_PERCENTAGES = ("accuracy", "balanced_accuracy", SHARE, TRUE_LABEL)
 _LONGEST_TEXT = 80
 
 
@@ -78,7 +78,7 @@ def _on_pruning(pruning: Pruning) -> str:
     if found.finding == "unclear":
         return f"The data holds {harmful}, but a gain from pruning is unproven."
     before, after = (score(s[found.metric], found.metric) for s in (found.before, found.after))
-    moved = f"{metric_name(found.metric)} from {before} to {after}"
+    moved = f"{metric_name(found.metric)} from {before} to {after} ({found.model})"
     if found.finding == "hurts":
         return f"Keep all the data: pruning lowers {moved}."
     if found.is_trial_run:

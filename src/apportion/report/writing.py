@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from apportion.cleaning.pruning import HOLDOUT
+from apportion.cleaning.evidence import HOLDOUT, Trial
 from apportion.core.arrays import ByPlayer, ColumnLike, Seed, TableLike
 from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
@@ -39,6 +39,8 @@ def write_report(
     holdout: float = HOLDOUT,
     level: float = 0.95,
     notes: tuple[str, ...] = (),
+    evidence_model: Any = None,
+    evidence_scoring: Scoring = None,
     model: Any = None,
     scoring: Scoring = None,
     tiers: ColumnLike | None = None,
@@ -77,7 +79,7 @@ def write_report(
         As for `payout`.
     against : mapping or data frame, optional
         Columns by name, to plot the values against.
-    holdout, level
+    holdout, level, evidence_model, evidence_scoring
         As for `prune`.
     notes : tuple of str
         Sentences to add to how the report was computed.
@@ -108,12 +110,14 @@ def write_report(
         X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
         order_weights=order_weights, groups=groups, ids=ids,
     )  # fmt: skip
+    payment = Payment(amount, owners, pay_copies, decimals)
+    trial = Trial(holdout, level, evidence_model, evidence_scoring)
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
         empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
+        trees=payment.trees,
     )  # fmt: skip
     check_output(Path(path), SUFFIXES, [Path(checkpoint) if checkpoint else None])
-    payment = Payment(amount, owners, pay_copies, decimals)
-    findings = investigate(problem, settings, payment, against, holdout, level)
+    findings = investigate(problem, settings, payment, against, trial)
     write_page(Path(path), findings, title, notes)
     return findings

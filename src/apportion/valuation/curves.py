@@ -18,6 +18,7 @@ from apportion.data.prepare import require_same_order, row_ids
 from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
 from apportion.engine.workers import worker_pool
+from apportion.models.adapters import shipped
 from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 from apportion.valuation.retraining import retrain
@@ -214,7 +215,7 @@ def curves(
         groups=groups,
     )  # fmt: skip
     problem = Problem.of(
-        X, y, X_test, y_test, players, settings, model=model, scoring=scoring,
+        X, y, X_test, y_test, players, settings, model=shipped(model, X), scoring=scoring,
         test_weights=test_weights, scale=scale, task=task,
     )  # fmt: skip
     values = _values(result, len(players))

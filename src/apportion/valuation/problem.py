@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
 from apportion.core.threads import cached_property
 from apportion.data.copies import copied_tests
-from apportion.data.dataset import Dataset, Rows, balance
+from apportion.data.dataset import Dataset, Rows, balance, take_rows
 from apportion.data.inputs import TEST, TRAINING
 from apportion.data.players import Players
 from apportion.data.prepare import Coding, fit_encoding, prepare_with_coding
@@ -22,9 +22,11 @@ from apportion.data.splits import scored_on_itself
 from apportion.data.ties import shared_equally, twin_players, with_tie_keys
 from apportion.engine.settings import Settings
 from apportion.engine.solve import completed, solve
-from apportion.models.adapters import Adapter, GameOptions, adapt
+from apportion.models.adapters import Adapter, GameOptions, TreeAdapter, adapt, has_trees
 from apportion.models.game import DataGame, ModelGame
 
+#: When a task values trees from one fit: never, if `method` names that, or under "auto" too.
+Trees: TypeAlias = Literal["never", "named", "auto"]
 _ESTIMATES = "values", "stderr", "test_stderr", "reweighted_values", "reweighted_stderr"
 
 
@@ -44,6 +46,7 @@ class Problem:
     given: Any = None
     given_test: Any = None
     tests: Ints | slice = field(default_factory=lambda: slice(None))
+    scale: bool | None = None  #: as the user gave it
     complete: bool = True  #: if not, more classes may come, and their codes follow their arrival
     version: int = 2  #: of the stored format that it began under; 1 has its own ties and log loss
 
@@ -65,27 +68,28 @@ class Problem:
         scale: bool | None = None,
         task: str | None = None,
         complete: bool = True,
+        trees: Trees = "never",
     ) -> Problem:
         """Check and encode the user's arguments."""
-        adapter = adapt(model, gradient=settings.method == "gradient")
+        adapter = _adapter(model, X, scoring, players, settings, trees)
         data, coding = prepare_with_coding(
             X, y, X_test, y_test, first_tier=players.first_rows, test_weights=test_weights,
-            scale=scale, task=task or adapter.task, takes=adapter.takes, complete=complete,
+            scale=adapter.heeds_scale and scale, task=task or adapter.task, takes=adapter.takes,
+            complete=complete,
         )  # fmt: skip
         problem = cls(
             data, coding, players, adapter, GameOptions(scoring, empty_score),
             balanced=isinstance(test_weights, str), test_rows=test_rows, seed=settings.seed(),
-            given=X, given_test=X_test, complete=complete,
+            given=X, given_test=X_test, scale=scale, complete=complete,
         )  # fmt: skip
         return problem.with_rows(data.train, players)
 
     def estimate(self, settings: Settings) -> Valuation:
         """The players' values; after Ctrl-C, those so far."""
-        if self.model.order_matters:
-            settings = replace(settings, method="permutation")
+        settings = replace(settings, method=self.model.method or settings.method)
         rows = self.row_game()
         found = solve(settings.planner(self.game(rows), self.players.tiers), settings).valuation
-        return self.annotated(replace(found, notes=(*rows.notes, *found.notes)))
+        return self.annotated(replace(found, notes=(*self.model.notes, *rows.notes, *found.notes)))
 
     def value(self, settings: Settings) -> Valuation:
         """The players' values. Ctrl-C is passed on, as nothing may be decided from half a run."""
@@ -120,13 +124,15 @@ class Problem:
                 "Tiers need a test set, or an augmented row would be paid for predicting its own "
                 f"original. Hold some rows out, and give them as {option('X_test')}."
             )
-        if not self.model.ranks:
+        if not self.model.ranks and not self.model.one_fit:
             raise InputError(
-                "Only nearest neighbours can score rows against each other. For this model, hold "
-                f"some rows out and give them as {option('X_test')}."
+                "Only nearest neighbours and one fit of trees can score rows against each other. "
+                f"For this model, hold some rows out and give them as {option('X_test')}."
             )
-        rng = np.random.default_rng(self.seed)
-        return scored_on_itself(self.data, self.test_rows, rng, balanced=self.balanced)
+        rng, most = np.random.default_rng(self.seed), self.test_rows
+        if most is None and self.model.one_fit:  # no pair of rows is met, so all can serve
+            most = len(self.data.train)
+        return scored_on_itself(self.data, most, rng, balanced=self.balanced)
 
     def with_rows(self, rows: Rows, players: Players, earlier_tiers: int = 0) -> Problem:
         """With other training rows or players, whose tiers may come after some that are absent."""
@@ -143,17 +149,21 @@ class Problem:
         """With another score."""
         return replace(self, options=replace(self.options, scoring=scoring))
 
-    def by_neighbours(self) -> Problem:
-        """With the nearest neighbours that speak for the model, on features that they can read."""
-        knn, data = adapt(self.model.knn), self.data
-        if self.model.takes == knn.takes:
-            return replace(self, model=knn)
-        X, X_test = self.given, self.given_test
-        encoding = fit_encoding(X, X_test, first_tier=self.players.first_rows)
+    def with_model(self, model: Adapter) -> Problem:
+        """With another model, on features that it can read."""
+        if (model.takes, model.heeds_scale) == (self.model.takes, self.model.heeds_scale):
+            return replace(self, model=model)
+        X, X_test, data = self.given, self.given_test, self.data
+        encoding = fit_encoding(
+            X, X_test, first_tier=self.players.first_rows, scale=model.heeds_scale and self.scale,
+            takes=model.takes,
+        )  # fmt: skip
         train = replace(data.train, X=encoding.transform(X, TRAINING))
-        test = data.test and replace(data.test, X=encoding.transform(X_test, TEST)[self.tests])
+        test = data.test and replace(
+            data.test, X=take_rows(encoding.transform(X_test, TEST), self.tests)
+        )
         data = replace(data, train=train, test=test, offset=encoding.offset)
-        return replace(self, data=data, model=knn)
+        return replace(self, data=data, model=model)
 
     def without_order(self, *, tiers: bool = False) -> Problem:
         """Without order weights, and on request without `tiers` too."""
@@ -257,3 +267,44 @@ class Problem:
             "tiers": self.players.tier_name,
             "tier_period": self.players.tier_period,
         }
+
+
+def _adapter(
+    model: Any, X: Any, scoring: Any, players: Players, settings: Settings, trees: Trees
+) -> Adapter:
+    """The methods "gradient" and "trees" change the game, so they are chosen before the planner."""
+    other_games = {
+        "scoring": scoring is not None,
+        "order_weights": players.tiers.weights is not None,
+        "rule": settings.rule.name != "shapley",
+    }
+    if settings.method == "trees":
+        return _named_trees(model, X, [name for name, given in other_games.items() if given], trees)
+    limited = settings.budget or settings.tol or settings.max_seconds
+    plain = settings.method == "auto" and not (
+        limited or players.grouped or any(other_games.values())
+    )
+    if not (plain and trees == "auto" and has_trees(model, many=True)):
+        return adapt(model, gradient=settings.method == "gradient")
+    if (adapter := TreeAdapter(model, X)).obstacle is None:
+        return adapter
+    refitted = adapt(model)
+    refitted.notes = (f"One fit cannot value these rows, because {adapter.obstacle}.",)
+    return refitted
+
+
+def _named_trees(model: Any, X: Any, clashing: list[str], trees: Trees) -> Adapter:
+    if trees == "never":
+        reason = "it values a fixed set of whole rows"
+    elif clashing:
+        reason = f"it has its own score and rule, and {option(clashing[0])} was given"
+    elif not has_trees(model):
+        reason = f"the model ({adapt(model).name}) is no tree, forest or boosted trees"
+    elif (adapter := TreeAdapter(model, X)).obstacle:
+        reason = adapter.obstacle
+    else:
+        return adapter
+    raise InputError(
+        f"{option('method', 'trees')} cannot be used, because {reason}. "
+        f"Use {option('method', 'auto')}."
+    )

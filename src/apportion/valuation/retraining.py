@@ -22,6 +22,7 @@ from apportion.valuation.problem import Problem
 _RANKED_PAIRS = 2**25  # of training and test rows, held in memory at once
 _METRICS = {
     "r2": "R²",
+    "neg_log_loss": "negative log loss",
     "roc_auc": "ROC AUC",
     "neg_mean_absolute_error": "negative absolute error",
     "neg_mean_squared_error": "negative squared error",
@@ -52,7 +53,7 @@ def retrain(
     if (scoring := problem.options.scoring) is None:
         return scores, predicted
     if (name := model.score_name(data, scoring)) not in scores:
-        scores[name] = np.array(list(map(_game(data, model, scoring).prefixes, orders, sizes)))
+        scores[name] = np.array(list(map(refit_game(data, model, scoring).prefixes, orders, sizes)))
     return {name: scores[name]} | scores, predicted
 
 
@@ -68,13 +69,14 @@ def predictions(
     known = data.test_summary
     blocks = []
     for block in _test_blocks(data, model):
-        game = _game(block, model, plain_scoring(None, data))
+        game = refit_game(block, model, plain_scoring(None, data))
         blocks.append([_predict(game, *walk, known) for walk in zip(orders, sizes, strict=True)])
         del game  # before the next block's rankings are made
     return [np.hstack(parts) for parts in zip(*blocks, strict=True)]
 
 
-def _game(data: Dataset, model: Adapter, scoring: Any) -> ModelGame:
+def refit_game(data: Dataset, model: Adapter, scoring: Any) -> ModelGame:
+    """The game that retrains the model."""
     game = model.game(data, GameOptions(scoring))
     assert isinstance(game, ModelGame)  # as every game with a stated score is
     return game

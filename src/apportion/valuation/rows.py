@@ -55,7 +55,7 @@ def value_data(
     y : array-like
         Their labels, or a continuous target.
     X_test, y_test : optional
-        The rows to score on. Without them, nearest neighbours score each row against the others.
+        The rows to score on. Without them, neighbours and trees score each row by the others.
     model : estimator, default ``KNN()``
         `KNN`, any scikit-learn-style model, or a `games.IncrementalModel`.
     scoring : str, callable or Probability, optional
@@ -80,7 +80,8 @@ def value_data(
     empty_score : float, optional
         The worth of no rows; by default that of a guess that ignores the features.
     method : str or Estimator, default "auto"
-        As for `shapley`, or "gradient" for a model with ``partial_fit``.
+        As for `shapley`; "trees" for one fit of boosted trees or a forest, which "auto" takes
+        where it can; or "gradient" for a model with ``partial_fit``.
     rule, budget, tol, max_seconds, rng, n_jobs, checkpoint, progress
         The run, as for `shapley`.
 
@@ -91,7 +92,8 @@ def value_data(
 
     Notes
     -----
-    Values under nearest neighbours are exact. Other models are enumerated or sampled.
+    Values under nearest neighbours are exact, and tree ensembles take one fit. Other models are
+    enumerated or sampled. The result's notes say which game was valued.
 
     References
     ----------
@@ -117,5 +119,6 @@ def value_data(
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
         empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
+        trees="auto",
     )  # fmt: skip
     return problem.estimate(settings)

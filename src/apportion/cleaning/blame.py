@@ -1,0 +1,218 @@
+"""Which training rows are behind a model's answer for a test row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from apportion.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
+from apportion.core.errors import InputError, option, require_count
+from apportion.core.printing import printable, table
+from apportion.core.results import Tabular, summary
+from apportion.data.inputs import TRAINING, is_table, read
+from apportion.data.players import Players
+from apportion.data.prepare import row_ids
+from apportion.engine.settings import Settings
+from apportion.models.adapters import has_trees
+from apportion.valuation.problem import Problem
+
+_EFFECTS = "hurt", "helped"
+_ROUNDING = 1e-12  # of a test row's largest value
+_MOST_FEATURES = 200
+_TESTS_SHOWN, _FEATURES_SHOWN = 5, 4
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Blame(Tabular):
+    """The training rows that hurt and helped some test rows most.
+
+    Each attribute has an entry for each such pair of rows: by test row, those that hurt before
+    those that helped, and the strongest first. `to_frame` has them all.
+
+    Attributes
+    ----------
+    tests, test_labels : ndarray
+        The test row's id and label.
+    effects : ndarray
+        "hurt" or "helped".
+    ids, positions, labels : ndarray
+        The training row's id, its position in the input, and its label.
+    values : ndarray
+        Its value, were that the only test row.
+    features : dict
+        Its features by name, as they were given. Empty if there are more than 200.
+    notes : tuple of str
+        Which game was valued.
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> X, y = [[0], [2], [1], [8]], ["low", "low", "high", "high"]
+    >>> ap.blame(X, y, [[1.1]], ["low"], model=ap.KNN(1), most=1).to_frame()[["effect", "label"]]
+             effect label
+    test id
+    0    2     hurt  high
+         0   helped   low
+    """
+
+    tests: Array
+    test_labels: Array
+    effects: Array
+    ids: Array
+    positions: Ints
+    labels: Array
+    values: Floats
+    features: Mapping[str, Array]
+    notes: tuple[str, ...]
+
+    _INDEX = ("test", "id")
+
+    def _columns(self) -> dict[str, Array]:
+        columns = {
+            "test": self.tests,
+            "id": self.ids,
+            "test_label": self.test_labels,
+            "effect": self.effects,
+            "value": self.values,
+            "label": self.labels,
+        }
+        for name, cells in self.features.items():
+            while name in columns:
+                name += "_feature"
+            columns[name] = cells
+        return columns
+
+    def __repr__(self) -> str:
+        tests = list(dict.fromkeys(self.tests.tolist()))
+        lines = [f"Blame for {len(tests):,} test row{'s' * (len(tests) != 1)}"]
+        names = list(self.features)[:_FEATURES_SHOWN]
+        for test in tests[:_TESTS_SHOWN]:
+            pairs = [pair for pair, own in enumerate(self.tests.tolist()) if own == test]
+            label = printable(_cell(self.test_labels[pairs[0]]))
+            columns = self.effects, self.ids, self.labels, *map(self.features.get, names)
+            rows = [
+                [*(_cell(column[pair]) for column in columns), f"{self.values[pair]:+.3g}"]  # type: ignore[index]
+                for pair in pairs
+            ]
+            header = ["", "id", "label", *names, "value"]
+            lines += [f"Test row {printable(test)}, labelled {label}"]
+            lines += table([header, *rows], len(header) - 1)
+        if len(tests) > _TESTS_SHOWN:
+            lines.append(f"({len(tests) - _TESTS_SHOWN:,} more)")
+        return summary(lines, self.notes)
+
+
+def blame(
+    X: TableLike,
+    y: ColumnLike,
+    X_test: TableLike,
+    y_test: ColumnLike,
+    *,
+    model: Any = None,
+    most: int = 5,
+    tiers: ColumnLike | None = None,
+    tier_order: Sequence[Any] | None = None,
+    tier_period: str | None = None,
+    ids: ColumnLike | None = None,
+    scale: bool | None = None,
+    task: str | None = None,
+) -> Blame:
+    """For each test row, the training rows that hurt and helped it most.
+
+    Parameters
+    ----------
+    X, y
+        The training rows.
+    X_test, y_test
+        The rows to account for, such as those that the model gets wrong.
+    model : estimator, default ``KNN()``
+        Boosted trees, a forest, a tree or nearest neighbours.
+    most : int, default 5
+        How many rows to name on each side.
+    tiers, tier_order, tier_period, ids, scale, task
+        As for `value_data`.
+
+    Returns
+    -------
+    Blame
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> X, y = [[0], [2], [1], [8]], ["low", "low", "high", "high"]
+    >>> found = ap.blame(X, y, [[1.1]], ["low"], model=ap.KNN(1))
+    >>> found.ids[found.effects == "hurt"]
+    array([2])
+    """
+    settings = Settings(method="trees" if has_trees(model) else "auto")
+    players = Players.of(X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, ids=ids)
+    problem = Problem.of(
+        X, y, X_test, y_test, players, settings, model=model, scale=scale, task=task, trees="named"
+    )
+    return blame_of(problem, settings, row_ids(X_test) if problem.data.test else None, most)
+
+
+def blame_of(problem: Problem, settings: Settings, test_ids: Array | None, most: int) -> Blame:
+    """As `blame`. No rows guess from the first tier, as the test rows are no sample of anything."""
+    require_count("most", most)
+    data, players = problem.data, problem.players
+    if test_ids is None:
+        raise InputError(f"Give the rows to account for as {option('X_test')}.")
+    data = replace(data, prior=data.summary(data.train.y[players.first_rows]))
+    game = problem.row_game(data) if problem.model.ranks or problem.model.one_fit else None
+    form = game and game.closed_form(players.tiers, settings.rule)
+    if game is None or not hasattr(form, "by_test_row"):
+        raise InputError(
+            f"{problem.model.name} has no values for single test rows. Give boosted trees, a "
+            f"forest, or nearest neighbours with equal votes as {option('model')}."
+        )
+    found = [
+        pairs
+        for tests, values in form.by_test_row()  # type: ignore[union-attr]
+        for test, own in zip(tests, values, strict=True)
+        for pairs in _strongest(test, own, most)
+    ]
+    tests, sides, rows, values = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(tests, kind="stable")
+    tests, rows = tests[order], rows[order]
+    test_labels, labels = data.scored.y[tests], data.train.y[rows]
+    if data.classes is not None:
+        test_labels, labels = data.classes[test_labels], data.classes[labels]
+    return Blame(
+        tests=test_ids[tests],
+        test_labels=test_labels,
+        effects=np.array(_EFFECTS, dtype=object)[sides[order]],
+        ids=players.ids[rows],
+        positions=rows,
+        labels=labels,
+        values=values[order],
+        features=_features(problem.given, rows),
+        notes=(*data.notes, *game.notes),
+    )
+
+
+def _strongest(test: int, values: Floats, most: int) -> Iterator[tuple[Array, ...]]:
+    """For each effect: the test row, the effect, and the training rows with their values."""
+    least = _ROUNDING * np.abs(values).max()
+    for side, sizes in enumerate((-values, values)):
+        bar = np.partition(sizes, -min(most, len(sizes)))[-min(most, len(sizes))]
+        rows = np.flatnonzero((sizes >= bar) & (sizes > least))
+        rows = rows[np.argsort(-sizes[rows], kind="stable")[:most]]
+        yield np.full(len(rows), test), np.full(len(rows), side), rows, values[rows]
+
+
+def _features(X: Any, rows: Ints) -> dict[str, Array]:
+    features = read(X, TRAINING)
+    if features.shape[1] > _MOST_FEATURES:
+        return {}
+    if is_table(features):
+        return {str(name): cells.to_numpy() for name, cells in features.frame.iloc[rows].items()}
+    some = features[rows].toarray() if hasattr(features, "toarray") else features[rows]
+    return {f"x{place}": cells for place, cells in enumerate(some.T)}
+
+
+def _cell(item: Any) -> Any:
+    return f"{item:.6g}" if isinstance(item, float | np.floating) else item

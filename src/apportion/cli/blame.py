@@ -1,0 +1,93 @@
+"""`apportion blame`: from test rows to the training rows that hurt and helped them."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from apportion.cli.arguments import listed, load_table, posed
+from apportion.cli.flags import (
+    FileFlags,
+    MethodFlags,
+    ModelFlags,
+    PlayerFlags,
+    RunFlags,
+    TableFlags,
+    ValueFlags,
+    flag,
+)
+from apportion.cli.outputs import TABLES, check_outputs, finish, write_result
+from apportion.cli.remedies import note_lines
+from apportion.core.errors import InputError, listing
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Table(TableFlags):
+    test: Annotated[Path, flag("FILE", "The rows to account for.")] = field()
+    test_rows: None = field(default=None, init=False)
+    test_weights: None = field(default=None, init=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Players(PlayerFlags):
+    group: None = field(default=None, init=False)
+    only_tiers: None = field(default=None, init=False)
+    order_weights: None = field(default=None, init=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Model(ModelFlags):
+    scoring: None = field(default=None, init=False)
+    empty_score: None = field(default=None, init=False)
+
+
+def run(
+    table: _Table,
+    players: _Players,
+    model: _Model,
+    files: FileFlags,
+    rows: Annotated[list[str] | None, flag("A,B", "Only these test rows, by line number.")] = None,
+    most: Annotated[int, flag("N", "Training rows to name on each side. Default: 5.")] = 5,
+    out: Annotated[
+        Path | None, flag("FILE", "Write a line for each pair of rows: .csv, .parquet or .json.")
+    ] = None,
+) -> None:
+    """Name the training rows that hurt and helped some test rows most.
+
+    \b
+    apportion blame train.csv --label income --test mistakes.csv --model lightgbm
+    apportion blame train.csv --label income --test test.csv --rows 12,40 --out blame.csv
+    """
+    from apportion.cleaning.blame import blame_of
+    from apportion.data.prepare import row_ids
+    from apportion.models.named import TREE_NAMES
+
+    method = MethodFlags(method="trees" if model.file or model.model in TREE_NAMES else "auto")
+    flags = ValueFlags(
+        table=table, players=players, model=model, method=method, run=RunFlags(), files=files
+    )
+    check_outputs(flags.inputs, (out, TABLES))
+    loaded = load_table(table, players, files)
+    ids = row_ids(loaded.X_test)
+    with posed(flags, loaded, "named") as (problem, settings):
+        if rows:
+            chosen = _positions(ids, listed(rows), table.test)
+            problem, ids = problem.tested_on(chosen), ids[chosen]
+        result = blame_of(problem, settings, ids, most)
+    print(replace(result, notes=()))
+    if notes := [*loaded.notes, *result.notes]:
+        print("\nNotes", *note_lines(notes), sep="\n")
+    if out:
+        write_result(result, loaded.id_name, out)
+    finish([out], "To get every pair with all its features, add --out blame.csv.", "exact")
+
+
+def _positions(ids: Any, wanted: list[str], source: Path) -> Any:
+    import numpy as np
+
+    names = ids.astype(str)
+    if unknown := sorted(set(wanted).difference(names.tolist())):
+        raise InputError(
+            f"--rows names {listing(unknown)}, and {source} has no such row. Choose from "
+            f"{listing(ids)}."
+        )
+    return np.flatnonzero(np.isin(names, wanted))

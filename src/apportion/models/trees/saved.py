@@ -1,0 +1,122 @@
+"""The native boosters of LightGBM and XGBoost: their files, and the settings that they show."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from apportion.core.errors import InputError, option
+from apportion.models.named import model_library
+from apportion.models.template import library
+
+FORMATS = {".txt": "lightgbm", ".lgb": "lightgbm", ".json": "xgboost", ".ubj": "xgboost"}
+#: LightGBM's settings that shape a model: those that its wrapper calls otherwise, and the others.
+_LIGHTGBM_NAMES = {
+    "boosting": "boosting_type", "min_data_in_leaf": "min_child_samples", "seed": "random_state",
+    "min_sum_hessian_in_leaf": "min_child_weight", "min_gain_to_split": "min_split_gain",
+    "bagging_fraction": "subsample", "bagging_freq": "subsample_freq", "lambda_l1": "reg_alpha",
+    "feature_fraction": "colsample_bytree", "lambda_l2": "reg_lambda",
+}  # fmt: skip
+_LIGHTGBM_OTHERS = (
+    "objective", "learning_rate", "num_leaves", "max_depth", "max_bin", "max_delta_step",
+    "data_sample_strategy", "top_rate", "other_rate", "feature_fraction_bynode", "extra_trees",
+    "cat_l2", "cat_smooth", "min_data_per_group", "max_cat_threshold", "max_cat_to_onehot",
+    "monotone_constraints", "path_smooth", "is_unbalance", "scale_pos_weight", "sigmoid",
+    "boost_from_average", "linear_tree", "reg_sqrt", "zero_as_missing",
+)  # fmt: skip
+_XGBOOST_NAMES = (
+    "learning_rate", "reg_lambda", "reg_alpha", "subsample", "colsample_bytree", "gamma",
+    "min_child_weight", "scale_pos_weight", "max_delta_step",
+)  # fmt: skip
+
+
+def load_booster(path: Path) -> Any:
+    """A model in the format of its own library. Such files hold no code."""
+    home = FORMATS.get(path.suffix.lower())
+    if home is None:
+        raise InputError(
+            f"{option('model', path.name)} is neither LightGBM's .txt nor XGBoost's .json or .ubj. "
+            "Write one with the booster's save_model. Pickles are never opened: they can run code."
+        )
+    module = model_library(home)
+    try:
+        return module.Booster(model_file=str(path))
+    except Exception as error:  # each library has its own kinds
+        reason = str(error).partition("\n")[0]
+        raise InputError(
+            f"{home} cannot read {path} ({reason}). Write it with the booster's save_model."
+        ) from None
+
+
+def refittable(model: Any) -> Any:
+    """A native booster as an unfitted model with its settings. Any other model stays as it is."""
+    if type(model).__name__ != "Booster":
+        return model
+    if "xgboost" in library(model):
+        import xgboost
+
+        stated = xgboost_settings(model)
+        classifies = stated["objective"].startswith(("binary", "multi"))
+        kind = xgboost.XGBClassifier if classifies else xgboost.XGBRegressor
+        return kind(**stated, enable_categorical="c" in (model.feature_types or ()))
+    import lightgbm
+
+    stated = lightgbm.Booster(model_str=model.model_to_string()).params
+    settings = {name: stated[key] for key, name in _LIGHTGBM_NAMES.items() if key in stated}
+    settings |= {key: stated[key] for key in _LIGHTGBM_OTHERS if key in stated}
+    classifies = stated["objective"].startswith(("binary", "multiclass"))
+    wrapper = lightgbm.LGBMClassifier if classifies else lightgbm.LGBMRegressor
+    rounds = model.best_iteration if model.best_iteration > 0 else model.current_iteration()
+    return wrapper(**settings, n_estimators=rounds)
+
+
+def xgboost_settings(booster: Any) -> dict[str, Any]:
+    """How a booster was trained. A file keeps no settings, so defaults are checked by its trees."""
+    learner = json.loads(booster.save_config())["learner"]
+    grower, objective = learner["gradient_booster"], learner["objective"]
+    stated = grower.get("tree_train_param", {}) | objective.get("reg_loss_param", {})
+    found: dict[str, Any] = {name: float(stated[name]) for name in _XGBOOST_NAMES if name in stated}
+    found |= {
+        "objective": objective["name"],
+        "booster": grower["name"],
+        "n_estimators": booster.num_boosted_rounds(),
+        "num_parallel_tree": int(grower.get("gbtree_model_param", {}).get("num_parallel_tree", 1)),
+        "max_depth": int(stated.get("max_depth", 6)),
+    }
+    if [round(found.get(name, 0), 6) for name in _XGBOOST_NAMES[:4]] == [0.3, 1, 0, 1]:
+        found |= _shown_by(xgboost_trees(booster)[:20])
+    return found
+
+
+def xgboost_trees(booster: Any) -> list[dict[str, Any]]:
+    """As its JSON format has them."""
+    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"].get("model", {})
+    return model.get("trees", [])
+
+
+def _shown_by(trees: list[dict[str, Any]]) -> dict[str, Any]:
+    """A node's weight, times its hessian plus the penalty, is the sum of that of its children."""
+    equations, depth = [np.zeros((1, 4))], 0
+    for tree in trees:
+        weight, hessian = np.array(tree["base_weights"]), np.array(tree["sum_hessian"])
+        left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
+        inner = left >= 0
+        leaf = np.where(inner, 0, tree["split_conditions"])  # these alone hold the rate
+        terms = np.array([weight * hessian * inner, weight * inner, leaf * hessian, leaf])
+        equations.append((terms[:, left[inner]] + terms[:, right[inner]] - terms[:, inner]).T)
+        depths = np.zeros(len(left), int)
+        for node, parent in list(enumerate(tree["parents"]))[1:]:
+            depths[node] = depths[parent] + 1
+        depth = max(depth, int(depths.max()))
+    terms = np.concatenate(equations)
+    _, steps, penalty = np.linalg.lstsq(terms[:, 1:], -terms[:, 0])[0]
+    if not steps > 0:
+        return {}
+    return {
+        "learning_rate": float(f"{1 / steps:.4g}"),
+        "reg_lambda": max(round(float(penalty / steps), 3), 0.0),
+        "max_depth": depth,
+    }
