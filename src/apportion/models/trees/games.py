@@ -147,7 +147,7 @@ class TreeGame(DataGame):
             return (many,)
         if self.as_given is not None:
             return ("The model was fitted on these rows, and was used as it is.",)
-        return ("The model was not seen to be fitted on these rows, so a copy of it was.",)
+        return ("A copy of the model was fitted on these rows.",)
 
 
 class ForestGame(TreeGame):
