@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,13 +36,15 @@ _BLAMED_NUMBERS = 2**24
 _LEAST_LOG = np.log(np.finfo(np.float64).eps)  #: for a class that a model lacks, as in log_loss
 
 
-class Fit(NamedTuple):
+@dataclass(eq=False)
+class Fit:
     """A fitted model, and its rows."""
 
     model: Any
     present: Ints | None  #: the classes that it knows
     X: Any  #: as its last step sees them
     y: Array  #: positions among `present`, or targets
+    replay: Replay | None = None  #: once a booster has been read
 
 
 class TreeGame(DataGame):
@@ -310,13 +313,16 @@ class BoostingGame(TreeGame):
         return values, scores[0]
 
     def _replay(self, fit: Fit) -> Replay:
+        if fit.replay is not None:
+            return fit.replay
         last, labels, classes = kinds.last_step(fit.model), fit.y, 0
         if fit.present is not None:
             labels = np.asarray(getattr(last, "classes_", np.arange(len(fit.present))))[fit.y]
             classes = len(fit.present)
         with warnings_sent_to(lambda _: None):
             boosting = read_boosting(last, fit.X, labels, classes)
-            return Replay(boosting, fit.X, fit.y, doubtful=self._folds is not None)
+            fit.replay = Replay(boosting, fit.X, fit.y, doubtful=self._folds is not None)
+        return fit.replay
 
     def _is_fit_of(self, fit: Fit) -> bool:
         return self._replay(fit).saw_these_rows()

@@ -20,6 +20,7 @@ from apportion.models.trees.boosters import Boosting
 _HELD_PAIRS = 2**24  #: of a row and a tree, at any time
 _ASKED_PAIRS = 2**21  #: in one call of the library
 _CACHED_ROWS = 128
+_SURE = 700.0  #: the most log odds that do not overflow
 _CHECKED_ROWS, _CHECKED_ROUNDS = 256, 10
 
 
@@ -125,7 +126,8 @@ class Replay:
 
     def _chances(self, raw: Floats) -> Floats:
         if self.width == 1:
-            return 0.5 + 0.5 * np.tanh(0.5 * raw)
+            odds = np.exp(np.minimum(raw, _SURE))
+            return np.divide(odds, 1 + odds, out=odds)
         odds = np.exp(raw - raw.max(axis=0))
         return odds / odds.sum(axis=0)
 

@@ -87,7 +87,7 @@ def xgboost_settings(booster: Any) -> dict[str, Any]:
         "max_depth": int(stated.get("max_depth", 6)),
     }
     if [round(found.get(name, 0), 6) for name in _XGBOOST_NAMES[:4]] == [0.3, 1, 0, 1]:
-        found |= _shown_by(xgboost_trees(booster)[:20])
+        found |= _shown_by(xgboost_trees(booster[: min(found["n_estimators"], 20)]))
     return found
 
 
