@@ -61,7 +61,8 @@ def test_a_saved_model_is_used_as_it_is(command, file):
     assert "used as it is" in command(f"value {FILES} --model {file} --out values.csv")
     expected = ap.value_data(X, y, X_TEST, TEST["label"] == "yes", model=model).values
     np.testing.assert_allclose(pd.read_csv("values.csv")["value"], expected, 1e-6, 1e-12)
-    assert f"The model is {type(model).__name__}." in command(f"prune {FILES} --model {file}")
+    for flag in "--model", "--evidence-model":
+        assert f"The model is {type(model).__name__}." in command(f"prune {FILES} {flag} {file}")
 
 
 def test_a_saved_model_is_never_written_over(command):

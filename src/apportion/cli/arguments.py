@@ -117,7 +117,6 @@ def posed(flags: ValueFlags, loaded: Loaded, trees: Trees) -> Iterator[tuple[Pro
     from apportion.valuation.problem import Problem
 
     choice = choose_model(flags.model, loaded)
-    loaded = _with_categories(loaded) if flags.model.file else loaded
     settings = settings_of(flags.run, flags.method.method, flags.method.rule)
     with connected(flags.run):
         players = Players.of(
@@ -226,26 +225,6 @@ def column_places(lists: list[str] | None, keyword: str, columns: list[str]) -> 
                 )
             places[name] = place
     return places
-
-
-def _with_categories(loaded: Loaded) -> Loaded:
-    """With text as the categories that a saved booster was trained on."""
-    if not hasattr(loaded.X, "columns"):
-        return loaded
-    import pandas as pd
-
-    types = {
-        name: pd.CategoricalDtype(sorted(column.dropna().unique()))
-        for name, column in loaded.X.items()
-        if column.dtype.kind in "OU"
-    }
-
-    def cast(frame: Any) -> Any:
-        known = {n: frame[n].where(frame[n].isin(t.categories)) for n, t in types.items()}
-        return frame.assign(**known).astype(dict.fromkeys(types, object)).astype(types)
-
-    test = None if loaded.X_test is None else cast(loaded.X_test)
-    return replace(loaded, X=cast(loaded.X), X_test=test)
 
 
 def _rule(typed: str) -> Rule | str:

@@ -14,15 +14,16 @@ from apportion.core.errors import InputError, option
 from apportion.core.memory import require_memory
 from apportion.data.dataset import Dataset
 from apportion.data.encoding import Takes
+from apportion.data.inputs import TRAINING, read
 from apportion.models.game import DataGame, ModelGame, require_agreement, stated_score
 from apportion.models.internals import require_valid_settings, stated_task
 from apportion.models.learner import Learner, UnsupportedError
 from apportion.models.nearest import Nearest, NearestGame, ShareGame, neighbour_search
 from apportion.models.scores import plain_scoring
 from apportion.models.stepwise import GradientSteps, OwnModel
-from apportion.models.template import Template, contained, parts
+from apportion.models.template import Template, contained, library, parts
 from apportion.models.trees import kinds
-from apportion.models.trees.saved import refittable
+from apportion.models.trees.saved import as_trained, native_width, refittable
 from apportion.neighbours.nearness import KNN
 
 SHARE = "share of correct neighbours"
@@ -173,8 +174,13 @@ class Adapter:
             )
 
     def _readable(self, data: Dataset) -> Dataset:
-        """The data, made dense for a model of scikit-learn's that says it reads nothing sparse."""
+        """The data as the model's library needs it: with plain frames, or dense."""
         self.require_task(data)
+        is_bare = library(self.model) & {"lightgbm", "xgboost"}
+        if is_bare and hasattr(data.train.X, "columns"):
+            X, X_test = kinds.for_boosters(data.train.X, data.scored.X)
+            test = data.test and replace(data.test, X=X_test)
+            return replace(data, train=replace(data.train, X=X), test=test)
         if not hasattr(data.train.X, "toarray") or not _is_sklearns(self.model):
             return data
         by_name = any(map(_may_select_by_name, parts(self.model)))
@@ -282,16 +288,23 @@ class TreeAdapter(Adapter):
     method = "exact"
 
     def __init__(self, model: Any, X: Any):
-        super().__init__(refittable(model))
+        super().__init__(as_trained(refittable(model)))
         self.given, self.name = model, type(kinds.last_step(self.model)).__name__
         self.heeds_scale = hasattr(model, "steps")
         #: Why it has no such values, in words that follow "because".
         self.obstacle = kinds.obstacle(self.model)
         self.is_boosted = kinds.kind_of(self.model) not in (kinds.FOREST, kinds.TREE)
-        self._as_given = self.model is not model or kinds.reads_as_given(model, X)
+        if (width := native_width(model)) not in (None, given := read(X, TRAINING).shape[1]):
+            raise InputError(
+                f"The booster reads {width:,} features, and the training rows have {given:,}. "
+                "Give it the columns that it was trained on."
+            )
+        self._as_given = width is not None or kinds.reads_as_given(model, X)
 
     @property
     def takes(self) -> Takes:
+        if "catboost" in library(self.model) and not self._as_given:
+            return "frames" if self.model.get_params().get("cat_features") else "numbers"
         return "frames" if self._as_given else super().takes
 
     @property

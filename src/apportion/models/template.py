@@ -95,7 +95,9 @@ def in_fitted_order(model: Any, X: Any) -> Any:
 
 def repeatable(model: Any, one_thread: bool = True) -> Any:
     """An unfitted copy with its unset seeds fixed, which prints nothing and writes no file."""
-    if hasattr(model, "get_params"):
+    if "catboost" in library(model):  # scikit-learn cannot clone its lists
+        model = type(model)(**model.get_params())
+    elif hasattr(model, "get_params"):
         from sklearn.base import clone
 
         model = clone(model)

@@ -299,7 +299,7 @@ def _named_trees(model: Any, X: Any, clashing: list[str], trees: Trees) -> Adapt
     elif clashing:
         reason = f"it has its own score and rule, and {option(clashing[0])} was given"
     elif not has_trees(model):
-        reason = f"the model ({adapt(model).name}) is no tree, forest or boosted trees"
+        reason = f"the model ({adapt(model).name}) is no tree, forest or booster of a known class"
     elif (adapter := TreeAdapter(model, X)).obstacle:
         reason = adapter.obstacle
     else:

@@ -193,3 +193,65 @@ def test_what_cannot_be_replayed_is_refused(library, setting):
     model = booster(library, 0, **setting)
     with pytest.raises(ap.InputError, match=f"{next(iter(setting))}=.* cannot be replayed"):
         ap.value_data(*rows(50, 0), *rows(20, 0, 1), model=model, method="trees")
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
+@pytest.mark.parametrize(
+    "respelt", [lambda c: c.cat.reorder_categories(list("zyxwvu")), lambda c: c.astype(str)]
+)
+def test_the_test_rows_categories_count_by_name(library, respelt):
+    (X, y), (X_test, y_test) = rows(400, 2, 0, True), rows(100, 2, 1, True)
+    model, other = booster(library, 2).fit(X, y), X_test.assign(kind=respelt(X_test["kind"]))
+    found = [ap.value_data(X, y, test, y_test, model=model).values for test in (X_test, other)]
+    np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "xgboost", "catboost"])
+@pytest.mark.parametrize("more", [{}, {"note": ["p", "q"] * 100}])
+def test_any_headers_gaps_and_text_will_do(library, more):
+    X, y = rows(200, 2, 0, True)
+    X = X.drop(columns="kind").rename(columns={"a": "size [cm], dry"}).assign(**more)
+    assert ap.value_data(X, y, model=booster(library, 2)).values.sum() > 0
+
+
+def test_catboost_reads_its_own_categories():
+    (X, y), test = rows(300, 2, 0, True), rows(100, 2, 1, True)
+    result = ap.value_data(X, y, *test, model=booster("catboost", 2, cat_features=["kind"]))
+    own = booster("catboost", 2, cat_features=["kind"]).fit(X, y)
+    assert result.full_score == pytest.approx(own_score(own, *test, 2))
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
+def test_further_fits_take_the_rounds_at_which_the_model_stopped(library):
+    (X, y), test = rows(300, 2), rows(100, 2, 1)
+    settings = {"n_estimators": 300, "learning_rate": 0.5}
+    model = booster(library, 2, **settings, early_stopping_rounds=3).fit(X, y, eval_set=[test])
+    result = ap.value_data(X, y, *test, model=model, tiers=np.arange(300) // 200)
+    rounds = model.best_iteration_ if library == "lightgbm" else model.best_iteration + 1
+    first = booster(library, 2, **settings | {"n_estimators": rounds}).fit(X[:200], y[:200])
+    assert result.scores[1:] == pytest.approx(
+        [own_score(m, *test, 2) for m in (first, model)], 1e-5
+    )
+
+
+def test_further_fits_take_the_categories_that_the_fit_was_told():
+    codes = np.random.default_rng(0).integers(20, size=(900, 1))
+    X, y = codes[:600], codes[:600, 0] % 2
+    model = booster("lightgbm", 2, num_leaves=2, min_data_per_group=5)
+    model.fit(X, y, categorical_feature=[0])
+    found = ap.curves(np.arange(600), X, y, codes[600:], codes[600:, 0] % 2, model=model, steps=1)
+    assert found.band().mean[0] == pytest.approx(1)
+
+
+def test_a_booster_that_went_on_to_other_rows_is_fitted_again():
+    (X, y), test, model = rows(400, 2), rows(200, 2, 1), booster("xgboost", 2)
+    continued = clone(model).fit(*test, xgb_model=clone(model).fit(X, y).get_booster())
+    result = ap.value_data(X, y, *test, model=continued)
+    assert AS_IS not in result.notes
+    np.testing.assert_array_equal(result.values, ap.value_data(X, y, *test, model=model).values)
+
+
+def test_a_native_booster_of_other_columns_is_refused():
+    X, y = rows(100, 2)
+    with pytest.raises(ap.InputError, match="reads 3 features, and the training rows have 2"):
+        ap.value_data(X[["a", "b"]], y, model=booster("lightgbm", 2).fit(X, y).booster_)

@@ -82,20 +82,19 @@ def _xgboost(model: Any, X: Any, labels: Array, classes: int) -> Boosting:
 
     booster = model.get_booster() if hasattr(model, "get_booster") else model
     stated = xgboost_settings(booster)
-    if (best := booster.attr("best_iteration")) is not None:
-        booster = booster[: int(best) + 1]
-    trees = xgboost_trees(booster)
+    rounds = int(booster.attr("best_iteration") or booster.num_boosted_rounds() - 1) + 1
+    trees = xgboost_trees(booster[:rounds])
 
-    def predicted(part: Any, X: Any, **kind: bool) -> Array:
+    def predicted(part: Any, X: Any, **kind: Any) -> Array:
         rows = DMatrix(X, missing=getattr(model, "missing", np.nan), enable_categorical=True)
         return part.predict(rows, validate_features=False, **kind)
 
-    several = len(trees) > booster.num_boosted_rounds()
+    several = len(trees) > rounds
     weighted = classes and not several
     return Boosting(
         values=[np.array(tree["split_conditions"], np.float32).astype(float) for tree in trees],
         leaves=lambda X, first, stop: predicted(booster[first:stop], X, pred_leaf=True),
-        raw=lambda X: predicted(booster, X, output_margin=True),
+        raw=lambda X: predicted(booster, X, output_margin=True, iteration_range=(0, rounds)),
         rate=stated["learning_rate"],
         penalties=(stated["reg_lambda"],),
         curvature=2.0 if several else 1.0,

@@ -124,7 +124,7 @@ class TreeGame(DataGame):
         if self.data.classes is not None and not np.ptp(some.y) and self.name == IN_RUN:
             raise InputError(
                 f"The {len(some):,} rows of a fit have one label, so there is nothing to boost. "
-                f"Give the first tier two classes, or use {option('method', 'by_size')}."
+                "Give the first tier two classes, and without a test set each class several rows."
             )
         model, present = Template(self.model, self.data, not self._threaded).fitted(some)
         y = some.y if present is None else np.searchsorted(present, some.y)
@@ -239,10 +239,11 @@ class BoostingGame(TreeGame):
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
         score = "squared error" if self.data.classes is None else "log loss"
-        many = (
-            f"Tiers need fits of their own: {self.parts:,} copies of the model were fitted, each "
-        )
-        many = f"{many}on the tiers so far." * (self.parts > 1)
+        many = f"Tiers need fits of their own: these {self.parts:,} each saw the tiers so far."
+        many *= self.parts > 1
+        data, first = self.data, self.data.train.y[self.tiers == 0]
+        if many and data.classes is not None and not np.isin(data.scored.y, first).all():
+            many += " The first lacks a class, and the tier that brings it earns most for that."
         if self._folds is not None:
             score = (
                 "squared error" if self.data.classes is None else "probability of the true label"
@@ -286,13 +287,16 @@ class BoostingGame(TreeGame):
         ends = np.tile(tally.total(lacking), (2, 1))
         if len(tests):
             replay = self._replay(fit)
-            if not replay.is_faithful:
+            X_test = self.seen(fit.model, data.scored.take(tests))
+            if not (replay.is_faithful(fit.X) and replay.is_faithful(X_test)):
                 raise InputError(
                     "The model's leaves do not add up to its own predictions, so its rounds cannot "
                     f"be replayed. Use {option('method', 'by_size')}."
                 )
-            X_test = self.seen(fit.model, data.scored.take(tests))
             values, *scores = replay.credits(X_test, y_test, tally.take(tests))
+            if replay.strayed and fit.model is self.given:  # it went on to train on other rows
+                self.as_given, self._of_all = None, self._fitted(data.train)
+                return self.part(index, tally)
             if len(rows) == count and not tier:
                 total[:count] = values
             else:

@@ -20,6 +20,7 @@ from apportion.models.trees.boosters import Boosting
 _HELD_PAIRS = 2**24  #: of a row and a tree, at any time
 _ASKED_PAIRS = 2**21  #: in one call of the library
 _CACHED_ROWS = 128
+_STRAY = 0.05  #: of the noise, which is far more than rounding adds up to
 _SURE = 700.0  #: the most log odds that do not overflow
 _CHECKED_ROWS, _CHECKED_ROUNDS = 256, 10
 
@@ -52,22 +53,33 @@ class Replay:
     def __init__(self, model: Boosting, X: Any, y: Array, *, doubtful: bool = False):
         self.model, self.X, self.y, self.doubtful = model, X, y, doubtful
         self.classifies = y.dtype.kind != "f"
-        some = take_rows(X, slice(_CHECKED_ROWS))
-        own = np.asarray(model.raw(some), dtype=np.float64).reshape(some.shape[0], -1).T
+        own, added = self._sums(X)
         self.width, self.rounds = len(own), len(model.values) // len(own)
-        added = np.zeros_like(own)
-        for tree, leaves in enumerate(self._leaves(some, 0, self.rounds)):
-            added[tree % self.width] += model.values[tree][leaves]
         self.start = np.median(own - added, axis=1, keepdims=True)
-        #: Whether a constant and the leaves' values give the model's own scores.
-        self.is_faithful = np.allclose(self.start + added, own, 0, 1e-4 * np.abs(own).max())
+        self.strayed = False  #: whether `credits` met leaves that these rows cannot have given
+
+    def is_faithful(self, X: Any) -> bool:
+        """Whether a constant and the leaves' values give the model's own scores."""
+        own, added = self._sums(X)
+        return np.allclose(self.start + added, own, 0, 1e-4 * (np.abs(own) + np.abs(added)).max())
+
+    def _sums(self, X: Any) -> tuple[Floats, Floats]:
+        """For the first rows, the model's own scores and the sums of their leaves' values."""
+        model, some = self.model, take_rows(X, slice(_CHECKED_ROWS))
+        own = np.asarray(model.raw(some), dtype=np.float64).reshape(some.shape[0], -1).T
+        reached = model.leaves(some, 0, len(model.values) // len(own)).reshape(some.shape[0], -1)
+        steps = [
+            values[leaves]
+            for values, leaves in zip(model.values, reached.T.astype(int), strict=True)
+        ]
+        return own, np.reshape(steps, (-1, *own.shape)).sum(axis=0)
 
     def credits(self, X_test: Any, y_test: Array, tally: Tally) -> tuple[Floats, Floats, Floats]:
         """The (rows, columns) values, and each column's score at the start and at the end."""
         values = np.zeros((len(self.y), tally.width))
         raw = self.start.repeat(len(y_test), axis=1)
         first = score = self._score(raw, y_test)
-        for begin, leaves, shares, _ in self._groups(self.rounds, len(y_test)):
+        for begin, leaves, shares, (misfit, noise, _) in self._groups(self.rounds, len(y_test)):
             steps = self.model.values[begin * self.width :][: len(leaves)]
             starts = np.cumsum([0, *map(len, steps)])
             slopes = np.zeros((starts[-1], tally.width))
@@ -81,6 +93,8 @@ class Replay:
                     _add_slopes(slopes[starts[tree] :], reached[tree], slope, *tally[:2])
                 raw += step
             _add_credits(values, leaves, shares, slopes, starts)
+            is_exact = self.model.sampled == 1 and not self.model.inexact
+            self.strayed |= is_exact and misfit > _STRAY * noise
         return values, tally.total(first), tally.total(score)
 
     def saw_these_rows(self) -> bool:

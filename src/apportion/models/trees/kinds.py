@@ -16,12 +16,14 @@ from apportion.models.internals import is_tree
 from apportion.models.template import in_fitted_order, library
 
 FOREST, TREE = "forest", "tree"
+_ODD_NAME = re.compile(r'[][<{}",:]')
 _SKLEARN = {
     "RandomForest": FOREST,
     "ExtraTrees": FOREST,
     "GradientBoosting": "gradient boosting",
     "HistGradientBoosting": "histogram boosting",
 }
+EARLY_STOPS = "early_stopping_rounds", "early_stopping_round"
 #: For each kind of booster, the values of its settings under which its rounds can be replayed.
 _REPLAYABLE: dict[str, dict[str, tuple[Any, ...]]] = {
     "gradient boosting": {"loss": ("log_loss", "squared_error"), "init": (None, "zero")},
@@ -68,13 +70,14 @@ def kind_of(model: Any) -> str | None:
 def obstacle(model: Any) -> str | None:
     """Why the model's trees cannot be read, in words that follow "because"."""
     last, kind = last_step(model), kind_of(model)
-    if kind is None:
-        return f"{type(last).__name__} is no tree, forest or boosted trees"
+    assert kind is not None
     if "imblearn" in library(model):
         return "its pipeline may resample the rows"
     settings = last.get_params()
     if type(last).__name__.startswith("XGBRF"):
         return "XGBoost's forests cannot be replayed"
+    if any(settings.get(name) for name in EARLY_STOPS):
+        return "it is to stop early, by rows that only its own fit is given"
     for name, allowed in _REPLAYABLE.get(kind, {}).items():
         if settings.get(name, allowed[0]) not in allowed:
             return f"rounds under {name}={settings[name]!r} cannot be replayed"
@@ -100,6 +103,21 @@ def reads_as_given(model: Any, X: Any) -> bool:
     return native and all(c.dtype == "category" and c.nunique() <= most for c in others)
 
 
+def for_boosters(X: Any, X_test: Any) -> tuple[Any, Any]:
+    """Frames as LightGBM and XGBoost need them: plain names, and the same categories in both.
+
+    Text becomes categories, and one that only the test rows have becomes a gap.
+    """
+    X, X_test = X.copy(deep=False), X_test.copy(deep=False)
+    for name, column in X.items():
+        if column.dtype.kind == "O":
+            X[name] = known = column.astype("category")
+            cells = X_test[name].astype(object)
+            X_test[name] = cells.where(cells.isin(known.cat.categories)).astype(known.dtype)
+    odd = {name: f"column {at}" for at, name in enumerate(X) if _ODD_NAME.search(str(name))}
+    return X.rename(columns=odd), X_test.rename(columns=odd)
+
+
 def features_for(model: Any, X: Any) -> Any:
     """What the last step of a fitted model gets to see."""
     if not hasattr(model, "steps"):
@@ -120,16 +138,20 @@ def tree_input(X: Any) -> Any:
 
 
 def forest_saw(fitted: Any, X: Any, y: Array) -> bool:
-    """Whether the first tree was grown on these rows. `y` holds class positions, or targets."""
-    first, drawn = single_trees(fitted)[0], np.arange(len(y))
-    if first is not fitted:
+    """Whether the first and last trees grew on these rows. `y` holds class positions or targets."""
+    return all(_tree_saw(fitted, single_trees(fitted)[end], X, y) for end in (0, -1))
+
+
+def _tree_saw(fitted: Any, member: Any, X: Any, y: Array) -> bool:
+    drawn = np.arange(len(y))
+    if member is not fitted:
         alone = copy.copy(fitted)
-        alone.estimators_ = [first]
+        alone.estimators_ = [member]
         drawn = alone.estimators_samples_[0]
         if drawn.max() >= len(y) or (fitted.max_samples is None and len(drawn) != len(y)):
             return False
         drawn = np.unique(drawn)
-    tree, leaves, y = first.tree_, first.apply(X, check_input=False)[drawn], y[drawn]
+    tree, leaves, y = member.tree_, member.apply(X, check_input=False)[drawn], y[drawn]
     sizes = np.where(tree.children_left < 0, tree.n_node_samples, 0)
     if not np.array_equal(np.bincount(leaves, minlength=len(sizes)), sizes):
         return False

@@ -10,7 +10,8 @@ import numpy as np
 
 from apportion.core.errors import InputError, option
 from apportion.models.named import model_library
-from apportion.models.template import library
+from apportion.models.template import library, repeatable
+from apportion.models.trees.kinds import EARLY_STOPS, last_step
 
 FORMATS = {".txt": "lightgbm", ".lgb": "lightgbm", ".json": "xgboost", ".ubj": "xgboost"}
 #: LightGBM's settings that shape a model: those that its wrapper calls otherwise, and the others.
@@ -53,7 +54,7 @@ def load_booster(path: Path) -> Any:
 
 def refittable(model: Any) -> Any:
     """A native booster as an unfitted model with its settings. Any other model stays as it is."""
-    if type(model).__name__ != "Booster":
+    if native_width(model) is None:
         return model
     if "xgboost" in library(model):
         import xgboost
@@ -71,6 +72,34 @@ def refittable(model: Any) -> Any:
     wrapper = lightgbm.LGBMClassifier if classifies else lightgbm.LGBMRegressor
     rounds = model.best_iteration if model.best_iteration > 0 else model.current_iteration()
     return wrapper(**settings, n_estimators=rounds)
+
+
+def as_trained(model: Any) -> Any:
+    """A model whose fits repeat what the user's own was told: its rounds, and its categories."""
+    last = last_step(model)
+    settings: dict[str, Any] = {}
+    if hasattr(last, "booster_"):
+        rounds = last.best_iteration_
+        if columns := last.booster_.params.get("categorical_column"):
+            coded = not last.booster_.pandas_categorical  # else the frame's types say so
+            settings |= {"categorical_feature": list(columns)} if coded else {}
+    else:
+        rounds = getattr(last, "best_iteration", -1) + 1
+    if rounds:
+        stops = last.get_params().keys() & EARLY_STOPS
+        settings |= {"n_estimators": rounds, **dict.fromkeys(stops)}
+    if not settings:
+        return model
+    model = repeatable(model, one_thread=False)
+    last_step(model).set_params(**settings)
+    return model
+
+
+def native_width(model: Any) -> int | None:
+    """How many features a native booster reads; None for any other model."""
+    if type(model).__name__ != "Booster":
+        return None
+    return int(model.num_features() if "xgboost" in library(model) else model.num_feature())
 
 
 def xgboost_settings(booster: Any) -> dict[str, Any]:
