@@ -108,7 +108,7 @@ def boostin(arguments: argparse.Namespace) -> None:
 
 
 def cost(arguments: argparse.Namespace) -> None:
-    """Valuing a fitted model against fitting it: 20 features, 100 trees, 2,000 test rows"""
+    """Valuing a fitted model against fitting it: 20 features, 2,000 test rows"""
     forest = RandomForestClassifier(100, min_samples_leaf=5, n_jobs=-1)
     boosters = LGBMClassifier(verbose=-1), XGBClassifier(), HistGradientBoostingClassifier()
 
@@ -117,7 +117,7 @@ def cost(arguments: argparse.Namespace) -> None:
             X, y = make_classification(count + 2000, n_informative=10, flip_y=0.1, random_state=0)
             rows = X[:count], y[:count], X[count:], y[count:]
             repeats = 3 if count < 10**6 else 1
-            for model in *boosters, forest.set_params(n_estimators=100 if repeats > 1 else 10):
+            for model in *boosters, forest.set_params(n_estimators=100 if repeats > 1 else 4):
                 fit = seconds(partial(model.fit, *rows[:2]), repeats)
                 work = partial(value, *rows, model=model)
                 took = seconds(work, repeats)

@@ -17,7 +17,7 @@ from apportion.core.compiled import lean_kernel, reordering_kernel
 from apportion.data.dataset import take_rows
 from apportion.models.trees.boosters import Boosting
 
-_HELD_PAIRS = 2**24  #: of a row and a tree, at any time
+_HELD_PAIRS = 2**25  #: of a row and a tree, at any time
 _ASKED_PAIRS = 2**21  #: in one call of the library
 _CACHED_ROWS = 128
 _STRAY = 0.05  #: of the noise, which is far more than rounding adds up to
@@ -40,6 +40,16 @@ class Tally(NamedTuple):
         """Each column's sum of one number for each test row."""
         terms = (self.weights * each[:, None]).ravel()
         return np.bincount(self.columns.ravel(), terms, self.width).astype(float)
+
+
+class _Rule(NamedTuple):
+    """How a leaf's value comes from its rows: see `Boosting`."""
+
+    rate: float
+    curvature: float
+    penalties: Floats
+    classifies: bool
+    weights: Floats  #: empty if they are equal
 
 
 class Replay:
@@ -111,17 +121,17 @@ class Replay:
         step = max(_HELD_PAIRS // ((len(self.y) + tests) * self.width), 1)
         raw, penalties = self.start.repeat(len(self.y), axis=1), np.array(model.penalties, float)
         room = np.empty((min(step, rounds) * self.width, len(self.y)))
-        hits = self._hits(self.y)
+        hits, weights = self._hits(self.y), np.ones(0) if model.weights is None else model.weights
+        rule = _Rule(
+            float(model.rate), model.curvature, penalties, self.classifies, weights.astype(float)
+        )
         for begin in range(0, rounds, step):
             leaves, sums = self._leaves(self.X, begin, min(begin + step, rounds)), np.zeros(3)
             for tree in range(len(leaves)):
                 if not (k := tree % self.width):
-                    gradients, hessians = self._derivatives(raw, hits)
+                    predicted = self._chances(raw) if self.classifies else raw
                 values = model.values[begin * self.width + tree]
-                rule = model.rate, model.curvature, penalties
-                _share(
-                    leaves[tree], gradients[k], hessians[k], values, *rule, raw[k], room[tree], sums
-                )
+                _share(leaves[tree], predicted[k], hits[k], values, rule, raw[k], room[tree], sums)
             yield begin, leaves, room[: len(leaves)], sums
 
     def _leaves(self, X: Any, begin: int, stop: int) -> Array:
@@ -144,16 +154,6 @@ class Replay:
             return np.divide(odds, 1 + odds, out=odds)
         odds = np.exp(raw - raw.max(axis=0))
         return odds / odds.sum(axis=0)
-
-    def _derivatives(self, raw: Floats, hits: Array) -> tuple[Floats, Floats]:
-        """The training loss's negative gradients, and its second derivatives."""
-        predicted = self._chances(raw) if self.classifies else raw
-        gradients = hits - predicted
-        hessians = predicted * (1 - predicted) if self.classifies else np.ones_like(raw)
-        weights = self.model.weights
-        return (
-            (gradients, hessians) if weights is None else (gradients * weights, hessians * weights)
-        )
 
     def _score(self, raw: Floats, y: Array) -> Floats:
         if not self.classifies:
@@ -182,12 +182,10 @@ class Replay:
 @reordering_kernel
 def _share(
     leaves: Array,
-    gradients: Floats,
-    hessians: Floats,
+    predicted: Floats,
+    hits: Array,
     values: Floats,
-    rate: float,
-    curvature: float,
-    penalties: Floats,
+    rule: _Rule,
     raw: Floats,
     shares: Floats,
     sums: Floats,
@@ -199,15 +197,17 @@ def _share(
     """
     G, H, counts, squares = np.zeros((4, len(values)))
     for row, leaf in enumerate(leaves):
-        G[leaf] += gradients[row]
-        H[leaf] += hessians[row]
+        weight, p = rule.weights[row] if len(rule.weights) else 1.0, predicted[row]
+        shares[row] = gradient = weight * (hits[row] - p)
+        G[leaf] += gradient
+        H[leaf] += weight * p * (1 - p) if rule.classifies else weight
         counts[leaf] += 1
-        squares[leaf] += gradients[row] ** 2
+        squares[leaf] += gradient**2
     factors, rests = np.zeros((2, len(values)))
     for leaf in np.flatnonzero(counts):
         misfit = np.inf
-        for penalty in penalties:
-            factor = rate / max(curvature * H[leaf] + penalty, 1e-12)
+        for penalty in rule.penalties:
+            factor = rule.rate / max(rule.curvature * H[leaf] + penalty, 1e-12)
             if abs(values[leaf] / factor - G[leaf]) < misfit:
                 factors[leaf], misfit = factor, abs(values[leaf] / factor - G[leaf])
         rests[leaf] = (values[leaf] - factors[leaf] * G[leaf]) / counts[leaf]
@@ -215,7 +215,7 @@ def _share(
         sums[1] += squares[leaf] - G[leaf] ** 2 / counts[leaf]
         sums[2] += G[leaf] ** 2
     for row, leaf in enumerate(leaves):
-        shares[row] = factors[leaf] * gradients[row] + rests[leaf]
+        shares[row] = factors[leaf] * shares[row] + rests[leaf]
         raw[row] += values[leaf]
 
 
