@@ -91,6 +91,7 @@ def _render(findings: Findings, title: str, notes: Sequence[str]) -> str:
         version=apportion.__version__,
         metric=problem.model.score_name(problem.data, problem.options.scoring),
         share=SHARE,
+        one_fit=problem.model.one_fit,
         in_run=IN_RUN in result.methods,
         headlines=wording.headlines(findings),
         evidence=pruning.evidence,

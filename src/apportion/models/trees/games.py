@@ -104,10 +104,8 @@ class TreeGame(DataGame):
         # An unfitted model fails here, as does one that was fitted on other columns or classes.
         with suppress(Exception), warnings_sent_to(lambda _: None):
             fit = Fit(self.given, present, self.seen(self.given, train), train.y)
-            classes_agree = present is None or len(getattr(self.given, "classes_", present)) == len(
-                present
-            )
-            if classes_agree and self._is_fit_of(fit):
+            count = 0 if present is None else len(present)
+            if len(getattr(self.given, "classes_", range(count))) == count and self._is_fit_of(fit):
                 return fit
         return None
 
