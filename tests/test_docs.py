@@ -13,7 +13,6 @@ from apportion.cli.app import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = {"cells.md": pytest.mark.slow, "cluster.md": pytest.mark.slow}
 
 
 @pytest.fixture
@@ -33,7 +32,9 @@ def run_commands(block):
 
 @pytest.mark.usefixtures("_one_blas_thread")
 @pytest.mark.parametrize(
-    "page", [pytest.param(page, id=page.name, marks=SLOW.get(page.name, ())) for page in PAGES]
+    "page",
+    [PAGES[0], *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:])],
+    ids=lambda page: page.name,
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     matplotlib.use("agg")

@@ -277,6 +277,7 @@ def test_refusals(options):
 
 
 @pytest.mark.parametrize("minority", [None, 0.05])
+@pytest.mark.slow
 def test_adult_gains_accuracy_and_keeps_its_minority(paper_data, monkeypatch, minority):
     monkeypatch.syspath_prepend(Path(__file__).parents[2])
     from benchmarks.pruning import adult_outcomes

@@ -37,6 +37,7 @@ CASES = [
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("name", "split", "model"), CASES, ids=[case[0] for case in CASES])
+@pytest.mark.slow
 def test_named_scores_equal_scikit_learns(name, split, model, weighted):
     if name == "neg_brier_score" and len(set(split.y)) > 2:
         pytest.importorskip("sklearn", minversion="1.7")  # the first with a score to compare with

@@ -93,6 +93,7 @@ def test_the_size_does_not_grow_with_tiers_and_owners(tmp_path):
         (ROWS, TIERS | {"only_tiers": [MARKUP], "amount": 5}, "100 not valued"),
     ],
 )
+@pytest.mark.slow
 def test_other_kinds_of_input(tmp_path, rows, options, expected):
     settings = dict(mpl.rcParams)
     ap.write_report(tmp_path / "r.html", *rows, **options)

@@ -164,6 +164,7 @@ def test_a_scorer_of_ones_own_can_decide():
 
 
 @both
+@pytest.mark.slow
 def test_curves_and_the_report_work(model, tmp_path):
     findings = ap.write_report(tmp_path / "page.html", X, y, *TEST, model=model)
     assert "trees" in findings.valuation.method

@@ -92,6 +92,7 @@ def test_values_sum_to_the_fitted_models_own_gain(library, settings, classes):
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize(("library", "settings"), CASES)
+@pytest.mark.slow
 def test_a_model_of_other_rows_or_labels_is_fitted_again(library, settings, classes):
     (X, y), test = rows(600, classes), rows(200, classes, 1)
     model = booster(library, classes, **settings)
