@@ -127,20 +127,16 @@ def evidence(problem: Problem, keep: Bools, level: float, is_trial_run: bool) ->
     order, sizes = np.argsort(~keep, kind="stable"), np.array([keep.sum(), len(keep)])
     scores, predicted = retrain(problem.scored_by(None), [order], [sizes])
     metric, scoring = plain_metrics(data)[0], problem.options.scoring
-    after, before = credits = _credits(data, predicted[0], metric)
-    weights, gains = data.test_weights, after - before
-    change, mass = weights @ gains, weights @ weights
-    variance = weights**2 @ (gains - change) ** 2 / max(1 - mass, 1e-12)
-    if data.classes is not None and not keep.all():
-        variance += 2 * mass**2  # one more row each way, so that a few lucky rows prove nothing
-    reach = normal_reach(level) * np.sqrt(variance)
-    if scoring is not None and (name := problem.model.score_name(data, scoring)) != metric:
+    credits = _credits(data, predicted[0], metric)
+    if scoring is None or (name := problem.model.score_name(data, scoring)) == metric:
+        change, reach = _paired(data, credits, level, dropped=not keep.all())
+    else:
         both, reach = _jackknife(problem, order, sizes, level)
         scores.pop(name, None)
         metric, change, scores = name, both[0] - both[1], {name: both[None]} | scores
     return Evidence(
         model=problem.model.name,
-        rows=len(weights),
+        rows=len(data.test_weights),
         dropped=int(np.count_nonzero(~keep)),
         is_trial_run=is_trial_run,
         before={name: float(score[0, 1]) for name, score in scores.items()},
@@ -149,6 +145,16 @@ def evidence(problem: Problem, keep: Bools, level: float, is_trial_run: bool) ->
         metric=metric,
         interval=(float(change - reach), float(change + reach)),
     )
+
+
+def _paired(data: Dataset, credits: Floats, level: float, *, dropped: bool) -> tuple[float, float]:
+    """The change in a mean over the test rows, and how far it is in doubt."""
+    weights, gains = data.test_weights, credits[0] - credits[1]
+    change, mass = weights @ gains, weights @ weights
+    variance = weights**2 @ (gains - change) ** 2 / max(1 - mass, 1e-12)
+    if data.classes is not None and dropped:
+        variance += 2 * mass**2  # one more row each way, so that a few lucky rows prove nothing
+    return float(change), float(normal_reach(level) * np.sqrt(variance))
 
 
 def _jackknife(problem: Problem, order: Ints, sizes: Ints, level: float) -> tuple[Floats, float]:

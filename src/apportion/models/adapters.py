@@ -21,7 +21,7 @@ from apportion.models.learner import Learner, UnsupportedError
 from apportion.models.nearest import Nearest, NearestGame, ShareGame, neighbour_search
 from apportion.models.scores import plain_scoring
 from apportion.models.stepwise import GradientSteps, OwnModel
-from apportion.models.template import Template, contained, library, parts
+from apportion.models.template import Template, contained, is_booster, library, parts
 from apportion.models.trees import kinds
 from apportion.models.trees.saved import as_trained, native_width, refittable
 from apportion.neighbours.nearness import KNN
@@ -80,7 +80,9 @@ def has_trees(model: Any, *, many: bool = False) -> bool:
     """Whether it is trees, or ends in them; on request, more than one."""
     if isinstance(model, type):
         return False
-    kind = kinds.kind_of(refittable(model))
+    if native_width(model) is not None:
+        return True
+    kind = kinds.kind_of(model)
     return kind is not None and not (many and kind == kinds.TREE)
 
 
@@ -176,8 +178,7 @@ class Adapter:
     def _readable(self, data: Dataset) -> Dataset:
         """The data as the model's library needs it: with plain frames, or dense."""
         self.require_task(data)
-        is_bare = library(self.model) & {"lightgbm", "xgboost"}
-        if is_bare and hasattr(data.train.X, "columns"):
+        if is_booster(self.model) and hasattr(data.train.X, "columns"):
             X, X_test = kinds.for_boosters(data.train.X, data.scored.X)
             test = data.test and replace(data.test, X=X_test)
             return replace(data, train=replace(data.train, X=X), test=test)

@@ -26,10 +26,10 @@ _ESTIMATORS = {
     "sgd": ("linear_model.SGDClassifier", "linear_model.SGDRegressor"),
     "mlp": ("neural_network.MLPClassifier", "neural_network.MLPRegressor"),
 }
-_LIBRARIES = ("lightgbm", "xgboost")
+BOOSTERS = ("lightgbm", "xgboost")
 _TASKS = ("classification", "regression")
 MODEL_NAMES = ("knn", *_ESTIMATORS)
-TREE_NAMES = ("tree", "forest", "boosting", *_LIBRARIES)
+TREE_NAMES = ("tree", "forest", "boosting", *BOOSTERS)
 
 
 def named_task(name: str) -> str | None:
@@ -55,7 +55,7 @@ def named_model(name: str, task: str, k: int = 5, metric: str = "euclidean") -> 
             f"or {option('task', named_task(name))} if that is what the labels mean."
         )
     module, kind = path.split(".")
-    model = getattr(model_library(module if module in _LIBRARIES else f"sklearn.{module}"), kind)()
+    model = getattr(model_library(module if module in BOOSTERS else f"sklearn.{module}"), kind)()
     if name == "lightgbm":
         model.set_params(verbose=-1)
     if name == "knn-vote":

@@ -20,6 +20,7 @@ from apportion.core.errors import InputError, listing, option, shown
 from apportion.core.threads import one_blas_thread, thread_pools, warnings_sent_to
 from apportion.data.dataset import Dataset, Rows
 from apportion.models.learner import Method, StandIn, objects, plain_labels, responses, widened
+from apportion.models.named import BOOSTERS
 
 
 @contextmanager
@@ -41,7 +42,6 @@ def _phrase(warning: Warning) -> str:
     return f'warnings were raised, and the fits still scored: {type(warning).__name__} "{text}"'
 
 
-_BOOSTERS = {"lightgbm", "xgboost"}
 #: XGBoost's objectives for many classes, and LightGBM's under all their names.
 _MULTICLASS = ("multi", "softmax", "ova", "ovr")
 
@@ -56,6 +56,11 @@ def parts(model: Any) -> Iterator[Any]:
 def library(part: Any) -> set[str]:
     """The packages that a model's class and its bases come from."""
     return {kind.__module__.partition(".")[0] for kind in type(part).__mro__}
+
+
+def is_booster(part: Any) -> bool:
+    """Whether it comes from LightGBM or XGBoost."""
+    return not library(part).isdisjoint(BOOSTERS)
 
 
 def fitted_names(function: Any) -> list[str]:
@@ -105,10 +110,10 @@ def repeatable(model: Any, one_thread: bool = True) -> Any:
     for part in parts(model):
         if getattr(part, "random_state", 0) is None:
             part.random_state = 0
-        boosted = library(part) & _BOOSTERS  # where None means every core
+        boosted = is_booster(part)  # where None means every core
         if one_thread and hasattr(part, "n_jobs") and (part.n_jobs is not None or boosted):
             part.n_jobs = 1
-        if "lightgbm" in boosted and not {"verbose", "verbosity"} & set(part.get_params()):
+        if "lightgbm" in library(part) and not {"verbose", "verbosity"} & set(part.get_params()):
             part.set_params(verbose=-1)
         if "catboost" in library(part) and hasattr(part, "fit"):
             quiet = not {"verbose", "silent", "logging_level"} & set(part.get_params())
@@ -122,7 +127,7 @@ class Template:
     def __init__(self, model: Any, data: Dataset, one_thread: bool = True):
         self.model, self.data = repeatable(model, one_thread), data
         self.labels = None if data.classes is None else plain_labels(data.classes)
-        self.boosted = any(library(part) & _BOOSTERS for part in parts(self.model))
+        self.boosted = any(is_booster(part) for part in parts(self.model))
         #: XGBoost takes only the labels 0, 1, ... of the classes that it sees.
         self.renumbers = any("xgboost" in library(part) for part in parts(self.model))
         self.responses = tuple(method for method in responses(data) if hasattr(self.model, method))
@@ -195,7 +200,7 @@ class Template:
 
 def _allow_two_classes(part: Any) -> None:
     """Boosting libraries work out `num_class` only from three classes up."""
-    if library(part) & _BOOSTERS and str(getattr(part, "objective", "")).startswith(_MULTICLASS):
+    if is_booster(part) and str(getattr(part, "objective", "")).startswith(_MULTICLASS):
         if not {"num_class", "num_classes"} & set(part.get_params()):
             part.set_params(num_class=2)
         if part.objective == "multi:softprob":  # the same fit, but `predict` would give a table
