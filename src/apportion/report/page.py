@@ -1,63 +1,22 @@
-"""From findings to HTML. Every table and plot has a bounded size, whatever the data's.
-
-Plots are images inside the page, where nothing that a label holds can act as markup.
-"""
+"""From findings to HTML. Every table and plot has a bounded size, whatever the data's."""
 
 from __future__ import annotations
 
-import base64
-import io
-import re
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import matplotlib as mpl
-import matplotlib.style
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-import apportion
-from apportion import plots
 from apportion.cleaning.verdicts import HELPFUL, VERDICTS
 from apportion.core.results import IN_RUN
-from apportion.core.storage import replacing
-from apportion.core.threads import warnings_sent_to
-from apportion.files.writing import naming_failure
 from apportion.models.adapters import SHARE
 from apportion.plots.totals import TierRanges
 from apportion.report import wording
 from apportion.report.findings import Findings
-from apportion.valuation.retraining import metric_name
-
-_WIDTH = 4.5  # inches: half a page, or all of a phone
-_INK = "#3d4852"
-_SETTINGS = {
-    "svg.fonttype": "none",  # the browser's fonts have every script
-    "svg.hashsalt": "apportion",
-    "font.sans-serif": ["DejaVu Sans", "Helvetica Neue", "Arial"],
-    "axes.edgecolor": "#b8c0c8",
-    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], _INK),
-}
-
-
-def image(plot: Callable[..., Any], *arguments: Any, height: float = 3.0, **options: Any) -> str:
-    """The plot as a data URL."""
-    svg = io.BytesIO()
-    raised: list[Warning] = []
-    with mpl.style.context(["default", _SETTINGS]), warnings_sent_to(raised.append):
-        figure = Figure((_WIDTH, height), layout="constrained")
-        plot(*arguments, ax=figure.subplots(), **options)
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    for warning in raised:
-        if not re.match("Glyph .* missing|Matplotlib currently does not support", str(warning)):
-            warnings.warn(warning, stacklevel=1)
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-
+from apportion.report.html import render, write_html
 
 _LISTED = 10  # rows at each end, classes, and half the owners
 _MOST_NOTES, _LONGEST_NOTE = 30, 600
@@ -65,30 +24,17 @@ _MOST_NOTES, _LONGEST_NOTE = 30, 600
 
 def write_page(path: Path, findings: Findings, title: str, notes: Sequence[str]) -> None:
     """Write the whole page, or nothing."""
-    page = _render(findings, title, notes)
-    with naming_failure(path), replacing(path) as scratch:
-        scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
+    write_html(path, _render(findings, title, notes))
 
 
 def _render(findings: Findings, title: str, notes: Sequence[str]) -> str:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("apportion.report", "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    for spell in wording.short, wording.score, wording.change, wording.counted:
-        pages.filters[spell.__name__] = spell
-    pages.filters |= {"like": wording.like, "named": metric_name, "commas": "{:,}".format}
-    pages.globals |= {"image": image, "plots": plots}
     result, pruning, problem = findings.valuation, findings.pruning, findings._problem
     own_notes = [notes] if isinstance(notes, str) else notes
     all_notes = dict.fromkeys([*own_notes, *result.notes, *pruning.notes])
-    return pages.get_template("report.html").render(
+    return render(
+        "report.html",
         **vars(findings),
         title=title,
-        version=apportion.__version__,
         metric=problem.model.score_name(problem.data, problem.options.scoring),
         share=SHARE,
         one_fit=problem.model.one_fit,
