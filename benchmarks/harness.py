@@ -21,6 +21,7 @@ def run_sections(description: str | None, *sections: Callable[[argparse.Namespac
     parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(by_name)}")
     parser.add_argument("--data", type=Path, help="the folder with the paper's data")
     parser.add_argument("--pydvl", type=Path, help="a Python that has pyDVL")
+    parser.add_argument("--cleanlab", type=Path, help="a Python that has cleanlab and LightGBM")
     parser.add_argument("--shap", type=Path, help="a Python that has shap and shapiq")
     parser.add_argument("--tree-influence", type=Path, help="a Python that has tree-influence")
     arguments = parser.parse_args()
