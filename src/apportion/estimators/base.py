@@ -27,6 +27,7 @@ State: TypeAlias = dict[str, Any]
 _ROUND_GROWTH = 16
 _ROUND_CELLS = 2**23
 _LEAST_CAP = 128
+_EVIDENCE_FOR_TOL = 4  #: times the least budget, before errors are trusted to stop a run
 
 
 class Estimator:
@@ -86,6 +87,10 @@ class Estimator:
     def can_estimate(self, players: int, spent: int) -> bool:
         """Whether a run that was stopped after whole rounds of so many evaluations has values."""
         return spent >= self.least_budget(players)
+
+    def can_stop(self, players: int, spent: int) -> bool:
+        """Whether to hold the errors against `tol` after whole rounds of so many evaluations."""
+        return not self.exact and spent >= _EVIDENCE_FOR_TOL * self.least_budget(players)
 
     def usual_budget(self, players: int) -> int:
         """The evaluations that a tier gets by default, where the game is cheap enough."""
