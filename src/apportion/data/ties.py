@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from apportion.core.arrays import Floats, Ints, Keys
+from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.data.dataset import Rows
 from apportion.data.keys import labelled_keys
 
@@ -21,10 +21,10 @@ def with_tie_keys(
 ) -> Rows:
     """The rows with `tie_keys`. `tiers` and `weights` are the players', by default the rows."""
     players = _contents(rows, tiers, player_of)
-    keys = labelled_keys(players, _occurrences(players, weights))
+    keys = labelled_keys(players, occurrences(players, weights))
     if player_of is not None and len(keys) < len(rows):
         keys = labelled_keys(rows.keys, keys[player_of])
-        keys = labelled_keys(keys, _occurrences(keys))
+        keys = labelled_keys(keys, occurrences(keys))
     return replace(rows, tie_keys=keys)
 
 
@@ -33,7 +33,7 @@ def turns(test: Rows, weights: Floats) -> Keys:
 
     Test rows that differ only in their label get the same turns, which cancels much of the luck.
     """
-    return labelled_keys(test.feature_keys, _occurrences(test.keys, weights))
+    return labelled_keys(test.feature_keys, occurrences(test.keys, weights))
 
 
 def twin_players(rows: Rows, tiers: Ints, player_of: Ints, weights: Floats | None) -> Ints | None:
@@ -71,7 +71,7 @@ def _contents(rows: Rows, tiers: Ints | int, player_of: Ints | None) -> Keys:
     return labelled_keys(sums, np.atleast_1d(tiers).astype(np.uint64))
 
 
-def _occurrences(keys: Keys, weights: Floats | None = None) -> Keys:
+def occurrences(keys: Keys, weights: Array | None = None) -> Keys:
     """Each key's number among its equals, the lighter ones first."""
     numbers = np.zeros(len(keys), np.uint64)
     if has_repeats(keys):

@@ -84,18 +84,17 @@ class FeatureDistances:
         _refuse_underflow(X if dense else X.data)
         self.scales, squared = self._scales(X)[order], metric != "manhattan"
         self.X: Any = (
-            _for_kernels(X) if dense else _SparseRows(X[order], self.scales, squared=squared)
+            _for_kernels(X) if dense else SparseRows(X[order], self.scales, squared=squared)
         )
         self.pair_cost = 5e-9 + 3e-11 * X_test.size / X_test.shape[0]
 
     def fill(self, out: Floats, tests: Ints) -> Floats:
         X = self.X_test[tests]
         scales = self._scales(X)
-        if isinstance(self.X, _SparseRows):
+        if isinstance(self.X, SparseRows):
             lengths = self.X.fill(out, X, scales)
         else:
-            points = (X if isinstance(X, np.ndarray) else X.toarray()) * scales[:, None]
-            points = np.ascontiguousarray(points, dtype=np.float64)
+            points = _dense_points(X, scales)
             if self.metric == "manhattan":
                 _manhattan(self.X, self.order, points, out)
                 lengths = np.abs(points).sum(axis=1)
@@ -105,6 +104,36 @@ class FeatureDistances:
         if self.metric == "cosine":
             out[:, self.scales == 0] = out[scales == 0] = np.sqrt(2)
         return lengths + self.offset
+
+    def listed(self, tests: Ints, places: Ints) -> Floats:
+        """Each test row's distances to its own row of places in `order`. -1 is infinitely far."""
+        X, out = self.X_test[tests], np.full(places.shape, np.inf)
+        scales = self._scales(X)
+        if isinstance(self.X, SparseRows):
+            self.X.listed(out, X, scales, places)
+        else:
+            points, squared = _dense_points(X, scales), self.metric != "manhattan"
+            _listed(self.X, self.order, self.scales, points, places, squared, out)
+        if self.metric == "cosine":
+            out[((self.scales[places] == 0) | (scales == 0)[:, None]) & (places >= 0)] = np.sqrt(2)
+        return out
+
+    def rows(self, places: Ints, columns: Ints | None) -> Array:
+        """Some rows as the metric sees them. Of sparse ones, only these columns."""
+        if isinstance(self.X, SparseRows):
+            return self.X.matrix[places][:, columns].toarray()
+        rows = self.X[self.order[places]]
+        return rows * self.scales[places, None] if self.metric == "cosine" else rows
+
+    def tests(self, tests: Ints, columns: Ints | None) -> Floats:
+        """The same for test rows."""
+        X = self.X_test[tests]
+        return _dense_points(X if columns is None else X[:, columns], self._scales(X))
+
+    def sparse_tests(self, tests: Ints) -> Compressed:
+        """Some sparse test rows as the metric sees them."""
+        X = self.X_test[tests]
+        return _parts(self.X._measured(X, self._scales(X))[0])
 
     def _euclidean(self, out: Floats, points: Floats) -> None:
         # A median keeps whole numbers whole, so that their arithmetic stays exact.
@@ -151,6 +180,11 @@ def _refuse_underflow(numbers: Array) -> None:
 
     if largest(numbers[:64]) < 1e-140 and 0 < largest(numbers) < 1e-140:
         raise InputError("All features are below 1e-140, so their distances vanish. Rescale them.")
+
+
+def _dense_points(X: Any, scales: Floats) -> Floats:
+    points = (X if isinstance(X, np.ndarray) else X.toarray()) * scales[:, None]
+    return np.ascontiguousarray(points, dtype=np.float64)
 
 
 def _squared_lengths(X: Array) -> Floats:
@@ -225,10 +259,24 @@ def _manhattan(X: Array, order: Ints, points: Floats, out: Floats) -> None:
             out[t, i], out[t, j], out[t, k], out[t, m] = a, b, c, d
 
 
+@reordering_kernel
+def _listed(
+    X: Array, order: Ints, scales: Floats, points: Floats, places: Ints, squared: bool, out: Floats
+) -> None:
+    for t, point in enumerate(points):
+        for i, place in enumerate(places[t]):
+            if place >= 0:
+                row, scale, total = order[place], scales[place], 0.0
+                for f in range(len(point)):
+                    gap = X[row, f] * scale - point[f]
+                    total += gap * gap if squared else abs(gap)
+                out[t, i] = np.sqrt(total) if squared else total
+
+
 Compressed = tuple[Array, Array, Floats]  #: pointers, indices and data of a CSR or CSC array
 
 
-class _SparseRows:
+class SparseRows:
     """Euclidean (`squared`) or Manhattan distances to the rows of X, each times its scale.
 
     They take time in proportion to the features that two rows share.
@@ -236,14 +284,20 @@ class _SparseRows:
 
     def __init__(self, X: Any, scales: Floats, *, squared: bool):
         self.squared = squared
-        rows, self.sizes = self._measured(X, scales)
-        self.rows, self.columns = _parts(rows), _parts(rows.tocsc())
+        self.matrix, self.sizes = self._measured(X, scales)
+        self.rows, self.columns = _parts(self.matrix), _parts(self.matrix.tocsc())
 
     def fill(self, out: Floats, tests: Any, scales: Floats) -> Floats:
         """Write one row of distances per test row, and return each test row's own length."""
         points, sizes = self._measured(tests, scales)
         _fill(self.rows, self.columns, self.sizes, _parts(points), sizes, self.squared, out)
         return np.sqrt(sizes) if self.squared else sizes
+
+    def listed(self, out: Floats, tests: Any, scales: Floats, places: Ints) -> None:
+        """As `FeatureDistances.listed`."""
+        points, sizes = self._measured(tests, scales)
+        spread = np.zeros(points.shape[1])
+        _listed_sparse(self.rows, _parts(points), sizes, places, self.squared, spread, out)
 
     def _measured(self, X: Any, scales: Floats) -> tuple[Any, Floats]:
         from scipy.sparse import csr_array
@@ -258,7 +312,7 @@ class _SparseRows:
 
 
 def _parts(X: Any) -> Compressed:
-    return X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data
+    return X.indptr.astype(np.int64), X.indices.astype(np.int32, copy=False).view(np.uint32), X.data
 
 
 @kernel
@@ -293,6 +347,34 @@ def _fill(
                 sums[row] = _from_differences(rows, row, points, t, squared)
         for row in range(len(sums) if squared else 0):
             sums[row] = np.sqrt(sums[row])
+
+
+@reordering_kernel
+def _listed_sparse(
+    rows: Compressed,
+    points: Compressed,
+    point_sizes: Floats,
+    places: Ints,
+    squared: bool,
+    spread: Floats,
+    out: Floats,
+) -> None:
+    """`spread` is a row of zeros, over which each point is laid in turn."""
+    (row_start, row_features, row_data), (point_start, features, data) = rows, points
+    for t in range(len(out)):
+        for entry in range(point_start[t], point_start[t + 1]):
+            spread[features[entry]] = data[entry]
+        for i, row in enumerate(places[t]):
+            if row >= 0:
+                total = point_sizes[t]
+                for cell in range(np.uint64(row_start[row]), np.uint64(row_start[row + 1])):
+                    x, z = row_data[cell], spread[row_features[cell]]
+                    total += x * (x - 2 * z) if squared else abs(x - z) - abs(z)
+                if total < _CANCELLATION * point_sizes[t]:
+                    total = _from_differences(rows, row, points, t, squared)
+                out[t, i] = np.sqrt(total) if squared else total
+        for entry in range(point_start[t], point_start[t + 1]):
+            spread[features[entry]] = 0.0
 
 
 @kernel
