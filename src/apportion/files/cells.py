@@ -30,12 +30,20 @@ class Cells:
     columns: dict[str, pa.Array]
     index: pd.Index  #: where each row is: its "line" or its "row"
     typed: bool = False  #: whether the file stores types; if not, every column is `Text`
-    comma_separated: bool = False  #: if so, 1.234 is below 2 unless other numbers say otherwise
+    separator: str = ""  #: between the cells of a text file
+    spaced: bool = False  #: whether spaces may stand before the quote that opens such a cell
+    sheet: str = ""  #: of a workbook
+    places: dict[str, int] = field(default_factory=dict)  #: of columns in a line or sheet, from 0
     #: Columns in which a workbook stored fractions. Their decimal point is ours, not the user's.
     fractions: set[str] = field(default_factory=set)
     unnamed: list[str] = field(default_factory=list)  #: names made up for columns without one
     pandas_index: list[str] = field(default_factory=list)  #: columns that name the rows
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def comma_separated(self) -> bool:
+        """If so, 1.234 is below 2 unless other numbers say otherwise."""
+        return self.separator == ","
 
 
 def from_text(
@@ -48,7 +56,7 @@ def from_text(
     if unwanted.any():
         wanted = pa.array(~unwanted)
         columns, index = [column.filter(wanted) for column in columns], index[~unwanted]
-    cells = Cells(path, {}, index)
+    cells = Cells(path, {}, index, places={n or by_place(at + 1): at for at, n in enumerate(names)})
     require_distinct([name for name in names if name], path)
     for number, (name, column) in enumerate(zip(names, columns, strict=True), 1):
         if name:

@@ -59,12 +59,14 @@ def read_delimited(path: Path, label: str | None, encoding: str, headed: bool | 
     if header.last_line > header.first_line:
         top = data.split(b"\n", header.last_line)[header.first_line - 1 : -1]
         _refuse_stray_quotes(b"\n".join(top), header.first_line, header, path)
-    columns, lines = _parse(_body(data, header), header, path)
+    body, spaced = _body(data, header)
     del data
+    columns, lines = _parse(body, header, path)
+    del body
     if headed is None:
         require_header(header.names, columns, label, f"Line {header.first_line} of {path}")
     cells = from_text(path, header.names, columns, pd.Index(lines, name="line"))
-    cells.comma_separated = header.separator == ","
+    cells.separator, cells.spaced = header.separator, spaced
     if header.first_line > 1:
         cells.notes.append(f"Line {header.first_line} of {path} was read as its header.")
     return cells
@@ -126,15 +128,16 @@ def _header_under(separator: str, top: str, label: str | None, headed: bool) -> 
     return _Header(rows[at], separator, ends[at] + 1, ends[at + 1], agreeing)
 
 
-def _body(data: bytes, header: _Header) -> bytes:
-    """The lines below the header."""
+def _body(data: bytes, header: _Header) -> tuple[bytes, bool]:
+    """The lines below the header, and whether spaces follow their separators."""
     *top, body = data.split(b"\n", header.last_line)
     separator = header.separator.encode()
     sample = top[-1] if top else body[: body.find(b"\n")]
-    if sample.count(separator + b" ") >= len(header.names) - 1 and b' "' in body:
+    spaced = sample.count(separator + b" ") >= len(header.names) - 1
+    if spaced and b' "' in body:
         # Arrow takes a quote for one only at the very start of a cell.
         body = re.sub(rb'(?<=[%b]) +(?=")|("[^"]*")' % separator, rb"\1", body)
-    return body
+    return body, spaced
 
 
 def _parse(body: bytes, header: _Header, path: Path) -> tuple[list[pa.Array], Ints]:

@@ -72,7 +72,7 @@ def _only_table(book: CalamineWorkbook, label: str | None, path: Path, key: str)
 
 
 def _cells(sheet: CalamineSheet, label: str | None, path: Path, headed: bool | None) -> Cells:
-    if not (filled := _filled_rows(sheet, path)):
+    if sheet.start is None or not (filled := _filled_rows(sheet, sheet.start[1], path)):
         raise InputError(f"Sheet {sheet.name!r} of {path} is empty. Name one with a table.")
     numbers, rows = list(filled), list(filled.values())
     if headed is False:
@@ -87,15 +87,15 @@ def _cells(sheet: CalamineSheet, label: str | None, path: Path, headed: bool | N
         require_header(header, texts, label, f"Row {numbers[at]} of {path}")
     cells = from_text(path, header, texts, pd.Index(numbers[at + 1 :], name="row"))
     cells.fractions = {tidy(_text(c[0])) for c in columns if any(map(_is_fraction, c))}
+    cells.sheet = sheet.name
+    cells.places = {name: sheet.start[1] + place for name, place in cells.places.items()}
     if at:
         cells.notes.append(f"Row {numbers[at]} of {path} was read as its header.")
     return cells
 
 
-def _filled_rows(sheet: CalamineSheet, path: Path) -> dict[int, list[Any]]:
+def _filled_rows(sheet: CalamineSheet, first_column: int, path: Path) -> dict[int, list[Any]]:
     """The rows that show anything, by their numbers. One stray cell can add a million others."""
-    if sheet.start is None:
-        return {}
     blank = [""] * sheet.width
     rows: dict[int, list[Any]] = {}
     every: Iterable[list[Any]] = sheet.iter_rows(preserve_errors=True)
@@ -107,7 +107,7 @@ def _filled_rows(sheet: CalamineSheet, path: Path) -> dict[int, list[Any]]:
             rows[number] = row
     # A merged cell shows its value in all its rows, and stores it in the first.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        if top + 1 in rows and 0 <= (column := left - sheet.start[1]) < sheet.width:
+        if top + 1 in rows and 0 <= (column := left - first_column) < sheet.width:
             for number in rows.keys() & range(top + 2, bottom + 2):
                 rows[number][column] = rows[top + 1][column]
     return rows
