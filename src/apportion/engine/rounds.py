@@ -23,7 +23,6 @@ from apportion.estimators.base import (
 from apportion.estimators.permutation import Orders
 from apportion.estimators.planner import Assignment
 
-_EVIDENCE_FOR_TOL = 4  #: times the least budget, before errors are trusted to stop a run
 _REPEATS = 4, 24  #: the least and the most coalitions of a tier to evaluate twice, in a random game
 
 
@@ -103,9 +102,7 @@ class TierJob(Job):
         return state
 
     def _precise_enough(self) -> bool:
-        if self.tol is None or self.estimator.exact:
-            return False
-        if self.tally.spent < _EVIDENCE_FOR_TOL * self.work.least:
+        if self.tol is None or not self.estimator.can_stop(self.work.players, self.tally.spent):
             return False
         return self.estimator.error_ratio(self._estimate()) <= self.tol
 
