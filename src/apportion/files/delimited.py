@@ -50,7 +50,7 @@ class _Header:
 
 def read_delimited(path: Path, label: str | None, encoding: str, headed: bool | None) -> Cells:
     """The table in a text file, with each row's line number."""
-    data = _utf8(path, encoding)
+    data = utf8_text(path, encoding)
     header = _header(data, label, headed is not False)
     if not header.names:
         raise InputError(f"{path} is empty. Name a file with a header and rows.")
@@ -72,7 +72,7 @@ def read_delimited(path: Path, label: str | None, encoding: str, headed: bool | 
     return cells
 
 
-def _utf8(path: Path, encoding: str) -> bytes:
+def utf8_text(path: Path, encoding: str) -> bytes:
     """The file's text as UTF-8, with every line ended by a line feed."""
     require_memory(_COPIES * path.stat().st_size, f"Reading {path}", _REMEDY)
     opener = gzip.open if path.suffix.lower() == ".gz" else open
