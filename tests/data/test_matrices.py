@@ -70,7 +70,7 @@ def test_a_number_that_is_not_finite_is_located(kind, bad):
         (np.ones((2, 0)), "no feature columns"),
         (pd.DataFrame({"a": []}), "no rows"),
         ([[1, 2], [3]], "differ in length"),
-        (np.ones((2, 3, 3)), "reshape"),
+        (np.ones((2, 3, 3, 2, 2)), "reshape"),
         (np.ones((2, 2), complex), "real numbers"),
         ("train.csv", "is a str"),
         (np.ma.masked_equal([[1, 2], [3, 4]], 3), "row 1, column 0"),

@@ -152,7 +152,7 @@ def test_ordinary_tables_raise_no_alarm():
     [
         ({"a": [1, np.inf]}, None, "'a' has inf in row 1"),
         ({"a": [1, 2]}, {"a": ["-inf"]}, "'-inf' in row 0 of the test data"),
-        ({"a": [[1], [2]]}, None, "no single value"),
+        ({"a": [["p"], ["q"]]}, None, "no single value"),
         ({"a": [1j, 2j]}, None, "no single value"),
         ({"a": [None, None]}, None, "No feature column has any value"),
         ({"a": [1, 2], "b": [1]}, None, "one value per row"),

@@ -46,6 +46,8 @@ class Loaded:
     test_weights: Any
     tier_period: str | None
     scale: bool | None
+    text: Sequence[str] | None = None
+    embed: str | None = None
     task: str | None
     owners: Any = None  #: of each row, unless the players are the owners
     id_name: str  #: what the players' ids are: a column's name, "line" or "row"
@@ -72,9 +74,12 @@ def load_table(
     predicting: bool = False,
 ) -> Loaded:
     """Read the training and test files. See `ReadOptions.schema` and `Roles.predicting`."""
-    from apportion.files.reading import read_tables
+    from apportion.files.folders import LABEL
+    from apportion.files.reading import file_format, read_tables
 
     roles = replace(_roles(table, players), predicting=predicting)
+    if file_format(table.train) == "images":
+        roles = replace(roles, label=roles.label or LABEL)
     options = ReadOptions(**asdict(files), schema=schema or {})
     tables = read_tables(table.train, table.test, roles, options)
     train, test = tables.train, tables.test
@@ -87,6 +92,8 @@ def load_table(
         **named,
         tier_period=players.tier_period or _whole_days(named.get("tiers")),
         scale=not table.no_scale if hasattr(train.X, "columns") else None,
+        text=tables.text or None,
+        embed=table.embed,
         task=table.task,
         id_name=_id_name(test if predicting and test else train, players.group or table.id),
         notes=tables.notes,
@@ -279,6 +286,7 @@ def _roles(table: TableFlags, players: PlayerFlags) -> Roles:
         {keyword: name for keyword, name in named.items() if name is not None},
         listed(table.ignore),
         listed(table.categories),
+        listed(table.text),
         tiers_by_period=players.tier_period is not None,
         task=table.task,
     )

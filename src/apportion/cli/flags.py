@@ -48,7 +48,9 @@ class TableFlags:
     train: Annotated[
         Path,
         typer.Argument(
-            metavar="FILE", help="The training rows: CSV, TSV, gzipped CSV, Parquet, xlsx or npz."
+            metavar="FILE",
+            help="The training rows: CSV, TSV, JSON Lines, Parquet, xlsx, npz, or a folder of "
+            "Parquet files or of images.",
         ),
     ]
     label: Annotated[str | None, flag("COLUMN", "What to predict. In an npz file: y.")] = None
@@ -62,6 +64,15 @@ class TableFlags:
     ignore: Annotated[list[str] | None, flag("A,B", "Columns that are no features.")] = None
     categories: Annotated[
         list[str] | None, flag("A,B", "Features that are categories, whatever they look like.")
+    ] = None
+    text: Annotated[
+        list[str] | None, flag("A,B", "Features that are free text, whatever they look like.")
+    ] = None
+    embed: Annotated[
+        str | None,
+        flag(
+            "NAME", "A pretrained model for text or images: on the Hugging Face hub, or a folder."
+        ),
     ] = None
     test_weights: Annotated[
         str | None, flag("COLUMN", "Weights of the test rows, or 'balanced' for equal classes.")

@@ -24,10 +24,28 @@ def row_name(values: Any, position: int) -> str:
 
 def as_array(values: Any) -> Array:
     """Any column as NumPy holds it. Text and mixed values stay as given."""
+    values = untensored(values)
     kind = str(values.dtype if hasattr(values, "dtype") else getattr(values, "type", "")).lower()
     if kind.startswith(("extension", "string_view")):  # NumPy would get Arrow's raw storage
         values = _from_arrow(values)
     return widened(np.asarray(values, dtype=object if _holds_text(values) else None))
+
+
+def untensored(values: Any) -> Any:
+    """A PyTorch tensor as an array or a CSR array, from any device; anything else as it is."""
+    if not hasattr(values, "requires_grad"):
+        return values
+    tensor = values.detach().cpu()
+    if tensor.is_floating_point() and tensor.element_size() < 4:  # NumPy lacks most of these
+        tensor = tensor.float()
+    if "sparse" not in str(tensor.layout):
+        return tensor.numpy()
+    from scipy.sparse import coo_array
+
+    tensor = tensor.to_sparse_coo().coalesce()
+    return coo_array(
+        (tensor.values().numpy(), tuple(tensor.indices().numpy())), tensor.shape
+    ).tocsr()
 
 
 def widened(array: Array) -> Array:

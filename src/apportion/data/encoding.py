@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -19,6 +20,11 @@ from apportion.data.inputs import BATCH, TEST, TRAINING, finite_keys, gapped_key
 #: measures distances, or frames as they are.
 Takes: TypeAlias = Literal["encoded", "numbers", "distances", "frames"]
 
+#: A model's name on the Hugging Face hub, its folder, or a function from a list to its vectors.
+Embed: TypeAlias = str | PathLike[str] | Callable[[list[Any]], Any] | None
+#: The name of a column, or several.
+Names: TypeAlias = str | int | Sequence[str | int] | None
+
 #: A column that varies by less than this share of its size holds one number and rounding error.
 _ROUNDING = 8 * np.finfo(np.float64).eps
 #: A cell is far if the gap between it and the ordinary cells is this many times their range.
@@ -28,6 +34,20 @@ _GAP, _WIDE_GAP = 5, 50
 _FEW_CELLS, _TAIL_CELLS = 10, 20
 #: What people write for "unknown": 999, 9999, ..., and 9999-12-31 as days since 1970.
 _NINES, _LAST_DAY = (10.0 ** np.arange(3, 19) - 1).astype(np.float32), 2_932_896
+
+
+@dataclass(frozen=True, eq=False)
+class ContentOptions:
+    """The user's keywords about text and images."""
+
+    text: Names = None
+    embed: Embed = None
+    progress: bool | None = None
+
+    @property
+    def given(self) -> bool:
+        """Whether any of them asks for an encoding."""
+        return self.text is not None or self.embed is not None
 
 
 class Encoding(ABC):
@@ -48,6 +68,11 @@ class Encoding(ABC):
     def sources(self) -> Ints:
         """For each encoded column, the position in `columns` of the one it came from."""
         return np.arange(len(self.columns))
+
+    @property
+    def kinds(self) -> Mapping[Any, str] | None:
+        """The columns that hold "text", "images" or "vectors"; None if it did not look."""
+        return None
 
     @property
     @abstractmethod

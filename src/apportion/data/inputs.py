@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Keys
-from apportion.core.columns import widened
+from apportion.core.columns import untensored, widened
 from apportion.core.errors import InputError, remedy
 from apportion.core.memory import require_memory
 from apportion.data.keys import matrix_keys
 
 TRAINING, TEST, BATCH = "training data", "test data", "new data"
+_TABLE_LIBRARIES = ("polars", "pyarrow", "datasets")
 _GAP = np.finfo(np.float64).min  #: stands for NaN in a row's key
 
 
@@ -20,9 +21,10 @@ def read(X: Any, part: str) -> Any:
     """Numbers stay a matrix, uncopied. Anything with column names or text becomes a `Table`."""
     if is_table(X):
         return X
+    X = untensored(X)
     if hasattr(X, "tocsr"):
         features = _canonical(X, part)
-    elif hasattr(X, "iloc") or isinstance(X, dict) or _library(X) in ("polars", "pyarrow"):
+    elif hasattr(X, "iloc") or isinstance(X, dict) or _library(X) in _TABLE_LIBRARIES:
         features = _table(X, part)
     else:
         features = _array(X, part)
@@ -80,14 +82,22 @@ def _canonical(X: Any, part: str) -> Any:
 
 
 def _array(X: Any, part: str) -> Any:
-    if isinstance(X, list) and X and isinstance(X[0], dict):
-        return _table(X, part)
+    if isinstance(X, list | tuple) and X:
+        if isinstance(X[0], dict):
+            return _table(X, part)
+        # NumPy would pad each text to the longest, and stack images whatever their size.
+        if isinstance(X[0], str) or hasattr(X[0], "getbands") or getattr(X[0], "ndim", 0) > 1:
+            return _table(np.fromiter(X, object, len(X)), part)
+        if hasattr(X[0], "requires_grad"):
+            X = list(map(untensored, X))
     try:
         array = widened(np.asarray(X))
     except ValueError:
         raise InputError(
             f"The rows of the {part} differ in length. Give each row the same columns."
         ) from None
+    if array.ndim in (3, 4) and array.dtype.kind in "biuf":  # images
+        return _table(np.fromiter(array, object, len(array)), part)
     if array.ndim not in (1, 2):
         raise InputError(
             f"The {part} has shape {array.shape}. Give one row of features per example, "

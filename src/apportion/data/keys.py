@@ -77,6 +77,11 @@ def text_cells(texts: Iterable[str]) -> Keys:
     return np.fromiter(map(_digest, texts), dtype=np.uint64)
 
 
+def bytes_cell(content: bytes) -> int:
+    """The word for a file's or an array's content."""
+    return int.from_bytes(blake2b(content, digest_size=8).digest(), "little")
+
+
 def _is_float(value: Any) -> bool:
     if isinstance(value, str | np.timedelta64):
         return False
@@ -86,7 +91,7 @@ def _is_float(value: Any) -> bool:
 
 
 def _digest(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), "little")
+    return bytes_cell(text.encode(errors="replace"))
 
 
 def _floats(block: Array) -> Array:

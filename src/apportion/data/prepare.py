@@ -12,7 +12,7 @@ from apportion.core.columns import as_array, column, title, weight_column
 from apportion.core.errors import InputError, Refusals, option, require_choice
 from apportion.core.storage import from_state
 from apportion.data.dataset import Dataset, Rows, balance
-from apportion.data.encoding import Encoding, MatrixEncoding, Takes
+from apportion.data.encoding import ContentOptions, Embed, Encoding, MatrixEncoding, Takes
 from apportion.data.inputs import BATCH, TEST, TRAINING, is_table, read
 from apportion.data.keys import labelled_keys
 from apportion.data.labels import (
@@ -68,6 +68,7 @@ def prepare_with_coding(
     task: str | None = None,
     takes: Takes = "encoded",
     complete: bool = True,
+    contents: ContentOptions | None = None,
 ) -> tuple[Dataset, Coding]:
     """Check and encode training and test rows, and say how it was done.
 
@@ -97,7 +98,12 @@ def prepare_with_coding(
             notes = ("The target is continuous, so the task is regression.",)
     with refusals.collected():
         encoding = fit_encoding(
-            features, test_features, first_tier=first_tier, scale=scale, takes=takes
+            features,
+            test_features,
+            first_tier=first_tier,
+            scale=scale,
+            takes=takes,
+            contents=contents,
         )
     refusals.refuse()
 
@@ -118,6 +124,7 @@ def fit_encoding(
     first_tier: Ints | None = None,
     scale: bool | None = None,
     takes: Takes = "encoded",
+    contents: ContentOptions | None = None,
 ) -> Encoding:
     """Learn from the rows `first_tier` of `X` (all by default), and from `X_test`."""
     if not isinstance(scale, bool | np.bool_ | None):
@@ -125,16 +132,26 @@ def fit_encoding(
     train = read(X, TRAINING)
     test = None if X_test is None else read(X_test, TEST)
     rows = slice(None) if first_tier is None or len(first_tier) == train.shape[0] else first_tier
+    contents = contents or ContentOptions()
     if not is_table(train):
+        if contents.given:
+            keyword = option("text" if contents.embed is None else "embed")
+            raise InputError(f"The features are an array of numbers. Leave out {keyword}.")
         return MatrixEncoding.fit(train, rows, test, bool(scale), takes)
     from apportion.data.table_encoding import fit_table
 
-    return fit_table(train, rows, test, scale, takes)
+    return fit_table(train, rows, test, scale, takes, contents)
 
 
-def restore_coding(state: dict[str, Any]) -> Coding:
-    """The coding that gave this `state`."""
-    return from_state(Coding, state, encoding=restore_encoding(state["encoding"]))
+def restore_coding(state: dict[str, Any], embed: Embed = None) -> Coding:
+    """The coding that gave this `state`, with any function of the user's handed in again."""
+    encoding = restore_encoding(state["encoding"])
+    embedded = [one for one in getattr(encoding, "contents", ()) if hasattr(one, "embedder")]
+    if embed is not None and not embedded:
+        raise InputError(f"The stored rows were not embedded. Leave out {option('embed')}.")
+    for content in embedded:
+        content.embedder.restore(embed)
+    return from_state(Coding, state, encoding=encoding)
 
 
 def restore_encoding(state: dict[str, Any]) -> Encoding:

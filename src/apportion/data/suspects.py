@@ -12,7 +12,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.columns import row_name
-from apportion.core.errors import InputError, Message, listing, remedy, shown
+from apportion.core.errors import InputError, Message, listing, option, remedy, shown
 from apportion.data.inputs import is_table
 from apportion.files.spelling import NUMBERS, TEXT
 
@@ -47,12 +47,25 @@ def refuse_ids(sample: ColumnSample, *, categories: bool) -> None:
         )
     if found:
         drop = "Drop it from the features; pass it as ids= to see it in the result."
+        as_text = f"give {option('text', [column.name])}; for categories, {column.as_categories}"
+        keep = as_text if categories else "rename it"
         raise InputError(
-            f"Column {shown(column.name)} looks like an id or free text: its values "
+            f"Column {shown(column.name)} looks like an id: its values "
             f"({listing(column.series.dropna(), 3)}) differ from row to row. "
-            f"{remedy('drop id', drop, str(column.name))} If it is a feature, "
-            f"{column.as_categories if categories else 'rename it'}."
+            f"{remedy('drop id', drop, str(column.name))} If it is a feature, {keep}."
         )
+
+
+def scarce_notes(sample: ColumnSample) -> tuple[str, ...]:
+    """A warning if most of a column's categories occur only once."""
+    counts, name = sample.spellings.counts, sample.train.name
+    if sample.declared or counts.sum() < _UNIQUE_ROWS or 2 * len(counts) <= counts.sum():
+        return ()
+    note = (
+        f"Column {shown(name)} has {len(counts):,} categories in {counts.sum():,} cells, so it "
+        f"tells little. If its spelling matters, give {option('text', [name])}."
+    )
+    return (Message(note),)
 
 
 def refuse_totals(table: Table) -> None:
@@ -156,6 +169,8 @@ def _blocks(features: Any) -> Iterator[tuple[Any, Array]]:
         yield range(features.shape[1]), features
         return
     for name, column in features.columns.items():
+        if column.holds_objects:
+            continue
         cells = column.codes if column.holds == TEXT else column.cells().view(np.float64)
         yield [name], cells[:, None]
 

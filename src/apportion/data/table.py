@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
-from apportion.core.columns import require_width, row_name
+from apportion.core.columns import require_width, row_name, untensored
 from apportion.core.errors import InputError, listing, remedy, shown
 from apportion.core.memory import require_memory
 from apportion.core.threads import cached_property
+from apportion.data.images import Images
 from apportion.data.keys import column_keys, number_cells, text_cells
+from apportion.files.options import FOLDER
 from apportion.files.spelling import DATES, DURATIONS, LARGEST, NUMBERS, TEXT, Spellings, Text
 
 _KINDS = dict.fromkeys("biuf", NUMBERS) | {"M": DATES, "m": DURATIONS}  #: by NumPy's letter
 _NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+_HEAD_CELLS = 20  #: that show what kind of object a column holds
+_MOST_SHOWN = 60  #: characters of a cell, in a refusal
 _MICROSECONDS_A_DAY = 86_400e6
 
 
@@ -36,6 +41,9 @@ class Table:
     @classmethod
     def of(cls, X: Any, part: str) -> Table:
         """Convert to pandas, and refuse repeated column names."""
+        X = _from_hugging_face(X, part)
+        if isinstance(X, dict):
+            X = {name: _as_cells(cells) for name, cells in X.items()}
         if hasattr(X, "collect"):
             X = X.collect()
         if isinstance(X, pa.Table | pa.RecordBatch):  # Arrow before 26 makes bytes of UUIDs
@@ -63,15 +71,22 @@ class Table:
     @cached_property
     def columns(self) -> dict[Any, Column]:
         """The columns by name, in the user's order."""
-        return {name: Column.of(name, series, self.part) for name, series in self.frame.items()}
+        folder = Path(self.frame.attrs.get(FOLDER, ""))
+        return {
+            name: Column.of(name, cells, self.part, folder) for name, cells in self.frame.items()
+        }
 
-    def keys(self) -> Keys:
-        """A hash of each row. The case and padding of the columns' names play no part."""
+    def keys(self, known: Mapping[Any, Keys] | None = None) -> Keys:
+        """A hash of each row, in which the `known` words stand for their columns' cells.
+
+        The case and padding of the columns' names play no part.
+        """
+        known = known or {}
         names = [plain_name(name) for name in self.columns]
         if len(set(names)) < len(names):
             names = list(self.columns)
-        cells = zip(names, (column.cells() for column in self.columns.values()), strict=True)
-        return column_keys(cells, len(self.frame))
+        cells = (known[n] if n in known else column.cells() for n, column in self.columns.items())
+        return column_keys(zip(names, cells, strict=True), len(self.frame))
 
     def matrix(self) -> Floats:
         """The columns by position. They must hold numbers."""
@@ -95,9 +110,10 @@ class Column:
     name: Any
     series: Any
     part: str  #: which of the user's tables it is from
+    folder: Path = Path()  #: where its relative paths start
 
     @classmethod
-    def of(cls, name: Any, series: Any, part: str) -> Column:
+    def of(cls, name: Any, series: Any, part: str, folder: Path = Path()) -> Column:
         """A column in the plainest type that holds its cells."""
         dtype = series.dtype
         if isinstance(dtype, pd.SparseDtype):
@@ -111,7 +127,7 @@ class Column:
             series = cells.set_axis(series.index)
         if series.dtype == object:
             series = series.infer_objects()
-        return cls(name, series, part)
+        return cls(name, series, part, folder)
 
     @cached_property
     def holds(self) -> str:
@@ -128,6 +144,18 @@ class Column:
         kinds = (list, dict, set, np.ndarray)
         return np.array([isinstance(cell, kinds) for cell in self.series.to_numpy()], dtype=bool)
 
+    @cached_property
+    def holds_objects(self) -> bool:
+        """Whether it holds vectors or pictures, which would be slow to spell out."""
+        first = self.series.iloc[0] if self.series.dtype == object else None
+        shaped = getattr(first, "ndim", 0) or hasattr(first, "getbands")
+        return bool(shaped or isinstance(first, bytes) or self.nested.any())
+
+    @cached_property
+    def images(self) -> Images:
+        """The cells as images."""
+        return Images(self.name, self.series, self.part, self.folder)
+
     @property
     def codes(self) -> Ints:
         """Each cell's position in `spellings`; -1 where it is missing or blank."""
@@ -141,7 +169,8 @@ class Column:
     @cached_property
     def present(self) -> Bools:
         """Which cells have a value."""
-        return self.codes >= 0 if self.holds == TEXT else self.series.notna().to_numpy()
+        spelt = self.holds == TEXT and not self.holds_objects
+        return self.codes >= 0 if spelt else self.series.notna().to_numpy()
 
     @cached_property
     def numbers(self) -> Floats:
@@ -197,7 +226,7 @@ class Column:
         if (rows := np.flatnonzero(cells)).size:
             count = f" ({rows.size:,} such cells in all)" if rows.size > 1 else ""
             raise InputError(
-                f"Column {shown(self.name)} has {shown(self.series.iloc[rows[0]])} in "
+                f"Column {shown(self.name)} has {_briefly(self.series.iloc[rows[0]])} in "
                 f"{row_name(self.series, rows[0])} of the {self.part}, which {fault}{count}. "
                 f"{mend}"
             )
@@ -254,6 +283,13 @@ class ColumnSample:
     def filled(self) -> list[Column]:
         """The columns that have any value in the sample."""
         return [column for column in self.columns if self._part(column, column.present).any()]
+
+    @cached_property
+    def head(self) -> list[Any]:
+        """The first few filled cells."""
+        column = self.filled[0]
+        rows = self._part(column, np.arange(len(column.series)))
+        return list(column.series.iloc[rows[column.present[rows]][:_HEAD_CELLS]])
 
     @property
     def complete(self) -> bool:
@@ -327,6 +363,32 @@ def spelled(values: Any) -> Text:
 def days(times: Any) -> Floats:
     """Dates as days since 1970 (UTC), or durations as days; NaN where missing."""
     return np.where(times.isna(), np.nan, times.as_unit("us").asi8 / _MICROSECONDS_A_DAY)
+
+
+def _from_hugging_face(X: Any, part: str) -> Any:
+    """A data set as an Arrow table, and one of its columns as an array; anything else as it is."""
+    if not type(X).__module__.startswith("datasets."):
+        return X
+    if isinstance(X, dict) or not hasattr(X, "__len__"):
+        raise InputError(
+            f"The {part} is a {type(X).__name__}. Give one split that is not streamed, such as "
+            'data["train"].'
+        )
+    if hasattr(X, "with_format"):
+        return X.with_format("arrow", columns=X.format["columns"])[:]
+    return np.fromiter(map(untensored, X[:]), object, len(X))
+
+
+def _as_cells(cells: Any) -> Any:
+    """A column for pandas. A matrix becomes a column of vectors."""
+    cells = untensored(cells)
+    stacked = isinstance(cells, np.ndarray) and cells.ndim > 1
+    return np.fromiter(cells, object, len(cells)) if stacked else cells
+
+
+def _briefly(cell: Any) -> str:
+    text = shown(cell) if isinstance(cell, str) else " ".join(str(cell).split())
+    return text if len(text) <= _MOST_SHOWN else f"{text[: _MOST_SHOWN // 2]}...{text[-20:]}"
 
 
 def _mismatch(table: Table, names: Sequence[Any]) -> InputError:

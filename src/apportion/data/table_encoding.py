@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -13,7 +13,16 @@ import pyarrow as pa
 from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.columns import declared_order
 from apportion.core.errors import InputError, Refusals, listing, shown
+from apportion.data.contents import (
+    Content,
+    content_cells,
+    content_kinds,
+    fit_contents,
+    side_by_side,
+    weights,
+)
 from apportion.data.encoding import (
+    ContentOptions,
     Encoding,
     OutlierTransform,
     Takes,
@@ -24,7 +33,7 @@ from apportion.data.encoding import (
     outlier_notes,
 )
 from apportion.data.inputs import BATCH, TEST, read
-from apportion.data.suspects import leaving_out, refuse_ids, refuse_totals
+from apportion.data.suspects import leaving_out, refuse_ids, refuse_totals, scarce_notes
 from apportion.data.table import Column, ColumnSample, Table, as_table, days, plain_name, spelled
 from apportion.files.spelling import DATES, NUMBERS, TEXT
 
@@ -35,7 +44,7 @@ _DAY = 86_400_000_000
 
 @dataclass(frozen=True, eq=False)
 class TableEncoding(Encoding):
-    """A table as a float64 matrix: its numeric features first, then the one-hot columns."""
+    """A table as a matrix: its numeric features, then the one-hot columns, then its contents."""
 
     columns: Sequence[Any]
     features: Sequence[Feature]
@@ -43,14 +52,32 @@ class TableEncoding(Encoding):
     notes: tuple[str, ...] = ()
     #: Whether each column's first number is moved to that column's position, and the rest behind.
     in_place: bool = False
+    contents: Sequence[Content] = ()  #: of the columns that hold text, vectors or images
+    factors: Sequence[float] = ()  #: by which each of those is multiplied
 
     def keyed(self, X: Any, part: str = BATCH) -> tuple[Any, Keys]:
         table = as_table(read(X, part), self.columns, part)
         refuse_totals(table)
+        blocks, cells = [self._ordinary(table)] if self.features else [], {}
+        for one, factor in zip(self.contents, self.factors, strict=True):
+            matrix = one.matrix(column := table.columns[one.name])
+            cells[one.name] = content_cells(column, one.kind, matrix)
+            blocks.append(matrix if factor == 1 else matrix * factor)
+        matrix, order = side_by_side(blocks), self._order
+        if (np.diff(order) < 0).any():
+            dense = isinstance(matrix, np.ndarray)
+            matrix = matrix.take(order, axis=1) if dense else matrix[:, order].sorted_indices()
+        return matrix, table.keys(cells)
+
+    @property
+    def kinds(self) -> Mapping[Any, str] | None:
+        kinds = {one.name: one.kind for one in self.contents}
+        return {name: kinds[name] for name in self.columns if name in kinds}
+
+    def _ordinary(self, table: Table) -> Any:
         widths = np.array([feature.width for feature in self._one_hot], dtype=np.int64)
         width, sparse = len(self._numeric) + widths.sum(), widths.sum() > _WIDE
-        order = self._order
-        moved = bool((np.diff(order) < 0).any())
+        moved = bool((np.diff(self._order) < 0).any())
         table.require_room(
             8 * len(self.features)
             + (1 + moved) * (12 * len(self.features) if sparse else 8 * width)
@@ -61,10 +88,7 @@ class TableEncoding(Encoding):
             start + feature.positions(table.columns[feature.name])
             for start, feature in zip(starts, self._one_hot, strict=True)
         ]
-        matrix: Any = (_sparse if sparse else _dense)(numbers, ones, (table.shape[0], width))
-        if moved:
-            matrix = matrix[:, order].sorted_indices() if sparse else matrix.take(order, axis=1)
-        return matrix, table.keys()
+        return (_sparse if sparse else _dense)(numbers, ones, (table.shape[0], width))
 
     @property
     def sources(self) -> Ints:
@@ -82,8 +106,8 @@ class TableEncoding(Encoding):
     @property
     def _unmoved_sources(self) -> Ints:
         place = {name: position for position, name in enumerate(self.columns)}
-        widths = [1] * len(self._numeric) + [feature.width for feature in self._one_hot]
-        features: list[Feature] = [*self._numeric, *self._one_hot]
+        features: list[Any] = [*self._numeric, *self._one_hot, *self.contents]
+        widths = [getattr(feature, "width", 1) for feature in features]
         return np.repeat([place[feature.name] for feature in features], widths)
 
     @property
@@ -126,6 +150,10 @@ class FrameEncoding(TableEncoding):
     @property
     def sources(self) -> Ints:
         return np.arange(len(self.columns))
+
+    @property
+    def kinds(self) -> None:
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,7 +247,12 @@ Feature: TypeAlias = Numeric | OneHot
 
 
 def fit_table(
-    train: Table, rows: Ints | slice, test: Any, scale: bool | None, takes: Takes
+    train: Table,
+    rows: Ints | slice,
+    test: Any,
+    scale: bool | None,
+    takes: Takes,
+    options: ContentOptions,
 ) -> TableEncoding:
     """See `prepare.fit_encoding`."""
     train.require_room(0)
@@ -232,7 +265,8 @@ def fit_table(
         name: ColumnSample(column, rows, tests.columns[name] if tests else None)
         for name, column in train.columns.items()
     }
-    if takes == "frames":
+    stacked = train.flat and getattr(train.frame.iloc[0, 0], "ndim", 0) > 1
+    if takes == "frames" and not (options.given or stacked):
         refusals.refuse()
         numeric = [sample for sample in samples.values() if scale and sample.train.holds == NUMBERS]
         features = [feature for sample in numeric for feature in _fit_features(sample)]
@@ -242,21 +276,33 @@ def fit_table(
     for table in filter(None, (train, tests)):
         with refusals.collected():
             refuse_totals(table)
-    features = _checked_features(samples, refusals)
-    if not features:
+    kinds = content_kinds(samples, options.text)
+    features = _checked_features({n: s for n, s in samples.items() if n not in kinds}, refusals)
+    if not features and not kinds:
         raise InputError("No feature column has any value. Give columns that describe the rows.")
-    plain = len(features) == len(names) and all(feature.kind == NUMBERS for feature in features)
+    contents = fit_contents(samples, {n: kinds[n] for n in sorted(kinds, key=_place)}, options)
+    plain = (
+        not kinds
+        and len(features) == len(names)
+        and all(feature.kind == NUMBERS for feature in features)
+    )
     gaps = {c.name for sample in samples.values() for c in sample.columns if not c.present.all()}
     own_model = takes != "encoded"
     if scale is None:
         scale = not (own_model and plain and all(sample.complete for sample in samples.values()))
     features, changes = _without_outliers(features, samples, takes) if scale else (features, ())
-    notes = _notes(names, features, bool(scale), gaps) + changes
+    notes = _notes([name for name in names if name not in kinds], features, bool(scale), gaps)
+    notes += changes + tuple(one.note for one in contents)
+    notes += tuple(n for f in features if f.kind == TEXT for n in scarce_notes(samples[f.name]))
+    others = len({feature.name for feature in features})
+    factors, weighing = weights(contents, samples, others, bool(scale))
     if own_model:  # its settings may refer to columns by position
         features += [Zeros(name) for name, sample in samples.items() if not sample.filled]
     else:  # so that not even rounding depends on the order of the columns
         features.sort(key=lambda feature: _place(feature.name))
-    return TableEncoding(names, features, bool(scale), notes, in_place=own_model)
+    return TableEncoding(
+        names, features, bool(scale), notes + weighing, own_model, contents, factors
+    )
 
 
 def _checked_features(samples: dict[Any, ColumnSample], refusals: Refusals) -> list[Feature]:

@@ -18,7 +18,7 @@ from apportion.core.errors import InputError, listing, option
 from apportion.core.threads import cached_property
 from apportion.files import spelling
 from apportion.files.cells import Cells, trimmed
-from apportion.files.options import ReadOptions, Schema, find_name
+from apportion.files.options import IMAGE_FORMATS, ReadOptions, Schema, find_name
 from apportion.files.parsing import (
     NumberColumn,
     all_match,
@@ -27,9 +27,10 @@ from apportion.files.parsing import (
     read_times,
     without_missing,
 )
-from apportion.files.spelling import CODE, MISSING, NUMBER, Spellings, Text, matches
+from apportion.files.spelling import CODE, MISSING, NUMBER, WHOLE, Spellings, Text, matches
 
-_WHOLE = r"0|-?[1-9]\d{0,14}"  #: numbers that print as they were typed, even from a spreadsheet
+#: Paths stay as typed, since a file's name may hold any kind of space or accent.
+_IMAGE_PATH = rf".*\.(?:{'|'.join(ending[1:] for ending in IMAGE_FORMATS)})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,11 @@ class FileColumn:
     file: Cells
     name: str
     cells: pa.Array  #: `Text`, unless the file stores types
+
+    @property
+    def typed(self) -> bool:
+        """Whether the file says what its cells are. JSON Lines does for all but strings."""
+        return self.file.typed or self.cells.type != pa.large_string()
 
     @cached_property
     def numbers(self) -> NumberColumn | None:
@@ -82,7 +88,8 @@ class ColumnReader:
                 known["kind"] = "quantity"
                 return read
         if known.setdefault("kind", "text") == "text":
-            return as_text(parts)
+            are_paths = all(all_match(part.cells, _IMAGE_PATH) for part in parts)
+            return [part.cells for part in parts] if are_paths else as_text(parts)
         return [without_missing(part.cells) for part in parts]  # a later file may hold only NA
 
     def label(self, parts: Parts) -> list[pa.Array]:
@@ -100,14 +107,14 @@ class ColumnReader:
 
     def name(self, parts: Parts) -> list[pa.Array]:
         """Owners and the like, as they look."""
-        if all(all_match(part.cells, _WHOLE) for part in parts):
+        if all(all_match(part.cells, WHOLE) for part in parts):
             return [part.cells.cast(pa.int64()) for part in parts]
         return as_text(parts)
 
     def tier(self, parts: Parts) -> list[pa.Array]:
         """Names as typed, which keep the order of their numbers; or dates."""
         (part,) = parts
-        if all_match(part.cells, _WHOLE) or not (numbers := self._numbers(parts)):
+        if all_match(part.cells, WHOLE) or not (numbers := self._numbers(parts)):
             return self._dates(parts) or self.name(parts)
         return [_in_order_of(numbers[0], part.cells)]
 

@@ -19,8 +19,11 @@ from apportion.files.column_types import (
     stored_text,
 )
 from apportion.files.delimited import read_delimited
+from apportion.files.folders import image_cells
+from apportion.files.json_lines import read_json_lines
 from apportion.files.options import (
     AS_STORED,
+    FOLDER,
     FileRows,
     ReadOptions,
     Roles,
@@ -36,7 +39,7 @@ _STRINGS = (pa.string(), pa.large_string())
 
 def read_frames(paths: Sequence[tuple[Path, str]], roles: Roles, options: ReadOptions) -> Tables:
     """Training rows from the first of the paths and their formats, test rows from any second."""
-    files = [_cells(*path, roles, options, is_test=n > 0) for n, path in enumerate(paths)]
+    files = [read_cells(*path, roles, options, is_test=n > 0) for n, path in enumerate(paths)]
     roles = _with_index(files, roles)
     for file in files:
         _spell_periods(file, roles)
@@ -50,13 +53,17 @@ def read_frames(paths: Sequence[tuple[Path, str]], roles: Roles, options: ReadOp
     names = _feature_names(files, roles, options)
     features = refusals.each(names, lambda name: _parts(name, files))
     declared = refusals.each(
-        roles.categories, lambda name: require_name(name, names, files[0].path, "feature")
+        [*roles.categories, *roles.text],
+        lambda name: require_name(name, names, files[0].path, "feature"),
     )
     refusals.refuse()
+    texts = [declared[name] for name in roles.text]
     untyped = [part for parts in features.values() for part in _untyped(parts)]
     reader = ColumnReader(options, untyped)
 
     def feature(name: str) -> list[pa.Array]:
+        if name in texts:
+            return _typed(features[name], as_text)
         if name in declared.values():
             return [column.dictionary_encode() for column in _typed(features[name], as_text)]
         return _typed(features[name], reader.feature)
@@ -70,7 +77,7 @@ def read_frames(paths: Sequence[tuple[Path, str]], roles: Roles, options: ReadOp
     X = {find_name(name, options.schema) or name: column for name, column in columns.items()}
     rows = [
         FileRows(
-            _frame({name: column[number] for name, column in X.items()}, file),
+            _features({name: column[number] for name, column in X.items()}, file),
             y.get(file),
             {key: column for key, column in others.items() if named[key][0].file is file},
         )
@@ -78,14 +85,22 @@ def read_frames(paths: Sequence[tuple[Path, str]], roles: Roles, options: ReadOp
     ]
     notes = [*(note for file in files for note in file.notes), *dict.fromkeys(reader.notes)]
     schema = {name: reader.known(name) for name in X} | reader.schema
+    texts = [find_name(name, options.schema) or name for name in texts]
     schema |= AS_STORED if options.as_stored else {}
-    return Tables(rows[0], rows[1] if files[1:] else None, notes, schema)
+    return Tables(rows[0], rows[1] if files[1:] else None, notes, schema, texts)
 
 
-def _cells(path: Path, form: str, roles: Roles, options: ReadOptions, *, is_test: bool) -> Cells:
+def read_cells(
+    path: Path, form: str, roles: Roles, options: ReadOptions, *, is_test: bool = False
+) -> Cells:
+    """The table in one file or folder of this `file_format`."""
     # Rows to predict have no label to show that their names are names.
     headed = True if is_test and roles.predicting and options.header is None else options.header
-    if form == "parquet":
+    if form == "images":
+        return image_cells(path)
+    if form == "jsonl":
+        return read_json_lines(path, options.encoding)
+    if form in ("parquet", "parquet folder"):
         return read_parquet(path, options.as_stored)
     if form == "text":
         return read_delimited(path, roles.label, options.encoding, headed)
@@ -97,6 +112,7 @@ def _with_index(files: Sequence[Cells], roles: Roles) -> Roles:
     """A pandas index that no flag names is no feature, and gives the ids if it can."""
     train, (holder,) = files[0], _holder("ids", files, roles)
     taken = _found(train, roles.label, *roles.named.values(), *roles.ignore, *roles.categories)
+    taken |= _found(train, *roles.text)
     if not (free := [name for name in train.pandas_index if name not in taken]):
         return roles
     train.notes.append(f"The index of {train.path} ({listing(free)}) is no feature.")
@@ -184,8 +200,8 @@ def _feature_names(files: Sequence[Cells], roles: Roles, options: ReadOptions) -
 
 def _untyped(parts: Parts) -> Parts:
     """The parts that need a type. Text stays text beside a file that stores it as such."""
-    stored_as_text = any(part.file.typed and _is_text(part.cells) for part in parts)
-    return [] if stored_as_text else [part for part in parts if not part.file.typed]
+    stored_as_text = any(part.typed and _is_text(part.cells) for part in parts)
+    return [] if stored_as_text else [part for part in parts if not part.typed]
 
 
 def _typed(parts: Parts, read: Callable[[Parts], list[pa.Array]]) -> list[pa.Array]:
@@ -205,9 +221,15 @@ def _with_role(keyword: str, part: FileColumn, reader: ColumnReader, roles: Role
     text_tiers = keyword == "tiers" and column.type in _STRINGS
     if _is_bytes(column):
         column = pa.array([cell and cell.hex() for cell in column.to_pylist()], pa.string())
-    elif not file.typed or text_tiers or pa.types.is_decimal(column.type):
+    elif not part.typed or text_tiers or pa.types.is_decimal(column.type):
         (column,) = read([replace(part, cells=stored_text(column))])
     return _series(column, name, file)
+
+
+def _features(columns: Mapping[str, pa.Array], file: Cells) -> pd.DataFrame:
+    frame = _frame(columns, file)
+    frame.attrs[FOLDER] = str(file.path if file.path.is_dir() else file.path.parent)
+    return frame
 
 
 def _frame(columns: Mapping[str, pa.Array], file: Cells) -> pd.DataFrame:

@@ -16,6 +16,13 @@ Schema: TypeAlias = dict[str, dict[str, str]]
 #: with a Parquet index as a feature, periods as numbers, and ids in one normal form.
 AS_STORED: Schema = {"": {"names": "as stored"}}
 TABLES = (".csv", ".parquet", ".json")  #: the endings of the tables that are written
+PARQUET = (".parquet", ".pq")
+#: Pillow's format for each ending of an image. It is let open no other: some run programs.
+IMAGE_FORMATS = {
+    ".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".gif": "GIF", ".bmp": "BMP", ".webp": "WEBP",
+    ".tif": "TIFF", ".tiff": "TIFF", ".pgm": "PPM", ".ppm": "PPM",
+}  # fmt: skip
+FOLDER = "apportion.folder"  #: among a frame's `attrs`: where its relative paths start
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +52,7 @@ class Roles:
     named: Mapping[str, str] = field(default_factory=dict)
     ignore: Sequence[str] = ()
     categories: Sequence[str] = ()  #: features to take as typed, whatever they look like
+    text: Sequence[str] = ()  #: the same, of free text
     tiers_by_period: bool = False
     task: str | None = None  #: if the user stated it
     predicting: bool = False  #: whether the test rows need no label, and are those that ids name
@@ -67,6 +75,7 @@ class Tables:
     test: FileRows | None
     notes: Sequence[str] = ()
     schema: Schema = field(default_factory=dict)
+    text: Sequence[str] = ()  #: `Roles.text`, as the frames name them
 
 
 def require_distinct(names: Sequence[str], path: Path) -> None:
@@ -75,6 +84,11 @@ def require_distinct(names: Sequence[str], path: Path) -> None:
         raise InputError(
             f"{path} has several columns named {listing(twice)}. Give each its own name."
         )
+
+
+def is_image_name(name: str) -> bool:
+    """Whether a file's name ends as an image's does."""
+    return name.lower().endswith(tuple(IMAGE_FORMATS))
 
 
 def tidy(name: str) -> str:

@@ -13,11 +13,21 @@ import numpy as np
 
 from apportion.core.errors import InputError, option
 from apportion.core.memory import require_memory
-from apportion.files.options import FileRows, ReadOptions, Roles, Tables, find_name, require_name
+from apportion.files.folders import folder_format
+from apportion.files.options import (
+    PARQUET,
+    FileRows,
+    ReadOptions,
+    Roles,
+    Tables,
+    find_name,
+    require_name,
+)
 
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".gz", ".data", ".test", ""], "text"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys(PARQUET, "parquet"),
+    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
     **dict.fromkeys([".xlsx", ".xlsm"], "workbook"),
     ".npz": "npz",
 }
@@ -37,23 +47,25 @@ def read_tables(train: Path, test: Path | None, roles: Roles, options: ReadOptio
 
 
 def file_format(path: Path) -> str:
-    """One of "text", "parquet", "workbook" and "npz"."""
-    if not path.exists() or path.is_dir():
-        found = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {found}. Name a file with a table.")
+    """One of "text", "jsonl", "parquet", "workbook", "npz", "parquet folder" and "images"."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Name a file with a table.")
+    if path.is_dir():
+        return folder_format(path)
+    if path.name.lower().endswith((".jsonl.gz", ".ndjson.gz")):
+        return "jsonl"
     if path.suffix.lower() not in _FORMATS:
         raise InputError(
-            f"{path} is a {path.suffix} file. Save it as .csv, .tsv, .csv.gz, .parquet, .xlsx "
-            "or .npz."
+            f"{path} is a {path.suffix} file. Save it as .csv, .tsv, .csv.gz, .jsonl, .parquet, "
+            ".xlsx or .npz."
         )
     return _FORMATS[path.suffix.lower()]
 
 
 def _read_npz(train: Path, test: Path | None, roles: Roles) -> Tables:
     """Training rows, and test rows from the second file or else from beside them."""
-    if roles.ignore or roles.categories:
-        given = option("ignore" if roles.ignore else "categories")
-        raise InputError(f"Arrays have no named columns. Leave out {given}.")
+    if given := [keyword for keyword in ("ignore", "categories", "text") if vars(roles)[keyword]]:
+        raise InputError(f"Arrays have no named columns. Leave out {option(given[0])}.")
     if test is None and not find_name("X_test", _array_names(train)):
         return Tables(_npz_rows(train, "_train", roles, list(roles.named)), None)
     tested = {"ids" if roles.predicting else "test_weights"} & roles.named.keys()

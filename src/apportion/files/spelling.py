@@ -22,6 +22,7 @@ LARGEST = 1e150  #: of numbers; its square is still a float
 FEW_CLASSES = 20  #: up to this many whole numbers among labels are classes
 
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|[+-]?inf(?:inity)?"
+WHOLE = r"0|-?[1-9]\d{0,14}"  #: numbers that print as they were typed, even from a spreadsheet
 CODE = r"0\d+"  #: such as 007, which is no quantity
 TRUE, FALSE = "true", "false"
 OFFSET = r"(?:Z|[+-]\d\d(?::?\d\d)?)"

@@ -1,0 +1,95 @@
+"""Rows as a person should see them: their cells, their text and their picture."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from apportion.core.arrays import Array, Ints
+from apportion.data.encoding import Encoding
+from apportion.data.inputs import TRAINING, is_table, read
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from apportion.data.table import Column
+
+
+@dataclass(frozen=True, eq=False)
+class Previews:
+    """The features as the user gave them. Rows are asked for by position."""
+
+    features: Any  #: a `Table` or a matrix
+    kinds: Mapping[Any, str]  #: the columns that hold "text", "images" or "vectors"
+
+    @classmethod
+    def of(cls, X: Any, encoding: Encoding | None = None) -> Self:
+        """With the kinds that the encoding found, or else that the cells show."""
+        features = read(X, TRAINING)
+        if not is_table(features):
+            return cls(features, {})
+        from apportion.data.contents import content_kinds_of
+        from apportion.data.table import as_table
+
+        if encoding is None or encoding.kinds is None:
+            return cls(features, content_kinds_of(features))
+        return cls(as_table(features, encoding.columns, TRAINING), encoding.kinds)
+
+    @property
+    def width(self) -> int:
+        """How many columns `cells` gives."""
+        return len(self._printable) if is_table(self.features) else self.features.shape[1]
+
+    def cells(self, rows: Ints) -> dict[str, Array]:
+        """The columns that can be printed, by name: no vectors, and of images only paths."""
+        if is_table(self.features):
+            some = self.features.frame.iloc[rows]
+            return {str(name): some[name].to_numpy() for name in self._printable}
+        some = self.features[rows]
+        matrix = some if isinstance(some, np.ndarray) else some.toarray()
+        return {f"x{place}": cells for place, cells in enumerate(matrix.T)}
+
+    def texts(self, rows: Iterable[int]) -> list[str] | None:
+        """Each row's text, with a line for each column that holds some."""
+        if not (columns := self._holding("text")):
+            return None
+        return [
+            "\n".join(str(column.series.iloc[row]) for column in columns if column.present[row])
+            for row in rows
+        ]
+
+    def pictures(self, rows: Iterable[int], side: int = 128) -> list[Image] | None:
+        """Each row's first image in RGB, no wider or higher than `side`."""
+        if not (columns := self._holding("images")):
+            return None
+
+        def thumbnail(row: int) -> Image:
+            picture = columns[0].images.picture(row)
+            picture.thumbnail((side, side))
+            return picture
+
+        return list(map(thumbnail, rows))
+
+    def paths(self, rows: Iterable[int]) -> list[Path | None] | None:
+        """The file of each row's first image, if the images are files."""
+        columns = self._holding("images")
+        if not columns or columns[0].name not in self._printable:
+            return None
+        return list(map(columns[0].images.path, rows))
+
+    @property
+    def _printable(self) -> list[Any]:
+        def printable(name: Any, kind: str) -> bool:
+            named = kind == "images" and isinstance(
+                self.features.frame[name].iloc[0], str | PurePath
+            )
+            return kind == "text" or named
+
+        return [n for n in self.features.frame if printable(n, self.kinds.get(n, "text"))]
+
+    def _holding(self, kind: str) -> list[Column]:
+        return [self.features.columns[name] for name, held in self.kinds.items() if held == kind]

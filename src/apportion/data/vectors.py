@@ -1,0 +1,64 @@
+"""Columns whose cells are vectors: lists, arrays, tensors, or their text as a CSV file holds it."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from apportion.core.arrays import Array
+from apportion.core.columns import untensored, widened
+from apportion.core.memory import require_memory
+from apportion.data.table import Column, ColumnSample
+from apportion.files.spelling import LARGEST, NUMBER
+
+#: Of three numbers or more, since [0, 10] may name a range.
+_SPELLED = rf"\[\s*(?:{NUMBER})(?:[\s,]+(?:{NUMBER})){{2,}}\s*\]"
+
+
+def vector_width(sample: ColumnSample) -> int | None:
+    """The length of the vectors that it holds, if it holds any."""
+    first = sample.head[0]
+    if isinstance(first, str) and first.lstrip().startswith("["):
+        spellings = sample.spellings
+        varied = 2 * len(spellings.counts) > spellings.counts.sum()
+        if not (varied and spellings.match(_SPELLED).mean() > 0.5):
+            return None
+    elif isinstance(first, str) or (isinstance(first, tuple) and len(first) < 3):
+        return None
+    widths = [len(_vector(cell)) for cell in sample.head]
+    return max(widths, key=widths.count) or None
+
+
+def read_vectors(column: Column, width: int) -> Array:
+    """The cells as the rows of a matrix, in their own type."""
+    column.refuse(column.series.isna(), "is missing", "Give every row a vector, or drop the row.")
+    vectors = [_vector(cell) for cell in column.series.to_numpy()]
+    column.refuse(
+        np.fromiter(map(len, vectors), np.int64) != width,
+        f"is no vector of {width:,} numbers, as the others are",
+        "Give every row a vector of that length.",
+    )
+    require_memory(
+        len(vectors) * vectors[0].nbytes,
+        f"Reading the vectors of the {column.part}",
+        "Use fewer rows, or store them as float32.",
+    )
+    matrix = np.concatenate(vectors).reshape(len(vectors), width)
+    sizes = np.maximum(matrix.max(axis=1).astype(float), -matrix.min(axis=1).astype(float))
+    column.refuse(
+        ~(sizes < LARGEST), "holds a gap or an infinite number", "Replace it, or drop the row."
+    )
+    return matrix
+
+
+def _vector(cell: Any) -> Array:
+    """The cell's numbers; none if it holds anything else."""
+    with suppress(ValueError):
+        if isinstance(cell, str):
+            cell = np.array(cell.strip().strip("[]").replace(",", " ").split(), np.float64)
+        vector = widened(np.asarray(untensored(cell)))
+        if vector.ndim == 1 and vector.dtype.kind in "biuf":
+            return vector
+    return np.zeros(0)
