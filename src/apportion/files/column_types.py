@@ -127,7 +127,7 @@ class ColumnReader:
         telling = (p for p in parts if p.numbers is None or _any_filled(p.numbers.text))
         if (first := next(telling, None)) is None or first.numbers is None:
             return None
-        values = [p.numbers.read(self._mark(p)) if p.numbers else None for p in parts]
+        values = [p.numbers.read(self.mark(p)) if p.numbers else None for p in parts]
         if any(part is None for part in values):
             values = [self._respelled(part) for part in parts]
             if _are_levels(values) and "kind" not in self.known(first.name):
@@ -138,9 +138,9 @@ class ColumnReader:
     def _respelled(self, part: FileColumn) -> Text:
         if part.numbers is None:
             return without_missing(part.cells)
-        return part.numbers.respelled(self._mark(part))
+        return part.numbers.respelled(self.mark(part))
 
-    def _mark(self, part: FileColumn) -> str:
+    def mark(self, part: FileColumn) -> str:
         """The decimal mark: from the column, the user, the file, or the other file."""
         assert part.numbers
         if part.numbers.doubt is None:

@@ -30,7 +30,7 @@ _NUMBER_PARTS = (
 )
 _GAPS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 #: A number's digits under each decimal mark. With a point, they may be grouped as lakhs too.
-_SPELLINGS = {
+SPELLINGS = {
     name: rf"(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_GAPS}]\d{{3}})+{lakhs})(?:[{mark}]\d*)?"
     rf"|[{mark}]\d+)(?:e[-+]?\d+)?|inf(?:inity)?"
     for name, mark, other, lakhs in [
@@ -103,7 +103,7 @@ class NumberColumn:
     @classmethod
     def _from_spelled(cls, text: Text) -> NumberColumn | None:
         unit, digits, negative = _split_alike(text) or _split(text)
-        fits = {mark: matches(digits, rule).true_count for mark, rule in _SPELLINGS.items()}
+        fits = {mark: matches(digits, rule).true_count for mark, rule in SPELLINGS.items()}
         if 2 * max(fits.values()) <= len(text) - text.null_count:
             return None
         mark = None if fits["point"] == fits["comma"] else max(fits, key=fits.__getitem__)
@@ -127,7 +127,7 @@ class NumberColumn:
             plain = _with_marks_swapped(plain)
         if self.negative is not None:
             plain = pc.if_else(self.negative, _join("-", plain), plain)
-        numeric = matches(digits, f"[-+]?(?:{_SPELLINGS[mark]})").fill_null(False)
+        numeric = matches(digits, f"[-+]?(?:{SPELLINGS[mark]})").fill_null(False)
         return pc.if_else(numeric, plain, self.text)
 
 
