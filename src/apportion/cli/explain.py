@@ -195,7 +195,7 @@ def _players(question: _Question, columns: list[str]) -> tuple[list[str], list[i
 def _summary(result: "Explanation", model: str) -> str:
     one = result.output() if len(result.output_names) == 2 else result  # two mirror each other
     axes = (0, *range(2, one.values.ndim))
-    sizes, errors = one.importance, one.stderr.mean(axis=axes)
+    sizes, errors = one.importance.to_numpy(), one.stderr.mean(axis=axes)
     order = (-sizes).argsort(kind="stable")
     rows = [(one.feature_names[i], f"{sizes[i]:.3g}", f"{errors[i]:.2g}") for i in order]
     subject = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,16 +13,20 @@ from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.errors import InputError, listing, option, shown
 from apportion.core.results import Estimated, summary
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _FEATURES_SHOWN = 5
-_BY_OUTPUT = ("values", "stderr", "dof", "base_values", "predictions")
+_BY_OUTPUT = ("values", "stderr", "dof", "base_values", "predictions", "interactions")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Explanation(Estimated):
     """What each feature adds to each prediction. Arrays are read-only.
 
-    For a model with several outputs, the first five arrays end in an axis for them. `to_frame`
-    has a line for each row, feature and output.
+    For a model with several outputs, the first six arrays end in an axis for them. `to_frame`
+    has a line for each row, feature and output. ``result[rows]`` keeps some of the rows, by a
+    position, a slice, a list of positions or a mask.
 
     Attributes
     ----------
@@ -32,6 +36,9 @@ class Explanation(Estimated):
         The error from sampling, which is 0 where exact, and its degrees of freedom.
     base_values, predictions : ndarray of shape (rows,)
         The mean prediction on the background, and each row's own.
+    interactions : ndarray of shape (rows, features, features) or None
+        If asked for: half of each pair's Shapley interaction, on either side of the diagonal. The
+        diagonal holds the rest, so that a feature's line sums to its value.
     ids, feature_names, output_names : ndarray
         Of the rows, of the columns or their groups, and a classifier's labels or else positions.
     data : ndarray
@@ -39,7 +46,8 @@ class Explanation(Estimated):
     feature_of : ndarray
         Shaped like one row: the feature that each entry belongs to.
     evaluations : int
-        The coalitions for each row, each one predicted on the whole background.
+        The coalitions for each row, each one predicted on the whole background. Trees and linear
+        models need none.
     method, stopped, notes
         As in `Valuation`.
 
@@ -68,6 +76,21 @@ class Explanation(Estimated):
     evaluations: int
     stopped: str
     notes: tuple[str, ...] = ()
+    interactions: Floats | None = None
+
+    def __getitem__(self, rows: Any) -> Explanation:
+        if isinstance(rows, str | tuple):
+            raise InputError(
+                f"{rows!r} names no rows. Give a position, a slice, a list of positions or a mask."
+            )
+        kept = np.atleast_1d(np.arange(len(self))[rows])
+        if not len(kept):
+            raise InputError("No row is selected. Keep at least one.")
+        return replace(self, **self._parts(kept, "ids", "data"))
+
+    def _parts(self, index: Any, *more: str) -> dict[str, Any]:
+        arrays = {field: getattr(self, field) for field in (*_BY_OUTPUT, *more)}
+        return {field: array[index] for field, array in arrays.items() if array is not None}
 
     def output(self, name: Any = None) -> Explanation:
         """One output alone. Without a name, the only one, or the second of two."""
@@ -80,13 +103,16 @@ class Explanation(Estimated):
         if self.values.ndim == 2:
             return self
         place = names.index(name)
-        arrays = {field: getattr(self, field)[..., place] for field in _BY_OUTPUT}
-        return replace(self, output_names=self.output_names[[place]], **arrays)
+        return replace(self, output_names=self.output_names[[place]], **self._parts((..., place)))
 
     @property
-    def importance(self) -> Floats:
-        """Each feature's mean absolute value, over rows and outputs."""
-        return np.abs(self.values).mean(axis=(0, *range(2, self.values.ndim)))
+    def importance(self) -> pd.Series:
+        """Each feature's mean absolute value, over rows and outputs, as a series by name."""
+        import pandas as pd
+
+        sizes = np.abs(self.values).mean(axis=(0, *range(2, self.values.ndim)))
+        names = pd.Index(self.feature_names, name="feature", tupleize_cols=False)
+        return pd.Series(sizes, names, name="importance")
 
     @property
     def feature_data(self) -> Array:
@@ -133,27 +159,27 @@ class Explanation(Estimated):
     def __repr__(self) -> str:
         counts = zip(self.values.shape, ("row", "feature", "output"), strict=False)
         size = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts)
-        how = self.method
-        if self.stopped != "exact":
+        how = self.method if self.evaluations else f"{self.method}, exact"
+        if self.evaluations and self.stopped != "exact":
             how += f"; {self.evaluations:,} coalitions a row, stopped: {self.stopped}"
         return summary([f"Explanation of {size} ({how})", *self._largest()], self.notes)
 
     def _largest(self) -> list[str]:
         """The largest features of one row, or of all rows on average."""
         if len(self) > 1:
-            heading, order = "mean |value|", np.argsort(-self.importance, kind="stable")
-            entries = [f"{size:.3g}" for size in self.importance]
+            heading, sizes = "mean |value|", self.importance.to_numpy()
+            entries = [f"{size:.3g}" for size in sizes]
         else:
             top = self.output_names[np.argmax(self.predictions)]
             one = self.output(top)
             heading = f"base value {one.base_values[0]:.4g}, prediction {one.predictions[0]:.4g}"
             heading += f" for output {shown(top)}" * (self.values.ndim == 3)
-            order = np.argsort(-one.importance, kind="stable")
+            sizes = np.abs(one.values[0])
             entries = [
                 f"{value:+.3g}" + f" ± {error:.2g}" * (self.stopped != "exact")
                 for value, error in zip(one.values[0], one.stderr[0], strict=True)
             ]
-        order = order[: np.count_nonzero(~np.isnan(self.importance))]
+        order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(~np.isnan(sizes))]
         names = {i: str(self.feature_names[i]) for i in order[:_FEATURES_SHOWN]}
         width = max(map(len, names.values()))
         lines = [f"    {name:{width}}  {entries[i]}" for i, name in names.items()]

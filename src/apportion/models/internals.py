@@ -67,3 +67,21 @@ def histogram_trees(model: Any) -> tuple[list[Floats], Callable[[Any, int, int],
         return np.array([t.predict(rows, known, features, threads) for t in trees], np.int32).T
 
     return [tree.nodes["value"].copy() for tree in chain.from_iterable(model._predictors)], leaves
+
+
+def histogram_nodes(model: Any) -> tuple[list[Array], list[Array]]:
+    """For each tree of histogram boosting, its nodes, and the sets of categories that go left."""
+    trees = list(chain.from_iterable(model._predictors))
+    return [tree.nodes for tree in trees], [tree.raw_left_cat_bitsets for tree in trees]
+
+
+def histogram_input(model: Any, X: Any) -> tuple[Floats, Array]:
+    """Features as those nodes read them, with categories first, and each column's place in `X`."""
+    features, categorical = model._preprocess_X(X, reset=False), model.is_categorical_
+    numeric = np.zeros(features.shape[1]) if categorical is None else ~categorical
+    return features, np.argsort(numeric, kind="stable")
+
+
+def histogram_scores(model: Any, X: Any) -> Floats:
+    """A histogram regressor's predictions before their link."""
+    return model._raw_predict(X)[:, 0]

@@ -108,9 +108,11 @@ def bar(
     >>> ax = ap.plots.bar(result)
     """
     chosen = result if output is None else result.output(output)
-    order = _largest(chosen.importance, most)
+    order = _largest(chosen.importance.to_numpy(), most)
     ax = _feature_axes(ax, result.feature_names[order])
-    bars = ax.barh(np.arange(len(order)), chosen.importance[order], 0.7, color=style.POSITIVE)
+    bars = ax.barh(
+        np.arange(len(order)), chosen.importance.to_numpy()[order], 0.7, color=style.POSITIVE
+    )
     ax.bar_label(bars, fmt="%.3g", padding=4)
     ax.margins(x=0.14)
     ax.set_xlabel(f"mean |value|{_of(result, chosen)}")
@@ -144,7 +146,7 @@ def beeswarm(
     >>> ax = ap.plots.beeswarm(result)
     """
     one = result.output(output)
-    order = _largest(one.importance, most)
+    order = _largest(one.importance.to_numpy(), most)
     ax = _feature_axes(ax, one.feature_names[order])
     values, data = one.values[:, order].T, one.feature_data[:, order].T
     span = float(np.ptp(values)) or 1.0

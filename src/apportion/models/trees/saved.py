@@ -95,9 +95,15 @@ def as_trained(model: Any) -> Any:
     return model
 
 
+def native_library(model: Any) -> str | None:
+    """Whose native booster it is; None for any other model."""
+    home = type(model).__module__.partition(".")[0]
+    return home if type(model).__name__ == "Booster" and home in FORMATS.values() else None
+
+
 def native_width(model: Any) -> int | None:
     """How many features a native booster reads; None for any other model."""
-    if type(model).__name__ != "Booster":
+    if native_library(model) is None:
         return None
     return int(model.num_features() if "xgboost" in library(model) else model.num_feature())
 
@@ -122,8 +128,20 @@ def xgboost_settings(booster: Any) -> dict[str, Any]:
 
 def xgboost_trees(booster: Any) -> list[dict[str, Any]]:
     """As its JSON format has them."""
-    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"].get("model", {})
-    return model.get("trees", [])
+    return xgboost_model(booster)["gradient_booster"].get("model", {}).get("trees", [])
+
+
+def xgboost_model(booster: Any) -> dict[str, Any]:
+    """All that a booster saves, as its JSON format has it."""
+    return json.loads(booster.save_raw("json"))["learner"]
+
+
+def xgboost_categories(booster: Any) -> dict[int, list[Any]]:
+    """By the place of its column, the categories that a booster remembers from a frame."""
+    if "c" not in (booster.feature_types or ()) or not hasattr(booster, "get_categories"):
+        return {}
+    columns = booster.get_categories(export_to_arrow=True).to_arrow()
+    return {at: names.to_pylist() for at, (_, names) in enumerate(columns) if names is not None}
 
 
 def _shown_by(trees: list[dict[str, Any]]) -> dict[str, Any]:
