@@ -24,9 +24,11 @@ from apportion.estimators.base import Estimator
 from apportion.estimators.kernel import Kernel
 from apportion.estimators.paired_orders import ROUND_PREDICTIONS, PairedOrders
 from apportion.estimators.planner import Assignment, Planner, parse_method
+from apportion.explaining.exact import exact_fields
 from apportion.explaining.explanation import Explanation
-from apportion.explaining.game import FeatureGame, Predictor
+from apportion.explaining.game import FeatureGame
 from apportion.explaining.mixing import Mixer, mixer
+from apportion.explaining.predictor import Predictor
 
 _METHODS = ("auto", "exact", "paired_orders", "kernel", "unbiased_kernel")
 _USUAL_COALITIONS = 2_048
@@ -42,6 +44,8 @@ def explain(
     X: TableLike,
     background: TableLike,
     *,
+    output: str = "prediction",
+    interactions: bool = False,
     groups: ByPlayer | None = None,
     patch: int | None = None,
     tiers: ByPlayer | None = None,
@@ -70,6 +74,11 @@ def explain(
         The rows to explain, or one row. Rows may have any shape, as images do.
     background : array or data frame
         Rows like them, which stand in for absent features.
+    output : {"prediction", "raw"}
+        "raw" explains a model's scores before their link, such as log-odds. For a boosted or
+        linear classifier those have exact values, and its probabilities have not.
+    interactions : bool, default False
+        Also split each value among pairs of features. It needs exact values.
     groups : array-like or mapping, optional
         Columns that act as one: a label for each column, or ``{name: [columns]}``.
     patch : int, optional
@@ -81,7 +90,7 @@ def explain(
     ids : array-like, optional
         Names for the rows; by default a frame's index, or positions.
     method : {"auto", "exact", "paired_orders", "kernel", "unbiased_kernel"} or estimators.Kernel
-        "auto" enumerates few features, and otherwise samples paired orders.
+        "auto" is exact for sums of trees, linear models and few features, and otherwise samples.
     budget : int, optional
         The most coalitions for each row. Each costs one prediction per background row.
     batch_size : int, optional
@@ -104,7 +113,7 @@ def explain(
     settings = Settings(
         budget=budget, tol=tol, max_seconds=max_seconds, rng=rng, n_jobs=n_jobs, progress=progress
     )
-    predict, rows = Predictor(model), mixer(X, background)
+    predict, rows = Predictor(model, output), mixer(X, background)
     names = _ids(rows, ids)
     precedence, player_of, features = column_players(
         rows.names,
@@ -125,28 +134,26 @@ def explain(
     game_of = partial(
         FeatureGame, predict, rows, player_of=player_of, outputs=outputs, batch_size=batch
     )
-    planner = _RowPlanner(game_of(first), precedence, SHAPLEY, chosen, sampler)
     require_memory(
         48 * rows.rows * len(features) * outputs, "The explanation", "Explain fewer rows at a time."
     )
-    parts = _run_chunks(planner, game_of, _chunks(planner, settings, rows, outputs), settings)
-    values, stderr, scores = (
-        _by_row([getattr(part, name) for part in parts], shape)
-        for name in ("values", "stderr", "scores")
+    fields, notes = exact_fields(
+        predict,
+        rows,
+        precedence,
+        player_of,
+        game_of=game_of,
+        shape=shape,
+        interactions=interactions,
+        settings=replace(settings, method=method),
     )
-    dofs = [np.broadcast_to(part.dof[:, None, None], part.values.shape) for part in parts]
-    notes = max((part.notes for part in parts), key=len) + noise_notes(values, stderr, "features")
-    if (done := len(values)) < rows.rows:
+    if fields is None:
+        planner = _RowPlanner(game_of(first), precedence, SHAPLEY, chosen, sampler)
+        fields, notes = _sampled_fields(planner, game_of, rows, shape, settings, notes)
+    if (done := len(fields["values"])) < rows.rows:
         notes += (f"Only the first {done:,} of the {rows.rows:,} rows were explained.",)
     return Explanation(
-        values=values,
-        stderr=stderr,
-        dof=_by_row(dofs, shape),
-        base_values=scores[:, 0],
-        predictions=scores[:, -1],
-        method=parts[0].method,
-        evaluations=max(part.evaluations for part in parts),
-        stopped=min((part.stopped for part in parts), key=STOPS.index),
+        **fields,
         notes=notes,
         ids=names[:done],
         feature_names=features,
@@ -154,6 +161,34 @@ def explain(
         data=np.asarray(rows.explained())[:done],
         feature_of=player_of.reshape(rows.shape),
     )
+
+
+def _sampled_fields(
+    planner: _RowPlanner,
+    game_of: Callable[[Ints], FeatureGame],
+    rows: Mixer,
+    shape: tuple[int, ...],
+    settings: Settings,
+    notes: tuple[str, ...],
+) -> tuple[dict[str, Any], tuple[str, ...]]:
+    chunks = _chunks(planner, settings, rows, math.prod(shape))
+    parts = _run_chunks(planner, game_of, chunks, settings)
+    values, stderr, scores = (
+        _by_row([getattr(part, name) for part in parts], shape)
+        for name in ("values", "stderr", "scores")
+    )
+    dofs = [np.broadcast_to(part.dof[:, None, None], part.values.shape) for part in parts]
+    notes += max((part.notes for part in parts), key=len) + noise_notes(values, stderr, "features")
+    return {
+        "values": values,
+        "stderr": stderr,
+        "dof": _by_row(dofs, shape),
+        "base_values": scores[:, 0],
+        "predictions": scores[:, -1],
+        "method": parts[0].method,
+        "evaluations": max(part.evaluations for part in parts),
+        "stopped": min((part.stopped for part in parts), key=STOPS.index),
+    }, notes
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,56 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Array, Bools, Floats, Ints
-from apportion.core.errors import InputError, listing
+from apportion.core.arrays import Bools, Floats, Ints
 from apportion.core.game import Costs, Game, differ
 from apportion.explaining.mixing import Mixer
-from apportion.models.template import fitted_names, in_order
 
 _SECONDS_PER_INPUT = 1e-7
-
-
-class Predictor:
-    """A model's numeric outputs, checked: a classifier's probabilities, else its predictions."""
-
-    def __init__(self, model: Any):
-        methods = ("predict_proba", "decision_function", "predict")
-        self.function = next((getattr(model, m) for m in methods if hasattr(model, m)), model)
-        if not callable(self.function):
-            raise InputError(f"model is {model!r}. Give a fitted model or a function of rows.")
-        self.fitted_on = fitted_names(self.function)
-
-    def __call__(self, inputs: Any) -> Floats:
-        if self.fitted_on and hasattr(inputs, "columns"):
-            inputs = in_order(inputs, self.fitted_on)
-        found = self.function(inputs)
-        if isinstance(found, list) and any(np.ndim(part) > 1 for part in found[:1]):
-            raise InputError(
-                "The model returned a list of tables, as one with several targets does. Explain "
-                "one of them: lambda rows: model.predict_proba(rows)[0]."
-            )
-        found = np.asarray(found)
-        if found.ndim not in (1, 2) or len(found) != len(inputs):
-            raise InputError(
-                f"The model returned shape {found.shape} for {len(inputs):,} rows. "
-                "Return one number, or one row of numbers, for each."
-            )
-        if found.dtype.kind not in "biuf":
-            raise InputError(
-                f"The model returned {listing(found.flat, 2)}. Give a function that returns "
-                "numbers, such as probabilities."
-            )
-        if not np.isfinite(found).all():
-            raise InputError(
-                f"The model returned {found[~np.isfinite(found)][0]} for a mix of an explained row "
-                "and a background row. Return finite numbers for every mix."
-            )
-        return found.astype(np.float64, copy=False)
-
-    def output_names(self, outputs: int) -> Array:
-        """A classifier's labels where it has one output for each, else positions."""
-        classes = getattr(getattr(self.function, "__self__", None), "classes_", ())
-        return np.asarray(classes) if len(classes) == outputs else np.arange(outputs)
 
 
 class FeatureGame(Game):
