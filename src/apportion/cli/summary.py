@@ -95,18 +95,28 @@ def _headline(result: Valuation) -> str:
 
 def _scores(result: Valuation, is_batch: bool) -> str:
     before, after = f"{result.empty_score:.4g}", f"{result.full_score:.4g}"
+    said = f"The score is {before} with no data and {after} with all."
     if is_batch:
-        return f"Batch {printable(result.tier_names[0])} takes the score from {before} to {after}."
-    return f"The score is {before} with no data and {after} with all."
+        said = f"Batch {printable(result.tier_names[0])} takes the score from {before} to {after}."
+    if len(result.tier_names) == 1 and (interval := _gain_intervals(result)[0]):
+        gain = result.full_score - result.empty_score
+        said += f"\nThat is a gain of {gain:+.4g} (95% interval: {interval})."
+    return said
+
+
+def _gain_intervals(result: Valuation) -> list[str]:
+    bounds = zip(*result.gain_interval(), strict=True)
+    return ["" if np.isnan(low) else f"{low:+.3g} to {high:+.3g}" for low, high in bounds]
 
 
 def _tiers(result: Valuation) -> list[str]:
     counts = np.bincount(result.tier_index, result.rows).astype(int)
     gains, scores = np.diff(result.scores), result.scores[1:]
+    intervals = _gain_intervals(result)
 
     def line(tier: int) -> list[str]:
-        figures = f"{counts[tier]:,}", _number(gains[tier], "+.4g"), _number(scores[tier], ".4g")
-        return [str(result.tier_names[tier]), *figures]
+        gain, score = _number(gains[tier], "+.4g"), _number(scores[tier], ".4g")
+        return [str(result.tier_names[tier]), f"{counts[tier]:,}", gain, score, intervals[tier]]
 
     first, hidden, last = _ends(np.arange(len(gains)), _TIERS_AT_EACH_END)
     gap = [
@@ -114,9 +124,11 @@ def _tiers(result: Valuation) -> list[str]:
         f"{counts[hidden].sum():,}",
         _number(gains[hidden].sum(), "+.4g"),
         "",
+        "",
     ]
     rows = [*map(line, first), *([gap] if len(hidden) else []), *map(line, last)]
-    return ["Tiers, earliest first", *table([["tier", "rows", "gain", "score"], *rows])]
+    header = ["tier", "rows", "gain", "score", "95% interval of the gain" * any(intervals)]
+    return ["Tiers, earliest first", *table([header, *rows])]
 
 
 def _players(result: Valuation, id_name: str, found: Array | None) -> list[str]:

@@ -54,6 +54,8 @@ class Exact:
         As in `Valuation`.
     carried : ndarray, optional
         What a later tier needs to know of these, if it was asked for.
+    gain_stderr : ndarray, optional
+        As in `Valuation`.
 
     Examples
     --------
@@ -66,6 +68,7 @@ class Exact:
     reweighted_values: Floats | None = None
     reweighted_stderr: Floats | None = None
     carried: Array | None = None
+    gain_stderr: Floats | None = None
 
 
 @dataclass(frozen=True)

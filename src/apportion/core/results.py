@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import islice
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -146,6 +147,8 @@ class Valuation(Tiered):
         The tiers, earliest first, and each player's position among them.
     scores : ndarray
         The utility of nobody, then with each further tier.
+    gain_stderr : ndarray
+        For each tier, the error of its gain from having a finite test set; NaN where unknown.
     rule : str
         The name of the semivalue.
     methods : tuple of str
@@ -199,11 +202,14 @@ class Valuation(Tiered):
     copies: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     row_hashes: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
     origin: Mapping[str, Any] = field(default_factory=dict)
+    gain_stderr: Floats = field(default_factory=lambda: np.empty(0))
 
     def __post_init__(self) -> None:
         for name, default in _DEFAULTS.items():
             if not getattr(self, name).size:
                 object.__setattr__(self, name, sealed(np.full(len(self), default)))
+        if not self.gain_stderr.size:
+            object.__setattr__(self, "gain_stderr", np.full(len(self.tier_names), np.nan))
         freeze(self)
 
     @property
@@ -211,14 +217,22 @@ class Valuation(Tiered):
         """The methods that were used, each named once."""
         return ", ".join(name for name in dict.fromkeys(self.methods) if name != "skipped")
 
-    def by_tier(self) -> pd.DataFrame:
-        """One row per tier: its players, their total value, its gain and the score it reaches."""
+    def gain_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """Bounds on what each tier would gain on an endless test set; NaN where unknown."""
+        require_level(level)
+        gains, reach = np.diff(self.scores), NormalDist().inv_cdf((1 + level) / 2)
+        return gains - reach * self.gain_stderr, gains + reach * self.gain_stderr
+
+    def by_tier(self, level: float = 0.95) -> pd.DataFrame:
+        """Each tier's players, total value, gain with any `gain_interval`, and score reached."""
         import pandas as pd
 
+        bounds = dict(zip(("gain_low", "gain_high"), self.gain_interval(level), strict=True))
         columns = {
             "players": np.bincount(self.tier_index),
             "value": np.bincount(self.tier_index, self.values),
             "gain": np.diff(self.scores),
+            **({} if np.isnan(self.gain_stderr).all() else bounds),
             "score": self.scores[1:],
             "method": self.methods,
         }
@@ -241,10 +255,18 @@ class Valuation(Tiered):
             f"Valuation of {len(self):,} players ({how})",
             f"  score    {self.empty_score:.4g} with none, {self.full_score:.4g} with all",
         ]
-        if len(self.tier_names) > 1:
-            gains = zip(self.tier_names[:_TIERS_SHOWN], np.diff(self.scores), strict=False)
-            more = ", ..." if len(self.tier_names) > _TIERS_SHOWN else ""
-            lines.append(f"  gains    {', '.join(f'{t} {g:+.4g}' for t, g in gains)}{more}")
+        gains, known = np.diff(self.scores), ~np.isnan(self.gain_stderr)
+        reach = self.gain_interval()[1] - gains
+        said = [
+            f"{gains[tier]:+.4g}{f' ± {reach[tier]:.2g}' * bool(known[tier])}"
+            for tier in range(min(len(gains), _TIERS_SHOWN))
+        ]
+        if len(gains) > 1:
+            named = ", ".join(map("{} {}".format, self.tier_names, said))
+            more = ", ..." * (len(gains) > _TIERS_SHOWN)
+            lines.append(f"  gains    {named}{more}{' (95% intervals)' * bool(known.any())}")
+        elif known[0]:
+            lines.append(f"  gain     {said[0]} (95% interval)")
         valued = np.flatnonzero(~np.isnan(self.values))
         ranked = valued[np.argsort(self.values[valued], kind="stable")]
         for label, players in ("lowest ", ranked), ("highest", ranked[::-1]):
@@ -266,6 +288,7 @@ def select_tier(result: Valuation, tier: int) -> Valuation:
         tier_index=np.zeros_like(part.tier_index),
         tier_names=result.tier_names[tier : tier + 1],
         scores=result.scores[tier : tier + 2],
+        gain_stderr=result.gain_stderr[tier : tier + 1],
         methods=result.methods[tier : tier + 1],
     )
 
@@ -274,7 +297,7 @@ def concatenate_tiers(tiers: Sequence[Valuation]) -> Valuation:
     """One result from those of single tiers, earliest first."""
     arrays = {
         name: concatenate_names([getattr(tier, name) for tier in tiers])
-        for name in (*_per_player(tiers[0]), "tier_names")
+        for name in (*_per_player(tiers[0]), "tier_names", "gain_stderr")
     }
     arrays["tier_index"] = np.repeat(np.arange(len(tiers)), list(map(len, tiers)))
     counts: Counter[str] = Counter()
@@ -320,7 +343,7 @@ def _per_player(result: Valuation) -> dict[str, Any]:
     return {
         name: item
         for name, item in vars(result).items()
-        if isinstance(item, np.ndarray) and name not in ("tier_names", "scores")
+        if isinstance(item, np.ndarray) and name not in ("tier_names", "scores", "gain_stderr")
     }
 
 

@@ -29,7 +29,7 @@ Trail: TypeAlias = tuple[str, ...]  #: names that lead to a part, such as ("util
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.generic, np.dtype, Path)
 _MOST_NAMED = 100
 _DEEPEST = 30
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LEAST_PAUSE = 1.0
 _WORK_PER_SAVE = 50  #: so that saving takes 2% of the time at most
 

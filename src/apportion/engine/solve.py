@@ -91,6 +91,8 @@ def _sum_parts(form: ClosedForm, settings: Settings, checkpoint: Checkpoint) -> 
     stored = checkpoint.state if checkpoint.state.get("layout") == layout else {}
     done: int = stored.get("done", 0)
     total: Any = stored.get("total")
+    if total is not None and hasattr(form, "size"):  # format 2 lacks the sums for gains' errors
+        total = np.append(total, np.full(form.size - len(total), np.nan))
 
     def save() -> None:
         checkpoint.save({"layout": layout, "done": done, "total": total})
@@ -126,8 +128,10 @@ def _exact_valuation(planner: Planner, name: str, exact: Exact) -> Valuation:
     arrays: dict[str, Any] = {
         field: sealed(np.where(wanted.reshape(-1, *[1] * (array.ndim - 1)), array, np.nan))
         for field, array in (vars(exact) | {"stderr": stderr}).items()
-        if array is not None and field not in ("scores", "carried")
+        if array is not None and field not in ("scores", "carried", "gain_stderr")
     }
+    if exact.gain_stderr is not None:
+        arrays["gain_stderr"] = exact.gain_stderr
     methods = tuple(name if asked else "skipped" for asked in precedence.wanted.tolist())
     return Valuation(**arrays, **_setting(planner), scores=exact.scores, methods=methods)
 

@@ -15,6 +15,7 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.errors import InputError, option
 from apportion.core.game import Costs, Game, Revised, differ
 from apportion.data.dataset import Dataset
+from apportion.models import jackknife
 from apportion.models.learner import Learner, Method, OtherRowsError, UnsupportedError
 from apportion.models.scores import Score
 from apportion.models.template import contained
@@ -36,6 +37,10 @@ class DataGame(Game):
     breaks_ties = False  #: whether `Rows.tie_keys` play a part
     random: bool | None = None  #: what `is_random` found, or is to say untested
     seats: Array | None = None  #: for a closed form to start from: see `ExactValues`
+
+    def gain_stderr(self, tier_of: Ints, scores: Floats) -> Floats:
+        """The test sample's error of each gain between the `scores`, given each row's tier."""
+        return np.full(len(scores) - 1, np.nan)
 
     def identity(self) -> dict[str, Any]:
         earlier = {} if self.seats is None else {"earlier batches": self.seats}
@@ -81,7 +86,7 @@ class ModelGame(DataGame):
         y = self.data.train.y[order]
         least = max(self.learner.least_rows, self._rows_to_mix(y))
         empty, guessed = np.searchsorted(sizes, [1, least])
-        chunks = self._chunks(sizes[guessed:])
+        chunks = self.chunks(sizes[guessed:])
         answers = (self.learner.prefixes(order, chunks, method) for method in self.score.methods)
         worths = np.full(len(sizes), self.empty_score)
         with contained(self._events):
@@ -99,9 +104,12 @@ class ModelGame(DataGame):
             worths[guessed] = self._guessed([self.data.train.y[masks[at]] for at in guessed])
             worths[trained] = self._scored(
                 [self.learner.coalitions(masks[chunk], method) for method in self.score.methods]
-                for chunk in self._chunks(np.flatnonzero(trained))
+                for chunk in self.chunks(np.flatnonzero(trained))
             )
         return self._finite(worths)
+
+    def gain_stderr(self, tier_of: Ints, scores: Floats) -> Floats:
+        return jackknife.gain_stderr(self, tier_of, scores)
 
     def trains_on(self, y: Array) -> bool:
         """Whether rows with these labels reach the learner."""
@@ -125,7 +133,8 @@ class ModelGame(DataGame):
         y = self.data.train.y
         return (masks & (y != y[masks.argmax(axis=1), None])).any(axis=1)
 
-    def _chunks(self, items: Any) -> list[Any]:
+    def chunks(self, items: Any) -> list[Any]:
+        """Coalitions, in batches whose answers fit the cache."""
         return [items[start : start + self._chunk] for start in range(0, len(items), self._chunk)]
 
     def _scored(self, chunks: Iterable[Iterable[Array]]) -> Floats:
@@ -136,7 +145,7 @@ class ModelGame(DataGame):
         self._events.update(
             TOO_SMALL if len(y) < self.learner.least_rows else ONE_CLASS for y in labels
         )
-        chunks = (np.array([self.data.summary(y) for y in some]) for some in self._chunks(labels))
+        chunks = (np.array([self.data.summary(y) for y in some]) for some in self.chunks(labels))
         return np.concatenate([np.empty(0), *map(self.score.of_guesses, chunks)])
 
     def _finite(self, worths: Floats) -> Floats:

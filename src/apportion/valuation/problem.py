@@ -89,11 +89,22 @@ class Problem:
         settings = replace(settings, method=self.model.method or settings.method)
         rows = self.row_game()
         found = solve(settings.planner(self.game(rows), self.players.tiers), settings).valuation
+        found = self.with_gain_errors(found, rows)
         return self.annotated(replace(found, notes=(*self.model.notes, *rows.notes, *found.notes)))
 
     def value(self, settings: Settings) -> Valuation:
         """The players' values. Ctrl-C is passed on, as nothing may be decided from half a run."""
         return completed(self.estimate(settings))
+
+    def with_gain_errors(self, result: Valuation, rows: DataGame) -> Valuation:
+        """With the errors of the tiers' gains, which a closed form has brought along already."""
+        if not result.evaluations or result.stopped == "interrupted":
+            return result
+        try:
+            errors = rows.gain_stderr(self.players.row_tiers, result.scores)
+        except KeyboardInterrupt:
+            return replace(result, stopped="interrupted")
+        return replace(result, gain_stderr=errors)
 
     def row_game(self, data: Dataset | None = None) -> DataGame:
         """The game of the single rows: of `scored`, or of the same rows with other features."""

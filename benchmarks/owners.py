@@ -1,0 +1,60 @@
+"""Tiers' gains, owners as players, and lineage: how honest their errors are, and their speed.
+
+python -m benchmarks.owners [gains] [errors] [timing]
+"""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import apportion as ap
+from benchmarks.harness import run_sections, table
+
+_TESTS, _SAMPLES = 300, 200
+
+
+def _rows(count: int, rng: np.random.Generator, continuous: bool) -> tuple[Any, Any]:
+    X = rng.normal(size=(count, 3))
+    target = X[:, 0] + X[:, 1] * X[:, 2] / 2 + rng.normal(size=count) / 2
+    return X, target if continuous else target > 0.4
+
+
+def gains(_: argparse.Namespace) -> None:
+    """How often a 95% interval from 300 test rows holds the gain on 60,000, in 200 samples"""
+    sizes = [150, 150, 60, 3]
+    tiers = np.repeat(np.arange(len(sizes)), sizes)
+    grouped = {"groups": tiers}  # one player to a tier, as the gains owe nothing to the players
+    cases: dict[str, tuple[bool, dict[str, Any]]] = {
+        "Neighbours, share": (False, {}),
+        "Neighbours, vote": (False, {"scoring": "accuracy"}),
+        "Neighbours, squared error": (True, {}),
+        "Logistic, accuracy": (False, {"model": LogisticRegression(), **grouped}),
+        "Logistic, F1": (False, {"model": LogisticRegression(), "scoring": "f1", **grouped}),
+        "Logistic, AUC": (False, {"model": LogisticRegression(), "scoring": "roc_auc", **grouped}),
+        "Ridge, R²": (True, {"model": Ridge(), "scoring": "r2", **grouped}),
+        "Forest": (False, {"model": RandomForestClassifier(5, random_state=0)}),
+        "Boosting": (False, {"model": GradientBoostingClassifier(n_estimators=8, random_state=0)}),
+    }
+
+    def lines() -> Iterator[list[str]]:
+        for name, (continuous, options) in cases.items():
+            rng = np.random.default_rng(0)
+            X, y = _rows(len(tiers), rng, continuous)
+            y[tiers == 2] = rng.permutation(y[tiers == 2])
+            results = [
+                ap.value_data(X, y, *_rows(count, rng, continuous), tiers=tiers, **options)
+                for count in [60_000, *[_TESTS] * _SAMPLES]
+            ]
+            truth = np.diff(results[0].scores)
+            low, high = np.moveaxis([result.gain_interval() for result in results[1:]], 1, 0)
+            yield [name, *map("{:.0%}".format, ((low <= truth) & (truth <= high)).mean(axis=0))]
+
+    table(["Model and score", "First 150 rows", "150 more", "60 of junk", "3 more"], lines())
+
+
+if __name__ == "__main__":
+    run_sections(__doc__, gains)
