@@ -15,6 +15,7 @@ from apportion.core.results import Valuation
 from apportion.core.threads import cached_property
 from apportion.data.copies import copied_tests
 from apportion.data.dataset import Dataset, Rows, balance, take_rows
+from apportion.data.encoding import ContentOptions, Embed, Names
 from apportion.data.inputs import TEST, TRAINING
 from apportion.data.players import Players
 from apportion.data.prepare import Coding, fit_encoding, prepare_with_coding
@@ -47,6 +48,7 @@ class Problem:
     given_test: Any = None
     tests: Ints | slice = field(default_factory=lambda: slice(None))
     scale: bool | None = None  #: as the user gave it
+    contents: ContentOptions | None = None
     complete: bool = True  #: if not, more classes may come, and their codes follow their arrival
     version: int = 2  #: of the stored format that it began under; 1 has its own ties and log loss
 
@@ -66,21 +68,24 @@ class Problem:
         test_weights: ColumnLike | str | None = None,
         test_rows: int | None = None,
         scale: bool | None = None,
+        text: Names = None,
+        embed: Embed = None,
         task: str | None = None,
         complete: bool = True,
         trees: Trees = "never",
     ) -> Problem:
         """Check and encode the user's arguments."""
         adapter = _adapter(model, X, scoring, players, settings, trees)
+        contents = ContentOptions(text, embed, settings.progress)
         data, coding = prepare_with_coding(
             X, y, X_test, y_test, first_tier=players.first_rows, test_weights=test_weights,
             scale=adapter.heeds_scale and scale, task=task or adapter.task, takes=adapter.takes,
-            complete=complete,
+            complete=complete, contents=contents,
         )  # fmt: skip
         problem = cls(
             data, coding, players, adapter, GameOptions(scoring, empty_score),
             balanced=isinstance(test_weights, str), test_rows=test_rows, seed=settings.seed(),
-            given=X, given_test=X_test, scale=scale, complete=complete,
+            given=X, given_test=X_test, scale=scale, contents=contents, complete=complete,
         )  # fmt: skip
         return problem.with_rows(data.train, players)
 
@@ -167,7 +172,7 @@ class Problem:
         X, X_test, data = self.given, self.given_test, self.data
         encoding = fit_encoding(
             X, X_test, first_tier=self.players.first_rows, scale=model.heeds_scale and self.scale,
-            takes=model.takes,
+            takes=model.takes, contents=self.contents,
         )  # fmt: skip
         train = replace(data.train, X=encoding.transform(X, TRAINING))
         test = data.test and replace(

@@ -9,6 +9,7 @@ from apportion.core.arrays import ByPlayer, ColumnLike, Seed, TableLike
 from apportion.core.results import Valuation
 from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
+from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players
 from apportion.engine.settings import Settings
 from apportion.estimators.base import Estimator
@@ -34,6 +35,8 @@ def value_data(
     groups: ColumnLike | None = None,
     ids: ColumnLike | None = None,
     scale: bool | None = None,
+    text: Names = None,
+    embed: Embed = None,
     task: str | None = None,
     empty_score: float | None = None,
     rule: str | Rule = "shapley",
@@ -50,8 +53,9 @@ def value_data(
 
     Parameters
     ----------
-    X : array, sparse matrix or data frame
-        The training rows. Arrays are used as given, and pandas or Polars frames are encoded.
+    X : array, tensor, sparse matrix, data frame or data set
+        The training rows. Matrices are used as given. Tables are encoded, and their columns may
+        hold text, vectors or images.
     y : array-like
         Their labels, or a continuous target.
     X_test, y_test : optional
@@ -75,6 +79,12 @@ def value_data(
         Names for the rows; by default a frame's index, or positions.
     scale : bool, optional
         Whether to standardise numbers; by default, in tables that have to be encoded.
+    text : str or list of str, optional
+        Columns that are free text, whatever they look like. Sentences are recognised without it.
+    embed : str, path or callable, optional
+        For text and images, in place of TF-IDF and pixels: a pretrained model's name on the
+        Hugging Face hub, which is downloaded; its folder; or a function from a list of texts or
+        Pillow images to their vectors.
     task : {"classification", "regression"}, optional
         Needed only where the target could be either.
     empty_score : float, optional
@@ -119,6 +129,6 @@ def value_data(
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
         empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
-        trees="auto",
+        trees="auto", text=text, embed=embed,
     )  # fmt: skip
     return problem.estimate(settings)
