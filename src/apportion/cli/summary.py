@@ -84,7 +84,10 @@ def _screen(*sections: list[str], notes: Sequence[str]) -> str:
 
 def _headline(result: Valuation) -> str:
     valued = ~np.isnan(result.values)
-    what = f"{result.rows[valued].sum():,} rows"
+    rows = result.rows[valued].sum()
+    if valued.all():  # groups count the rows that were held out of them
+        rows -= len(result.held_out)
+    what = f"{rows:,} rows"
     if (result.rows > 1).any():
         what = f"{valued.sum():,} groups of {what}"
     how = f"{result.rule}, {result.method}"

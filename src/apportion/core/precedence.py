@@ -72,6 +72,13 @@ class Precedence:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def are_dates(self) -> bool:
+        """Whether the tiers are named by dates, times or periods."""
+        return self.names.dtype.kind == "M" or all(
+            isinstance(name, datetime.date) or hasattr(name, "start_time") for name in self.names
+        )
+
     @cached_property
     def order(self) -> Ints:
         """The players, tier by tier."""

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from apportion.core.arrays import Array, Floats, Ints, Keys
+from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 from apportion.core.errors import require_level, shown
+from apportion.core.precedence import Precedence
 from apportion.core.printing import printable
 from apportion.core.storage import Stored
 
@@ -34,6 +35,7 @@ _DEFAULTS = {
     "copies": 0,
     "row_hashes": np.uint64(0),
 }
+_NOT_PER_PLAYER = "tier_names", "scores", "gain_stderr", "held_out"
 _ROWS_SHOWN, _TIERS_SHOWN = 3, 8
 #: The most that a notebook shows: lines and their characters, then rows and those of a cell.
 _LINES, _LINE_WIDTH, _ROWS, _CELL_WIDTH = 40, 400, 10, 40
@@ -132,7 +134,7 @@ class Valuation(Tiered):
     Attributes
     ----------
     values : ndarray
-        NaN in tiers that were not asked for.
+        NaN in tiers that were not asked for, and for rows that were held out.
     stderr, dof : ndarray
         The error from sampling, which is 0 where exact, and its degrees of freedom.
     test_stderr : ndarray
@@ -163,6 +165,9 @@ class Valuation(Tiered):
         Events, such as model warnings.
     rows, copies : ndarray
         Each player's rows, and how many of them are identical to a row of an earlier tier.
+    held_out : ndarray
+        The positions of the rows that were not valued, because tiers of dates had no test set:
+        those that served as one, and their copies.
     row_hashes : ndarray
         A hash of each player's features and label; 0 for a player who is not a row.
     origin : dict
@@ -203,6 +208,7 @@ class Valuation(Tiered):
     row_hashes: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
     origin: Mapping[str, Any] = field(default_factory=dict)
     gain_stderr: Floats = field(default_factory=lambda: np.empty(0))
+    held_out: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     def __post_init__(self) -> None:
         for name, default in _DEFAULTS.items():
@@ -230,7 +236,7 @@ class Valuation(Tiered):
         bounds = dict(zip(("gain_low", "gain_high"), self.gain_interval(level), strict=True))
         columns = {
             "players": np.bincount(self.tier_index),
-            "value": np.bincount(self.tier_index, self.values),
+            "value": np.bincount(self.tier_index, np.where(self._absent, 0, self.values)),
             "gain": np.diff(self.scores),
             **({} if np.isnan(self.gain_stderr).all() else bounds),
             "score": self.scores[1:],
@@ -238,13 +244,23 @@ class Valuation(Tiered):
         }
         return pd.DataFrame(columns, index=pd.Index(self.tier_labels, name="tier"))
 
+    @property
+    def _absent(self) -> Bools:
+        """Which players have no value because all their rows were held out."""
+        skipped = np.array(self.methods)[self.tier_index] == "skipped"
+        return np.isnan(self.values) & ~skipped & bool(self.held_out.size)
+
     def _columns(self) -> dict[str, Array]:
+        held = {}
+        if self.held_out.size and (self.rows == 1).all():
+            held["held_out"] = np.isin(np.arange(len(self)), self.held_out)
         return {
             "id": self.ids,
             "tier": self.tier_labels[self.tier_index],
             "value": self.values,
             "stderr": self.stderr,
             "test_stderr": self.test_stderr,
+            **held,
         }
 
     def __repr__(self) -> str:
@@ -277,7 +293,32 @@ class Valuation(Tiered):
 
 def select_players(result: Valuation, players: Array) -> Valuation:
     """The result for some of its players, in this order."""
-    return replace(result, **{name: array[players] for name, array in _per_player(result).items()})
+    arrays = {name: array[players] for name, array in _per_player(result).items()}
+    return replace(result, **arrays, held_out=result.held_out[:0])
+
+
+def with_absent_players(
+    result: Valuation, places: Ints, ids: Array, tiers: Precedence
+) -> Valuation:
+    """A result whose players stand at these `places` among others, who have no values."""
+    arrays = {}
+    for name, array in _per_player(result).items():
+        if name not in ("ids", "tier_index"):
+            arrays[name] = np.full(len(ids), _DEFAULTS.get(name, np.nan), array.dtype)
+            arrays[name][places] = array
+    played = np.bincount(tiers.rank[places], minlength=len(tiers)) > 0
+    latest = np.cumsum(played)  # for each tier, how many up to it are in the result
+    methods = np.where(played, np.array(result.methods)[latest - 1], "skipped")
+    return replace(
+        result,
+        **arrays,
+        ids=ids,
+        tier_index=tiers.rank,
+        tier_names=tiers.names,
+        scores=result.scores[np.append(0, latest)],
+        gain_stderr=np.where(played, result.gain_stderr[latest - 1], 0.0),
+        methods=tuple(methods.tolist()),
+    )
 
 
 def select_tier(result: Valuation, tier: int) -> Valuation:
@@ -343,7 +384,7 @@ def _per_player(result: Valuation) -> dict[str, Any]:
     return {
         name: item
         for name, item in vars(result).items()
-        if isinstance(item, np.ndarray) and name not in ("tier_names", "scores", "gain_stderr")
+        if isinstance(item, np.ndarray) and name not in _NOT_PER_PLAYER
     }
 
 

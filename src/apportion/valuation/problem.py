@@ -7,14 +7,16 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from apportion.core.arrays import Bools, ColumnLike, Floats, Ints, TableLike
+from apportion.core.arrays import Bools, ColumnLike, Floats, Ints, Keys, TableLike
+from apportion.core.columns import factorize
 from apportion.core.errors import InputError, option
 from apportion.core.game import Game
 from apportion.core.precedence import Precedence
-from apportion.core.results import Valuation
+from apportion.core.results import Valuation, with_absent_players
 from apportion.core.threads import cached_property
 from apportion.data.copies import copied_tests
 from apportion.data.dataset import Dataset, Rows, balance, take_rows
+from apportion.data.dated import split_dated
 from apportion.data.encoding import ContentOptions, Embed, Names
 from apportion.data.inputs import TEST, TRAINING
 from apportion.data.players import Players
@@ -47,6 +49,7 @@ class Problem:
     given: Any = None
     given_test: Any = None
     tests: Ints | slice = field(default_factory=lambda: slice(None))
+    trains: Ints | slice = field(default_factory=lambda: slice(None))  #: likewise, of `given`
     scale: bool | None = None  #: as the user gave it
     contents: ContentOptions | None = None
     complete: bool = True  #: if not, more classes may come, and their codes follow their arrival
@@ -91,6 +94,8 @@ class Problem:
 
     def estimate(self, settings: Settings) -> Valuation:
         """The players' values; after Ctrl-C, those so far."""
+        if (held := self.hold_out) is not None:
+            return held.aligned(held.problem.estimate(settings), self.players)
         settings = replace(settings, method=self.model.method or settings.method)
         rows = self.row_game()
         found = solve(settings.planner(self.game(rows), self.players.tiers), settings).valuation
@@ -100,6 +105,27 @@ class Problem:
     def value(self, settings: Settings) -> Valuation:
         """The players' values. Ctrl-C is passed on, as nothing may be decided from half a run."""
         return completed(self.estimate(settings))
+
+    def value_without_tiers(self, settings: Settings) -> Valuation:
+        """The players' values if none came before another, on the same test rows."""
+        plain = self.without_order(tiers=True)
+        if (held := self.hold_out) is None:
+            return plain.value(settings)
+        return held.aligned(held.problem.value_without_tiers(settings), plain.players)
+
+    @cached_property
+    def hold_out(self) -> HoldOut | None:
+        """Where tiers are dates and have no test set: the rows that serve as one, and the rest."""
+        data, tiers = self.data, self.players.tiers
+        if data.test is not None or len(tiers) == 1 or not tiers.are_dates:
+            return None
+        tests, kept, notes = split_dated(data, self.players, self.test_rows, self.seed)
+        tested = replace(self._reweighed(data.with_tests(tests)), notes=(*data.notes, *notes))
+        problem = replace(
+            self, data=tested, test_rows=None, given_test=self.given, tests=tests, trains=kept
+        )
+        rest = problem.with_rows(data.train.take(kept), self.players.take(kept))
+        return HoldOut(rest, tests, kept, data.train.keys)
 
     def with_gain_errors(self, result: Valuation, rows: DataGame) -> Valuation:
         """With the errors of the tiers' gains, which a closed form has brought along already."""
@@ -170,11 +196,13 @@ class Problem:
         if (model.takes, model.heeds_scale) == (self.model.takes, self.model.heeds_scale):
             return replace(self, model=model)
         X, X_test, data = self.given, self.given_test, self.data
+        first, is_part = self.players.first_rows, not isinstance(self.trains, slice)
         encoding = fit_encoding(
-            X, X_test, first_tier=self.players.first_rows, scale=model.heeds_scale and self.scale,
-            takes=model.takes, contents=self.contents,
+            X, None if is_part else X_test, takes=model.takes, contents=self.contents,
+            first_tier=np.r_[self.trains][first] if is_part else first,
+            scale=model.heeds_scale and self.scale,
         )  # fmt: skip
-        train = replace(data.train, X=encoding.transform(X, TRAINING))
+        train = replace(data.train, X=take_rows(encoding.transform(X, TRAINING), self.trains))
         test = data.test and replace(
             data.test, X=take_rows(encoding.transform(X_test, TEST), self.tests)
         )
@@ -205,7 +233,8 @@ class Problem:
         data = self.data.with_tests(tests)
         if weights is not None:
             return replace(self, data=replace(data, test_weights=weights / weights.sum()))
-        return replace(self, data=self._reweighed(data), tests=tests)
+        given = tests if isinstance(self.tests, slice) else self.tests[tests]
+        return replace(self, data=self._reweighed(data), tests=given)
 
     def _reweighed(self, part: Dataset) -> Dataset:
         equal = np.full(len(part.scored), 1 / len(part.scored))
@@ -283,6 +312,29 @@ class Problem:
             "tiers": self.players.tier_name,
             "tier_period": self.players.tier_period,
         }
+
+
+@dataclass(frozen=True, eq=False)
+class HoldOut:
+    """A problem whose test rows were taken from the training rows. Rows are input positions."""
+
+    problem: Problem
+    tests: Ints
+    kept: Ints  #: its training rows: neither the `tests` nor copies of them
+    keys: Keys  #: of all rows
+
+    def places(self, players: Players) -> Ints:
+        """Where its players stand among the `players` of all rows."""
+        return factorize(players.of_row[self.kept])[1]
+
+    def aligned(self, result: Valuation, players: Players) -> Valuation:
+        """Its result, with a place for each of the `players` of all rows."""
+        rows = np.bincount(players.of_row)
+        held = np.setdiff1d(np.arange(len(players.of_row)), self.kept, assume_unique=True)
+        whole = with_absent_players(result, self.places(players), players.ids, players.tiers)
+        if len(players) == len(players.of_row):
+            whole = replace(whole, row_hashes=self.keys)
+        return replace(whole, rows=rows, held_out=held)
 
 
 def _adapter(
