@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
+from oracle import remembered, semivalue
 from sklearn import ensemble, linear_model, preprocessing, tree
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -21,7 +22,6 @@ from xgboost import DMatrix, XGBClassifier, XGBRegressor
 
 import apportion as ap
 from apportion.explaining import exact, tree_values
-from oracle import remembered, semivalue
 
 LIGHT = {"n_estimators": 6, "num_leaves": 9, "min_child_samples": 3, "verbose": -1, "n_jobs": 1}
 LIGHT |= {"min_data_per_group": 3, "cat_smooth": 1}
