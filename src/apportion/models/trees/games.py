@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,9 @@ from apportion.core.results import IN_RUN
 from apportion.core.rules import Rule
 from apportion.core.threads import cached_property, warnings_sent_to
 from apportion.data.dataset import Dataset, Rows
+from apportion.data.gains import stderr_from_folds
 from apportion.data.splits import folds
+from apportion.data.ties import has_repeats, with_tie_keys
 from apportion.models.game import DataGame, stated_score
 from apportion.models.template import Template, contained, in_fitted_order
 from apportion.models.trees import kinds
@@ -344,7 +346,9 @@ class TreeValues:
         self.views = weights.shape[1]
         if self.views == 1 and game.name == FIXED_SPLITS:
             weights, self.views = weights.repeat(2, axis=1), 2
-        order = np.lexsort((data.test_weights, data.scored.own_keys))
+        keys = data.scored.own_keys  # equal rows, dealt out in turn, would hide the spread
+        keys = with_tie_keys(data.scored).own_keys if has_repeats(keys) else keys
+        order = np.lexsort((data.test_weights, keys))
         self.batches = min(_BATCHES, int(np.count_nonzero(data.test_weights)))
         batch = np.zeros(len(order), np.int64)
         batch[order] = np.cumsum(data.test_weights[order] > 0) % self.batches
@@ -373,6 +377,7 @@ class TreeValues:
         game, batches = self.game, self.batches
         values, empty = game.finish(total, self.tally)
         gains = np.bincount(game.tiers, values[:, :batches].sum(axis=1))
+        by_batch = np.column_stack([np.bincount(game.tiers, each) for each in values.T[:batches]])
         if game.n < len(values):
             values = np.array([np.bincount(game.of_row, each) for each in values.T], float).T
         shares, found = self.tally.total(np.ones(len(self.tally.columns))), []
@@ -384,4 +389,8 @@ class TreeValues:
             unbiased = 1 / (1 - share @ share) if batches > 1 else np.nan
             found += [mean, np.sqrt(np.maximum(spread, 0) * unbiased)]
         scores = empty[:batches].sum() + np.append(0, np.cumsum(gains))
-        return Exact(found[0], scores, *found[1:])
+        share, weights = shares[:batches], game.data.test_weights
+        unbiased = 1 / (1 - share @ share) if batches > 1 else np.nan
+        deviations = (by_batch - np.outer(gains, share)) * np.sqrt(unbiased)
+        errors = stderr_from_folds(deviations, scores, weights)
+        return replace(Exact(found[0], scores, *found[1:]), gain_stderr=errors)
