@@ -42,7 +42,7 @@ def either_way(request, monkeypatch):
     def plan(self, narrow):
         return narrow & (request.param == "tables"), 10_000
 
-    monkeypatch.setattr(tree_values.TreeValues, "_plan", plan)
+    monkeypatch.setattr(tree_values.EnsembleValues, "_plan", plan)
     monkeypatch.setattr(tree_values, "_LEAST_MERGED", 1)
 
 

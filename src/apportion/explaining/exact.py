@@ -160,14 +160,14 @@ class _Question:
             count = len(self.precedence.rank)
             form = _LinearValues(last.coef_, inputs, players, count, rows.background, self.pairs)
         else:
-            from apportion.explaining.tree_values import TreeValues  # it loads Numba
+            from apportion.explaining.tree_values import EnsembleValues  # it loads Numba
 
             try:
                 trees = read_ensemble(last, inputs)
             except UnreadableTrees as reason:
                 raise _NoClosedForm(_unused(str(reason))) from None
             players = players[trees.sources]
-            form = TreeValues(trees, players, self.precedence, rows.background, pairs=self.pairs)
+            form = EnsembleValues(trees, players, self.precedence, rows.background, pairs=self.pairs)
         if not (self.predict.raw or self._is_raw()):
             parts = "features" if is_linear(last) else "trees"
             raise _NoClosedForm(_USE_RAW.format(parts=parts, option=option("output", "raw")))

@@ -19,7 +19,7 @@ _STEP, _LEAF, _LEAF_ROW = 1e-8, 4e-6, 4e-10
 _TABLE_WALKS = 20  #: filling a tree's tables costs about as much as walking with so many rows
 
 
-class TreeValues:
+class EnsembleValues:
     """The values of an ensemble's rows, of which the first are the background."""
 
     method = "trees"
