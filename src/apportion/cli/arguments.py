@@ -139,7 +139,8 @@ def posed(flags: ValueFlags, loaded: Loaded, trees: Trees) -> Iterator[tuple[Pro
         problem = Problem.of(
             loaded.X, loaded.y, loaded.X_test, loaded.y_test, players, settings,
             model=choice.model, scoring=choice.scoring, task=choice.task,
-            empty_score=flags.model.empty_score, scale=loaded.scale,
+            empty_score=flags.model.empty_score, scale=loaded.scale, text=loaded.text,
+            embed=loaded.embed,
             test_weights=loaded.test_weights, test_rows=flags.table.test_rows, trees=trees,
         )  # fmt: skip
         yield problem, settings

@@ -165,7 +165,8 @@ def restore_encoding(state: dict[str, Any]) -> Encoding:
 
 def row_ids(X: Any, ids: Any = None) -> Array:
     """The `ids` keyword, else the frame's index, else positions."""
-    length = X.shape[0] if getattr(X, "shape", ()) else read(X, TRAINING).shape[0]
+    shape = getattr(X, "shape", None)
+    length = (shape if shape and isinstance(shape, tuple) else read(X, TRAINING).shape)[0]
     if ids is None:
         return as_array(X.index) if hasattr(X, "iloc") else np.arange(length)
     require_same_order(ids, "ids", X)

@@ -186,7 +186,7 @@ def _loaded(model: Pretrained) -> Callable[[list[Any]], Array]:
     try:
         with _quiet():
             return (_text_model if model.reads == "text" else _image_model)(str(folder))
-    except (OSError, ValueError, ImportError, RuntimeError) as error:
+    except Exception as error:  # the libraries raise a dozen kinds for files that they cannot use
         raise InputError(
             f"{source} cannot be loaded ({_first_line(error)}). Give {option('embed')} another "
             "model, or load this one yourself and give the library a function."

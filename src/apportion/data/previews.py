@@ -23,12 +23,14 @@ if TYPE_CHECKING:
 class Previews:
     """The features as the user gave them. Rows are asked for by position."""
 
-    features: Any  #: a `Table` or a matrix
+    features: Any  #: a `Table`, a matrix, or None if there are only distances
     kinds: Mapping[Any, str]  #: the columns that hold "text", "images" or "vectors"
 
     @classmethod
     def of(cls, X: Any, encoding: Encoding | None = None) -> Self:
         """With the kinds that the encoding found, or else that the cells show."""
+        if X is None:
+            return cls(None, {})
         features = read(X, TRAINING)
         if not is_table(features):
             return cls(features, {})
@@ -42,14 +44,22 @@ class Previews:
     @property
     def width(self) -> int:
         """How many columns `cells` gives."""
+        if self.features is None:
+            return 0
         return len(self._printable) if is_table(self.features) else self.features.shape[1]
 
-    def cells(self, rows: Ints) -> dict[str, Array]:
-        """The columns that can be printed, by name: no vectors, and of images only paths."""
+    def cells(self, rows: Ints, most: int | None = None) -> dict[str, Array]:
+        """The columns that can be printed, by name: no vectors, and of images only paths.
+
+        Of more than `most`, those with text or paths are taken, and then the leading ones.
+        """
+        if self.features is None:
+            return {}
         if is_table(self.features):
-            some = self.features.frame.iloc[rows]
-            return {str(name): some[name].to_numpy() for name in self._printable}
-        some = self.features[rows]
+            names, some = self._printable, self.features.frame.iloc[rows]
+            taken = set(sorted(names, key=lambda name: name not in self.kinds)[:most])
+            return {str(name): some[name].to_numpy() for name in names if name in taken}
+        some = self.features[rows][:, :most]
         matrix = some if isinstance(some, np.ndarray) else some.toarray()
         return {f"x{place}": cells for place, cells in enumerate(matrix.T)}
 

@@ -106,7 +106,7 @@ class Tfidf:
         blocks = []
         for words, characters in map(_counted, _chunks(texts)):
             parts = [self.words.weighted(*words), self.characters.weighted(*characters)]
-            unknown = sum(np.diff(part.indptr) for part in parts) == 0
+            unknown = np.diff(parts[0].indptr + parts[1].indptr) == 0
             parts.append(sparse.csr_array(unknown[:, None].astype(np.float64)))
             blocks.append(_unit_rows(sparse.hstack(parts, format="csr")))
         return sparse.vstack(blocks, format="csr")[rows]
@@ -114,7 +114,7 @@ class Tfidf:
 
 def _holders(texts: Text) -> list[tuple[Keys, Floats]]:
     """For words and for characters: the terms, and how many of the texts hold each."""
-    tallies = [(np.zeros(0, np.uint64), np.zeros(0))] * 2
+    tallies: list[tuple[Any, Any]] = [(np.zeros(0, np.uint64), np.zeros(0))] * 2
     for chunk in _chunks(texts):
         for kind, (terms, counts) in enumerate(_counted(chunk)):
             known, holders = tallies[kind]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -11,24 +12,18 @@ from apportion.core.arrays import Array
 from apportion.core.columns import untensored, widened
 from apportion.core.memory import require_memory
 from apportion.data.table import Column, ColumnSample
-from apportion.files.spelling import LARGEST, NUMBER
-
-#: Of three numbers or more, since [0, 10] may name a range.
-_SPELLED = rf"\[\s*(?:{NUMBER})(?:[\s,]+(?:{NUMBER})){{2,}}\s*\]"
+from apportion.files.spelling import LARGEST
 
 
 def vector_width(sample: ColumnSample) -> int | None:
     """The length of the vectors that it holds, if it holds any."""
-    first = sample.head[0]
-    if isinstance(first, str) and first.lstrip().startswith("["):
-        spellings = sample.spellings
-        varied = 2 * len(spellings.counts) > spellings.counts.sum()
-        if not (varied and spellings.match(_SPELLED).mean() > 0.5):
-            return None
-    elif isinstance(first, str) or (isinstance(first, tuple) and len(first) < 3):
-        return None
     widths = [len(_vector(cell)) for cell in sample.head]
-    return max(widths, key=widths.count) or None
+    width = max(widths, key=widths.count)
+    # "[0, 10]" may name a range, and (1, 2) a category.
+    if width and isinstance(sample.head[widths.index(width)], str | tuple):
+        varied = 2 * len(set(map(str, sample.head))) > len(widths)
+        return width if varied and width > 2 else None
+    return width or None
 
 
 def read_vectors(column: Column, width: int) -> Array:
@@ -56,8 +51,8 @@ def read_vectors(column: Column, width: int) -> Array:
 def _vector(cell: Any) -> Array:
     """The cell's numbers; none if it holds anything else."""
     with suppress(ValueError):
-        if isinstance(cell, str):
-            cell = np.array(cell.strip().strip("[]").replace(",", " ").split(), np.float64)
+        if isinstance(cell, str) and (spelt := re.fullmatch(r"\s*\[([^][]*)]\s*", cell)):
+            cell = np.array(spelt[1].replace(",", " ").split(), np.float64)
         vector = widened(np.asarray(untensored(cell)))
         if vector.ndim == 1 and vector.dtype.kind in "biuf":
             return vector

@@ -86,7 +86,7 @@ def _object(line: bytes, number: int, path: Path) -> dict[str, Any]:
 
 
 def _flattened(fields: dict[str, Any], start: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, cell in fields.items():
         named = _whole(start + name)
         flat |= _flattened(cell, f"{named}.") if isinstance(cell, dict) else {named: cell}

@@ -22,6 +22,8 @@ from apportion.data.dataset import Dataset, Rows
 from apportion.models.learner import Method, StandIn, objects, plain_labels, responses, widened
 from apportion.models.named import BOOSTERS
 
+_WIDE = 2000  #: features, beyond which their Hessian is too large to factorise
+
 
 @contextmanager
 def contained(events: Counter[str]) -> Iterator[None]:
@@ -98,6 +100,10 @@ def in_fitted_order(model: Any, X: Any) -> Any:
     return in_order(X, fitted_names(model)) if hasattr(X, "columns") else X
 
 
+def _is_wide(X: Any) -> bool:
+    return X.ndim == 2 and X.shape[1] > _WIDE
+
+
 def repeatable(model: Any, one_thread: bool = True) -> Any:
     """An unfitted copy with its unset seeds fixed, which prints nothing and writes no file."""
     if "catboost" in library(model):  # scikit-learn cannot clone its lists
@@ -126,6 +132,10 @@ class Template:
 
     def __init__(self, model: Any, data: Dataset, one_thread: bool = True):
         self.model, self.data = repeatable(model, one_thread), data
+        for part in parts(self.model):
+            # The same optimum, without a matrix of all pairs of the many terms of a text.
+            if getattr(part, "solver", None) == "newton-cholesky" and _is_wide(data.train.X):
+                part.solver = "newton-cg"
         self.labels = None if data.classes is None else plain_labels(data.classes)
         self.boosted = any(is_booster(part) for part in parts(self.model))
         #: XGBoost takes only the labels 0, 1, ... of the classes that it sees.

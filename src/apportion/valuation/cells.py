@@ -15,6 +15,7 @@ from apportion.core.results import Tiered, summary
 from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
 from apportion.data.column_players import column_players
+from apportion.data.encoding import Embed, Names
 from apportion.data.inputs import TRAINING, is_table, read
 from apportion.data.players import Players
 from apportion.data.ties import shared_equally
@@ -153,6 +154,8 @@ def value_cells(
     column_groups: ByPlayer | None = None,
     ids: ColumnLike | None = None,
     scale: bool | None = None,
+    text: Names = None,
+    embed: Embed = None,
     task: str | None = None,
     empty_score: float | None = None,
     rule: str | Rule = "shapley",
@@ -171,6 +174,8 @@ def value_cells(
     ----------
     X, y, X_test, y_test, model, scoring, empty_score, test_weights, test_rows, scale, task
         The rows and the game, as for `value_data`.
+    text, embed
+        How text and images are read, as for `value_data`.
     tiers, tier_order, tier_period, only_tiers, order_weights, groups, ids
         The players, as for `value_data`.
     column_groups : array-like or mapping, optional
@@ -207,6 +212,7 @@ def value_cells(
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
         empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
+        text=text, embed=embed,
     )  # fmt: skip
     return cells_of(problem, settings, column_groups)
 

@@ -13,6 +13,7 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, ColumnLike, Floats, Ints, Seed, TableLike
 from apportion.core.errors import InputError, option, require_choice, require_count, require_level
 from apportion.core.results import Tabular, Valuation
+from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players, require_players_order
 from apportion.data.prepare import require_same_order, row_ids
 from apportion.engine.progress import Progress
@@ -152,6 +153,8 @@ def curves(
     groups: ColumnLike | None = None,
     test_weights: ColumnLike | str | None = None,
     scale: bool | None = None,
+    text: Names = None,
+    embed: Embed = None,
     task: str | None = None,
     steps: int = 20,
     up_to: float = 1.0,
@@ -189,6 +192,8 @@ def curves(
         The confidence of the bands over repeats.
     tier_order, tier_period, groups, test_weights, scale, task, rng, n_jobs, progress
         As for `value_data`.
+    text, embed
+        How text and images are read, as for `value_data`.
 
     Returns
     -------
@@ -216,7 +221,7 @@ def curves(
     )  # fmt: skip
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=shipped(model, X), scoring=scoring,
-        test_weights=test_weights, scale=scale, task=task,
+        test_weights=test_weights, scale=scale, task=task, text=text, embed=embed,
     )  # fmt: skip
     values = _values(result, len(players))
     values[~players.tiers.wanted[players.tiers.rank]] = np.nan
