@@ -131,7 +131,7 @@ def test_text_weighs_as_much_as_the_other_columns():
     X = X.assign(a=np.arange(30) % 7, b=y / 2, c=["p", "q", "r"] * 10)
     encoding = fit_encoding(X)
     assert encoding.transform(X)[:, encoding.sources == 0].toarray() == pytest.approx(
-        3**0.5 * alone.toarray()
+        2 * 3**0.5 * alone.toarray()
     )
     assert "as much as the 3 other columns together" in encoding.notes[-1]
 

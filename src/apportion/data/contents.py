@@ -23,7 +23,9 @@ from apportion.data.vectors import read_vectors, vector_width
 from apportion.files.spelling import TEXT, Text
 
 IMAGES, VECTORS = "images", "vectors"
-_TELLING_ROWS = 2048  #: at a time, for a variance
+#: Texts share so few terms that all lie at nearly one distance. Only this much tells them apart.
+_TERMS_VARIANCE = 1 / 4
+_BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,12 +204,12 @@ def weights(
 
 
 def _variance(content: Content, sample: ColumnSample) -> float:
-    """That of its encoded columns together. Texts share so few terms that theirs is about 1."""
+    """That of its encoded columns together."""
     if isinstance(content, Terms):
-        return 1.0
+        return _TERMS_VARIANCE
     matrix = sample.gather(content.matrix)
     centre = matrix.mean(axis=0, dtype=np.float64)
-    blocks = np.array_split(matrix, len(matrix) // _TELLING_ROWS + 1)
+    blocks = np.array_split(matrix, len(matrix) // _BLOCK_ROWS + 1)
     return float(sum(((block - centre) ** 2).sum() for block in blocks)) / len(matrix)
 
 

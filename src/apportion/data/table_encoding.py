@@ -324,7 +324,7 @@ def _fit_features(sample: ColumnSample) -> Sequence[Feature]:
     """How to encode one column. One without any value gets no feature."""
     name = sample.train.name
     for column in sample.columns:
-        column.refuse(column.nested, "is no single value", "Give each number its own column.")
+        column.refuse(column.nested, "is no single value", "Join its parts, or give each a column.")
     if (order := declared_order(sample.train.series)) is not None:
         texts = spelled(pd.Index(order)).to_pylist()
         ranks = sample.gather(lambda column: _ranks(column, texts))
