@@ -33,7 +33,7 @@ def run(
     """
     from apportion.cleaning.pruning import pruning_of
     from apportion.cli.summary import pruning_summary
-    from apportion.files.kept_rows import digest, suffixes, write_kept
+    from apportion.files.kept_rows import Source, digest, suffixes
     from apportion.files.writing import write_table
 
     source = flags.table.train
@@ -46,7 +46,7 @@ def run(
         if verdicts:
             write_table(_verdicts(pruning, loaded.id_name), verdicts)
         if out:
-            write_kept(source, loaded.roles, loaded.options, valued, loaded.X, pruning.keep, out)
+            Source(source, loaded.roles, loaded.options, valued).write(out, pruning.keep, {})
     finally:  # After a long run, a full disk should not cost the summary too.
         print(pruning_summary(pruning, loaded.id_name, loaded.notes))
     kept = f"Wrote {pruning.keep.sum():,} of {len(pruning.keep):,} rows to {printable(out)}."

@@ -1,38 +1,65 @@
-"""A copy of the user's file without some rows. Every cell that stays is as it was typed."""
+"""A copy of the user's file without some rows, and with new labels in others. The rest stays."""
 
 from __future__ import annotations
 
-import gzip
 import hashlib
-from collections.abc import Iterator
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain, compress, repeat
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 
 from apportion.core.arrays import Bools
 from apportion.core.errors import InputError, option
 from apportion.core.storage import replacing
-from apportion.files.options import TABLES, ReadOptions, Roles
-from apportion.files.reading import file_format
-from apportion.files.writing import naming_failure, write_table
+from apportion.core.subsets import relabelled, take
+from apportion.core.threads import cached_property
+from apportion.files.folders import LABEL, member_files
+from apportion.files.kept_lines import copy_lines
+from apportion.files.options import (
+    TABLES,
+    FileRows,
+    ReadOptions,
+    Roles,
+    find_name,
+    require_name,
+)
+from apportion.files.reading import file_format, read_tables
+from apportion.files.writing import A_FOLDER, naming_failure, new_folder, write_table
+
+if TYPE_CHECKING:
+    from apportion.files.cells import Cells
+
+#: New labels by the position of their rows, as the file's own labels are in `Source.rows`.
+NewLabels = Mapping[int, Any]
 
 
 def suffixes(source: Path) -> tuple[str, ...]:
     """What a copy of this file may end in."""
+    own = Path(source.name.lower().removesuffix(".gz")).suffix
     match file_format(source):
         case "workbook":
-            return TABLES
+            return (".xlsx", *TABLES)
         case "text":
-            own = Path(source.name.lower().removesuffix(".gz")).suffix
             return (own, ".gz") if own in (".csv", ".tsv", ".tab") else (".csv", ".txt", ".gz")
-    return (source.suffix.lower(),)
+        case "jsonl":
+            return (own, ".gz")
+        case "parquet folder" | "images":
+            return (A_FOLDER,)
+    return (own,)
 
 
 def digest(source: Path) -> bytes:
-    """What the file holds now."""
+    """What the file holds now. Of a folder's files, their names, sizes and times."""
+    if source.is_dir():
+        found = [(p, p.stat().st_size, p.stat().st_mtime_ns) for p in member_files(source)]
+        return hashlib.sha256(repr(found).encode()).digest()
     if not source.is_file():
         raise InputError(
             f"{option('out')} copies rows from {source}, which is no file that can be read twice. "
@@ -42,73 +69,111 @@ def digest(source: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def write_kept(
-    source: Path, roles: Roles, options: ReadOptions, valued: bytes, X: Any, keep: Bools, out: Path
-) -> None:
-    """Copy the file, if it still has the `digest` that it had before `X` was read from it."""
-    if file_format(source) == "workbook":
-        with _unchanged(source, valued, out):
-            kept = _sheet(source, roles, options)[keep]
-        write_table(kept, out)
-        return
-    with naming_failure(out), replacing(out) as scratch, _unchanged(source, valued, out):
-        match file_format(source):
-            case "text":
-                _copy_lines(source, scratch, options.encoding, np.asarray(X.index), keep)
-            case "parquet":
-                _copy_parquet(source, scratch, keep)
-            case "npz":
-                _copy_arrays(source, scratch, keep, roles)
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file or folder of training rows, with the `digest` that it had before any were read."""
+
+    path: Path
+    roles: Roles
+    options: ReadOptions
+    digest: bytes
+
+    @cached_property
+    def format(self) -> str:
+        """Its `file_format`."""
+        return file_format(self.path)
+
+    @cached_property
+    def cells(self) -> Cells:
+        """Its table, unless it holds arrays."""
+        from apportion.files.frames import read_cells
+
+        return read_cells(self.path, self.format, self.roles, self.options)
+
+    @property
+    def label(self) -> str:
+        """The name of the label's column."""
+        name = self.roles.label or (LABEL if self.format == "images" else None)
+        if name is None:
+            raise InputError(f"Name the column of {self.path} with the labels: {option('label')}.")
+        return require_name(name, self.cells.columns, self.path)
+
+    def rows(self) -> FileRows:
+        """All columns as they are stored. In text files and workbooks, that is as text."""
+        if self.format == "npz":
+            return read_tables(self.path, None, self.roles, self.options).train
+        import pyarrow as pa
+
+        X = pa.table(self.cells.columns).to_pandas().set_axis(self.cells.index)
+        named = {
+            keyword: X[require_name(name, X.columns, self.path)]
+            for keyword, name in self.roles.named.items()
+        }
+        if self.format == "images":
+            named = {"ids": X.index.to_series()}
+        return FileRows(X.drop(columns=self.label), X[self.label], named)
+
+    def decimal_mark(self) -> str:
+        """That of its labels."""
+        from apportion.files.column_types import ColumnReader, FileColumn
+
+        if self.format not in ("text", "workbook"):
+            return "point"
+        parts = {name: FileColumn(self.cells, name, c) for name, c in self.cells.columns.items()}
+        label = parts[self.label]
+        return (
+            ColumnReader(self.options, [*parts.values()]).mark(label) if label.numbers else "point"
+        )
+
+    def write(self, out: Path, keep: Bools, labels: NewLabels) -> None:
+        """Write the copy, whole or not at all."""
+        if not keep.any():
+            raise InputError(f"No row of {self.path} would be left, so {out} was not written.")
+        if self.format == "workbook" and out.suffix.lower() in TABLES:
+            import pyarrow as pa
+
+            with self._unchanged(out):
+                table = _changed(pa.table(self.cells.columns), self.label, keep, labels)
+            write_table(table.to_pandas(), out)
+            return
+        place = new_folder if self.path.is_dir() else replacing
+        with naming_failure(out), place(out) as scratch, self._unchanged(out):
+            _COPIERS[self.format](self, scratch, keep, labels)
+
+    @contextmanager
+    def _unchanged(self, out: Path) -> Iterator[None]:
+        """Whether the copying worked or failed, a file that has changed is the thing to report."""
+        try:
+            yield
+        finally:
+            if not self.path.exists() or digest(self.path) != self.digest:
+                raise InputError(
+                    f"{self.path} changed while its rows were valued, so {out} was not written. "
+                    "Run the command again."
+                )
 
 
-@contextmanager
-def _unchanged(source: Path, valued: bytes, out: Path) -> Iterator[None]:
-    """Whether the copying worked or failed, a file that has changed is the thing to report."""
-    try:
-        yield
-    finally:
-        if not source.is_file() or digest(source) != valued:
-            raise InputError(
-                f"{source} changed while its rows were valued, so {out} was not written. "
-                "Run the command again."
-            )
+def _copy_text(source: Source, out: Path, keep: Bools, labels: NewLabels) -> None:
+    copy_lines(source.cells, source.label, source.options.encoding, out, keep, labels)
 
 
-def _copy_lines(source: Path, out: Path, encoding: str, starts: Any, keep: Bools) -> None:
-    """A row runs from the line where it starts up to the next row's."""
-    spans = np.diff(starts, prepend=1)
-    wanted = chain(*map(repeat, [True, *keep[:-1]], spans), repeat(keep[-1]))
-    with _text(source, "rt", encoding) as lines, _text(out, "wt", encoding) as file:
-        file.writelines(compress(lines, wanted))
+def _copy_sheet(source: Source, out: Path, keep: Bools, labels: NewLabels) -> None:
+    from apportion.files.workbook import copy_workbook
+
+    copy_workbook(source.cells, source.label, out, keep, labels)
 
 
-def _text(path: Path, mode: str, encoding: str) -> Any:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, mode, encoding=encoding, newline="")
-
-
-def _copy_parquet(source: Path, out: Path, keep: Bools) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from apportion.files.parquet import stored_table
-
-    table = stored_table(source)
-    # Arrow cannot filter views.
-    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    fields = [
-        f.with_type(next((plain[v] for v in plain if v == f.type), f.type)) for f in table.schema
-    ]
-    with out.open("wb") as file:
-        pq.write_table(table.cast(pa.schema(fields)).filter(keep).cast(table.schema), file)
-
-
-def _copy_arrays(source: Path, out: Path, keep: Bools, roles: Roles) -> None:
+def _copy_arrays(source: Source, out: Path, keep: Bools, labels: NewLabels) -> None:
     """Arrays with an entry for each training row lose rows, unless they belong to the test rows."""
-    with np.load(source) as arrays, out.open("wb") as file:
+    roles = source.roles
+    with np.load(source.path) as arrays, out.open("wb") as file:
         tested = any(name.lower() == "x_test" for name in arrays)
         test_weights = roles.named.get("test_weights", "").lower() if tested else ""
         copies = dict(arrays)
+        label = (roles.label or "y").removesuffix("_train")
+        suffix = "_train" if find_name("X_train", copies) else ""
+        y = find_name(label + suffix, copies) or require_name(label, copies, source.path)
+        copies[y] = relabelled(copies[y], labels)
         for name, array in copies.items():
             is_test = "test" in name.lower().split("_") or name.lower() == test_weights
             if array.shape[:1] == keep.shape and not is_test:
@@ -116,10 +181,86 @@ def _copy_arrays(source: Path, out: Path, keep: Bools, roles: Roles) -> None:
         np.savez(file, **copies)
 
 
-def _sheet(source: Path, roles: Roles, options: ReadOptions) -> Any:
-    import pyarrow as pa
+def _copy_parquet(source: Source, out: Path, keep: Bools, labels: NewLabels) -> None:
+    from apportion.files.parquet import stored_table
 
-    from apportion.files.workbook import read_workbook
+    label = source.label if labels else ""
+    _write_parquet(_changed(stored_table(source.path), label, keep, labels), out)
 
-    cells = read_workbook(source, roles.label, options.sheet, "sheet", options.header)
-    return pa.table(cells.columns).to_pandas()
+
+def _copy_parts(source: Source, out: Path, keep: Bools, labels: NewLabels) -> None:
+    """Each part keeps its name. Where a subfolder's name is the label, rows move to another."""
+    from apportion.files.parquet import stored_table
+
+    start, label = 0, source.label if labels else ""
+    for path in member_files(source.path):
+        part, name = stored_table(path), path.relative_to(source.path)
+        rows = np.flatnonzero(keep[start : start + len(part)]).tolist()
+        new = {row: labels[start + row] for row in rows if start + row in labels}
+        start += len(part)
+        if label in part.column_names:
+            part, new = _with_labels(part, label, new), {}
+        moves = defaultdict(list)
+        for row in rows:
+            moves[_partition(name, label, new[row]) if row in new else name].append(row)
+        for moved, some in moves.items():
+            _write_parquet(take(part, np.array(some)), _place(moved, name, source.path, out))
+
+
+def _partition(name: Path, key: str, value: Any) -> Path:
+    steps = (
+        f"{step.partition('=')[0]}={quote(str(value), safe='')}"
+        if unquote(step).startswith(f"{key}=")
+        else step
+        for step in name.parent.parts
+    )
+    return Path(*steps, name.name)
+
+
+def _copy_images(source: Source, out: Path, keep: Bools, labels: NewLabels) -> None:
+    for label in set(labels.values()):
+        if label.startswith(".") or {*label} & {*"/\\\0"}:
+            raise InputError(f"The label {label!r} cannot name a subfolder. Choose another.")
+    for row in np.flatnonzero(keep).tolist():
+        name = Path(source.cells.index[row])
+        moved = Path(labels[row], *name.parts[1:]) if row in labels else name
+        shutil.copy2(source.path / name, _place(moved, name, source.path, out))
+
+
+def _place(moved: Path, name: Path, folder: Path, out: Path) -> Path:
+    """Where a file goes in the copy of a folder. One that moves takes no other's name."""
+    if moved != name:
+        names = (moved.with_stem(f"{moved.stem}-{n}") if n > 1 else moved for n in count(1))
+        moved = next(one for one in names if not ((folder / one).exists() or (out / one).exists()))
+    (out / moved).parent.mkdir(parents=True, exist_ok=True)
+    return out / moved
+
+
+def _changed(table: Any, label: str, keep: Bools, labels: NewLabels) -> Any:
+    return take(_with_labels(table, label, labels), np.flatnonzero(keep))
+
+
+def _with_labels(table: Any, label: str, labels: NewLabels) -> Any:
+    if not labels:
+        return table
+    column = relabelled(table[label], labels)
+    field = table.field(label).with_type(column.type)
+    return table.set_column(table.column_names.index(label), field, column)
+
+
+def _write_parquet(table: Any, out: Path) -> None:
+    import pyarrow.parquet as pq
+
+    with out.open("wb") as file:
+        pq.write_table(table, file)
+
+
+_COPIERS = {
+    "text": _copy_text,
+    "jsonl": _copy_text,
+    "workbook": _copy_sheet,
+    "npz": _copy_arrays,
+    "parquet": _copy_parquet,
+    "parquet folder": _copy_parts,
+    "images": _copy_images,
+}

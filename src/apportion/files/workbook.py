@@ -1,7 +1,9 @@
 """Sheets of Excel workbooks."""
 
+import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
+from apportion.core.arrays import Bools
 from apportion.core.errors import InputError, listing, option
 from apportion.core.memory import require_memory
 from apportion.files.cells import (
@@ -21,8 +24,10 @@ from apportion.files.cells import (
     require_header,
 )
 from apportion.files.options import require_name, tidy
+from apportion.files.spelling import CODE, NUMBER
 
 _BYTES_PER_CELL = 150
+_BYTES_PER_COPIED_CELL = 500
 _ROWS_AT_ONCE = 1000  #: between looks at the free memory
 _REMEDY = "Keep fewer rows or columns, or save the sheet as CSV."
 
@@ -46,6 +51,50 @@ def read_workbook(
             "or stray cells far from the table."
         ) from None
     return _cells(chosen, label, path, headed)
+
+
+def copy_workbook(
+    cells: Cells, label: str, out: Path, keep: Bools, labels: Mapping[int, str]
+) -> None:
+    """Cells keep their types and looks. Formulas give way to their results, as rows move up."""
+    from openpyxl import load_workbook
+    from openpyxl.worksheet.cell_range import CellRange
+
+    size = len(cells.index) * len(cells.columns)
+    require_memory(_BYTES_PER_COPIED_CELL * size, f"Copying {cells.path}", "Name a CSV file.")
+    book = load_workbook(cells.path, data_only=True)
+    sheet, rows, place = book[cells.sheet], cells.index.tolist(), cells.places[label] + 1
+    for merged in [one for one in sheet.merged_cells.ranges if one.max_row >= rows[0]]:
+        sheet.unmerge_cells(merged.coord)
+        for row, column in merged.left:
+            put(sheet.cell(row, column), merged.start_cell.value)
+
+    texts = zip(cells.columns[label].to_pylist(), rows, strict=True)
+    stored = {text: sheet.cell(row, place).value for text, row in texts}
+    for position, text in labels.items():
+        cell = sheet.cell(rows[position], place)
+        is_number = cell.data_type == "n" and re.fullmatch(rf"(?!{CODE}$)(?:{NUMBER})", text)
+        put(cell, stored.get(text, float(text) if is_number else text))
+
+    last, width, gone = sheet.max_row, sheet.max_column, cells.index[~keep].tolist()
+    for above, (row, below) in enumerate(pairwise([*gone, last + 1]), 1):
+        if row + 1 < below:
+            sheet.move_range(CellRange(None, 1, row + 1, width, below - 1), rows=-above)
+    if gone:
+        sheet.delete_rows(last - len(gone) + 1, len(gone))
+        for row in sheet.iter_rows(gone[0]):
+            sheet.row_dimensions.pop(row[0].row, None)  # which would hide the wrong rows
+            for cell in row:
+                if cell.hyperlink:
+                    cell.hyperlink.ref = cell.coordinate
+    book.save(out)
+
+
+def put(cell: Any, value: Any) -> None:
+    """Fill a cell of openpyxl, which would take some text for a formula or an error."""
+    cell.value = value
+    if isinstance(value, str):
+        cell.data_type = "s"
 
 
 def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:

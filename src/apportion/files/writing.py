@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import os
+import re
+import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,12 +14,15 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from apportion.core.errors import InputError
 from apportion.core.storage import replacing
+from apportion.files.options import PARQUET, is_image_name
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-_FORMULA = r"^(?:\s*[-+=@\x{ff0b}\x{ff0d}\x{ff1d}\x{ff20}]|[\t\r\n])"
+A_FOLDER = "/"  #: stands among the endings of an output that is a folder
+_FORMULA = "^(?:\\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r\n])"
+_FILES = (".csv", ".json", ".jsonl", ".npz", ".xlsx")
 _NUMBER = r"^-(?:[\d.,]+(?:[eE][-+]?\d+)?)?$"  #: or a lone dash, which stands for none
 
 
@@ -25,7 +31,15 @@ def check_output(path: Path, suffixes: Collection[str], others: Iterable[Path | 
     for other in others:
         if other is not None and _same_file(path, other):
             raise InputError(f"Writing {path} would replace {other}. Name another file to write.")
-    if path.suffix.lower() not in suffixes or path.is_dir():
+        is_rows = A_FOLDER in suffixes or path.suffix in PARQUET or is_image_name(path.name)
+        if other is not None and is_rows and other.resolve() in path.resolve().parents:
+            raise InputError(f"Writing {path} would change {other}. Name a place outside it.")
+    if A_FOLDER in suffixes:
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise InputError(f"{path} exists. Name a new folder.")
+        if path.suffix.lower() in _FILES:
+            raise InputError(f"The copy of a folder is a folder. Name one without {path.suffix}.")
+    elif path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"{path} cannot be written. Name a file ending in {', '.join(suffixes)}.")
     folder = path.resolve().parent
     if not folder.is_dir():
@@ -34,15 +48,36 @@ def check_output(path: Path, suffixes: Collection[str], others: Iterable[Path | 
         raise InputError(f"There is no permission to write {path}. Name another file.")
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write the frame's columns, whole or not at all, in the format of the file's ending."""
+def write_table(frame: pd.DataFrame, path: Path, *, marked: bool = False) -> None:
+    """Write the frame's columns, whole or not at all, in the format of the file's ending.
+
+    Excel reads CSV as UTF-8 only if it is `marked` with a byte-order mark.
+    """
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     table = pa.Table.from_pandas(frame, preserve_index=False)
     write = {".csv": _csv, ".parquet": pq.write_table, ".json": _json}[path.suffix.lower()]
     with naming_failure(path), replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(codecs.BOM_UTF8 * marked)
         write(table, file)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A scratch folder to fill. It becomes `path`, absent or empty now, whole or not at all."""
+    target = path.resolve()
+    with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as holder:
+        (scratch := Path(holder, target.name)).mkdir()
+        yield scratch
+        if target.exists():
+            target.rmdir()
+        scratch.rename(target)
+
+
+def without_guard(text: str) -> str:
+    """A CSV file's cell without the apostrophe that kept a spreadsheet from running it."""
+    return text[1:] if text.startswith("'") and re.match(_FORMULA, text[1:]) else text
 
 
 @contextmanager
