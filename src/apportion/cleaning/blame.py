@@ -12,9 +12,9 @@ from apportion.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from apportion.core.errors import InputError, option, require_count
 from apportion.core.printing import printable, table
 from apportion.core.results import Tabular, summary
-from apportion.data.inputs import TRAINING, is_table, read
 from apportion.data.players import Players
 from apportion.data.prepare import row_ids
+from apportion.data.previews import Previews
 from apportion.engine.settings import Settings
 from apportion.models.adapters import has_trees
 from apportion.valuation.problem import Problem
@@ -189,7 +189,7 @@ def blame_of(problem: Problem, settings: Settings, test_ids: Array | None, most:
         positions=rows,
         labels=labels,
         values=values[order],
-        features=_features(problem.given, rows),
+        features=_features(problem, rows),
         notes=(*data.notes, *game.notes),
     )
 
@@ -204,14 +204,9 @@ def _strongest(test: int, values: Floats, most: int) -> Iterator[tuple[Array, ..
         yield np.full(len(rows), test), np.full(len(rows), side), rows, values[rows]
 
 
-def _features(X: Any, rows: Ints) -> dict[str, Array]:
-    features = read(X, TRAINING)
-    if features.shape[1] > _MOST_FEATURES:
-        return {}
-    if is_table(features):
-        return {str(name): cells.to_numpy() for name, cells in features.frame.iloc[rows].items()}
-    some = features[rows].toarray() if hasattr(features, "toarray") else features[rows]
-    return {f"x{place}": cells for place, cells in enumerate(some.T)}
+def _features(problem: Problem, rows: Ints) -> dict[str, Array]:
+    previews = Previews.of(problem.given, problem.coding.encoding)
+    return previews.cells(rows) if previews.width <= _MOST_FEATURES else {}
 
 
 def _cell(item: Any) -> Any:

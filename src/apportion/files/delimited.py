@@ -48,9 +48,11 @@ class _Header:
     agreeing: int  #: rows from here on with as many cells
 
 
-def read_delimited(path: Path, label: str | None, encoding: str, headed: bool | None) -> Cells:
-    """The table in a text file, with each row's line number."""
-    data = utf8_text(path, encoding)
+def read_delimited(
+    path: Path, label: str | None, encoding: str, headed: bool | None, keyword: str = "encoding"
+) -> Cells:
+    """The table in a text file, with each row's line number. `keyword` names the encoding."""
+    data = utf8_text(path, encoding, keyword)
     header = _header(data, label, headed is not False)
     if not header.names:
         raise InputError(f"{path} is empty. Name a file with a header and rows.")
@@ -72,7 +74,7 @@ def read_delimited(path: Path, label: str | None, encoding: str, headed: bool | 
     return cells
 
 
-def utf8_text(path: Path, encoding: str) -> bytes:
+def utf8_text(path: Path, encoding: str, keyword: str = "encoding") -> bytes:
     """The file's text as UTF-8, with every line ended by a line feed."""
     require_memory(_COPIES * path.stat().st_size, f"Reading {path}", _REMEDY)
     opener = gzip.open if path.suffix.lower() == ".gz" else open
@@ -90,12 +92,12 @@ def utf8_text(path: Path, encoding: str) -> bytes:
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {encoding.upper()} text ({error}). Text is read as UTF-8 unless "
-            f"{option('encoding')} says otherwise, as in {option('encoding', 'cp1252')} or "
-            f"{option('encoding', 'utf-16')}."
+            f"{option(keyword)} says otherwise, as in {option(keyword, 'cp1252')} or "
+            f"{option(keyword, 'utf-16')}."
         ) from None
     except LookupError:
         raise InputError(
-            f"{option('encoding', encoding)} is unknown. Give one such as utf-8, cp1252 or utf-16."
+            f"{option(keyword, encoding)} is unknown. Give one such as utf-8, cp1252 or utf-16."
         ) from None
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise InputError(f"{path} is no whole gzip file ({error}). Save it again.") from None

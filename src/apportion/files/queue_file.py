@@ -1,0 +1,162 @@
+"""The queue as a file that people fill in: CSV, or a workbook."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from apportion.core.columns import row_name
+from apportion.core.errors import InputError, listing
+from apportion.core.threads import cached_property
+from apportion.files.delimited import read_delimited
+from apportion.files.options import find_name, fold, tidy
+from apportion.files.resaved import UNWRITABLE, as_text, readings
+from apportion.files.spelling import WHOLE
+from apportion.files.workbook import read_workbook
+from apportion.files.writing import without_guard, write_table
+
+#: The columns between the id and the features.
+OWN = LABEL, SUGGESTED, CHANCE, VALUE, DECISION = (
+    "label", "suggested_label", "chance", "value", "decision",
+)  # fmt: skip
+ACTIONS = KEEP, DROP, RELABEL = "keep", "drop", "relabel"
+QUEUES = (".csv", ".xlsx")
+_PROMPT = "keep, drop, relabel (to the suggestion), or the right label. Blank changes nothing."
+_MARK = "_feature"
+_LIST_LETTERS = 255  #: the limit of Excel
+
+
+def heading(feature: Any, taken: Collection[Any]) -> str:
+    """What the queue calls a feature. No two get one heading, whichever others there are."""
+    stem = fold(name := tidy(UNWRITABLE.sub(" ", str(feature))))
+    while stem.endswith(_MARK):
+        stem = stem.removesuffix(_MARK)
+    return name + _MARK * (stem in ("", *(fold(str(one)) for one in (*OWN, *taken))))
+
+
+@dataclass(frozen=True, eq=False)
+class Queue:
+    """A queue that has come back, with all its cells as text."""
+
+    name: str
+    cells: Mapping[str, Sequence[str]]
+    index: pd.Index  #: where each of its entries is
+
+    @classmethod
+    def read(cls, path: Path, encoding: str = "utf-8", sheet: str | None = None) -> Queue:
+        """From a file, as a spreadsheet saves it."""
+        if not path.is_file():
+            raise InputError(f"{path} is no file. Name the queue that the review wrote.")
+        match path.suffix.lower():
+            case ".xlsx" | ".xlsm":
+                cells = read_workbook(path, DECISION, sheet, "queue_sheet", True)
+            case ".csv" | ".tsv" | ".txt":
+                cells = read_delimited(path, DECISION, encoding, True, "queue_encoding")
+            case _:
+                raise InputError(f"{path} cannot be read as a queue. Save it as .xlsx or .csv.")
+        columns = {name: column.to_pylist() for name, column in cells.columns.items()}
+        return cls(str(path), _as_texts(columns.items()), cells.index)
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Queue:
+        """From a frame. An index that has a name is a column like the others."""
+        levels = [name for name in frame.index.names if name is not None and name not in frame]
+        columns = [*((n, frame.index.get_level_values(n)) for n in levels), *frame.items()]
+        return cls("the queue", _as_texts(columns), pd.RangeIndex(len(frame), name="position"))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def find(self, name: str) -> str | None:
+        """Its own spelling of a heading, if it has that column."""
+        return find_name(name, self.cells)
+
+    def column(self, name: str) -> Sequence[str]:
+        """The cells of a column that it must have."""
+        if (found := self.find(name)) is None:
+            raise InputError(
+                f"There is no column {name!r} in {self.name}, which has {listing(self.cells, 10)}. "
+                "Give the queue that the review wrote, with that column."
+            )
+        return self.cells[found]
+
+    def place(self, entry: int) -> str:
+        """Where an entry is, to begin a sentence with."""
+        return f"{row_name(self, entry).capitalize()} of {self.name}"
+
+    def number(self, text: str) -> float | None:
+        """What a cell spells. The queue's own fractions show what 1,234 means."""
+        found = {mark: number for mark, (number, _) in readings(text).items()}
+        return found.get(self._mark, next(iter(found.values()), None))
+
+    @cached_property
+    def _mark(self) -> str:
+        names = filter(None, map(self.find, [CHANCE, VALUE, SUGGESTED]))
+        read = (readings(cell) for name in names for cell in self.cells[name])
+        return next((mark for marks in read if len(marks) == 1 for mark in marks), "point")
+
+
+def _as_texts(columns: Iterable[tuple[Any, Any]]) -> dict[str, list[str]]:
+    def text(cell: Any) -> str:
+        return without_guard(as_text(cell)).strip()
+
+    return {text(name): list(map(text, cells)) for name, cells in columns}
+
+
+def require_no_decisions(path: Path) -> None:
+    """Refuse to replace a file that holds someone's work, or may."""
+    if not path.exists() or not path.stat().st_size:
+        return
+    remedy = "Name another file, or delete that one."
+    try:
+        queue = Queue.read(path)
+    except InputError:
+        raise InputError(f"{path} exists, and may hold decisions. {remedy}") from None
+    if queue.find(DECISION) and (count := sum(map(bool, queue.column(DECISION)))):
+        raise InputError(
+            f"{path} holds {count:,} decision{'s' * (count != 1)}, which a new queue would "
+            f"replace. {remedy}"
+        )
+
+
+def save_queue(
+    queue: pd.DataFrame, path: Path, classes: Sequence[str], pictures: Callable[[int], Any]
+) -> None:
+    """Write the frame's columns. A workbook offers a list of decisions, and shows any pictures."""
+    if path.suffix.lower() == ".csv":
+        _save_csv(queue.copy(), path)
+        return
+    from apportion.files.sheets import Sheet
+
+    sheet = Sheet(queue, "queue", pictures, after=DECISION)
+    sheet.format(CHANCE, "0.00")
+    sheet.format(VALUE, "0.00E+00")
+    if any(re.search(r"\d", label) and not re.fullmatch(WHOLE, label) for label in classes):
+        sheet.format(DECISION, "@")  # so that 007 and 1-2 stay as they are typed
+    sheet.offer(DECISION, _choices(classes), _PROMPT)
+    sheet.save(path)
+
+
+def _save_csv(queue: pd.DataFrame, path: Path) -> None:
+    is_ascii = "".join(queue.columns).isascii()
+    for name, column in queue.items():
+        if not (isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"):
+            texts = [as_text(cell).encode(errors="replace").decode() for cell in column]
+            queue[name] = pd.array([text or None for text in texts], "string")
+            is_ascii &= all(map(str.isascii, texts))
+    write_table(queue, path, marked=not is_ascii)
+
+
+def _choices(classes: Sequence[str]) -> list[str]:
+    """The actions; and the classes, if a spreadsheet's list can hold them."""
+    words = set(map(fold, classes))
+    actions = [f"{action} row" if action in words else action for action in ACTIONS]
+    every = [*actions, *(f"label: {one}" if fold(one) in ACTIONS else one for one in classes)]
+    plain = all(re.fullmatch(r'(?![-+=@])[^,"]+', one) and one.isprintable() for one in classes)
+    return every if plain and len(",".join(every)) <= _LIST_LETTERS else actions

@@ -1,0 +1,120 @@
+"""A table as a workbook for people to work in: it sorts, filters and shows pictures."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.drawing.image import Image
+from openpyxl.drawing.spreadsheet_drawing import AnchorMarker, TwoCellAnchor
+from openpyxl.styles import Alignment, Font, PatternFill
+from openpyxl.utils import get_column_letter as letter
+from openpyxl.utils.units import pixels_to_EMU, pixels_to_points
+from openpyxl.worksheet.datavalidation import DataValidation
+
+from apportion.core.errors import InputError, option
+from apportion.core.storage import replacing
+from apportion.files.options import fold
+from apportion.files.resaved import UNWRITABLE, as_text
+from apportion.files.workbook import put
+from apportion.files.writing import naming_failure
+
+_PICTURE_SIDE = 96  #: pixels
+_MOST_ROWS, _WHOLE_DIGITS = (1 << 20) - 1, 15  #: the limits of Excel
+_NARROWEST, _WIDEST, _ROWS_MEASURED = 8, 60, 200
+
+
+class Sheet:
+    """The one sheet of a new workbook. Text stays text, whatever it looks like."""
+
+    def __init__(
+        self, frame: pd.DataFrame, title: str, pictures: Callable[[int], Any], after: str
+    ) -> None:
+        """`pictures` gives None, or one for each row at most so wide. They go `after` a column."""
+        if len(frame) > _MOST_ROWS:
+            raise InputError(
+                f"A sheet cannot hold {len(frame):,} rows. Give {option('most')}, or name a CSV file."
+            )
+        if (shown := pictures(2 * _PICTURE_SIDE)) is not None:
+            frame, picture = frame.copy(), "picture"
+            while picture in map(fold, frame.columns):
+                picture += " shown"
+            frame.insert(frame.columns.get_loc(after) + 1, picture, "")
+        self._frame = frame
+        self._sheet = Workbook(write_only=True).create_sheet(title)
+        self._styles: dict[str, dict[str, Any]] = {name: {} for name in frame}
+        for name, cells in frame.head(_ROWS_MEASURED).items():
+            letters = (
+                0 if cells.dtype.kind == "f" else max((len(as_text(c)) for c in cells), default=0)
+            )
+            width = max(len(name) + 2, letters, _NARROWEST) + 2
+            self._sheet.column_dimensions[self._letter(name)].width = min(width, _WIDEST)
+            self._styles[name]["alignment"] = Alignment(vertical="top", wrap_text=width > _WIDEST)
+        self._sheet.freeze_panes = "B2"
+        self._sheet.auto_filter.ref = f"A1:{letter(frame.shape[1])}{len(frame) + 1}"
+        if shown is not None:
+            self._show(picture, shown)
+
+    def format(self, name: str, code: str) -> None:
+        """Give a column a number format."""
+        self._styles[name]["number_format"] = code
+
+    def offer(self, name: str, choices: Sequence[str], prompt: str) -> None:
+        """Mark a column as the one to fill in, from a list or by typing anything else."""
+        self._styles[name]["fill"] = PatternFill("solid", fgColor="FFF8DC")
+        cells = "{0}2:{0}{1}".format(self._letter(name), len(self._frame) + 2)
+        self._sheet.data_validations.append(
+            DataValidation(
+                "list", f'"{",".join(choices)}"', sqref=cells, allow_blank=True,
+                showInputMessage=True, prompt=prompt,
+            )
+        )  # fmt: skip
+
+    def save(self, path: Path) -> None:
+        """Write it, whole or not at all."""
+        with naming_failure(path), replacing(path) as scratch, scratch.open("wb") as file:
+            self._sheet.append(
+                [self._cell(name, {"font": Font(bold=True)}) for name in self._frame]
+            )
+            for row in self._frame.itertuples(index=False, name=None):
+                self._sheet.append(list(map(self._cell, row, self._styles.values())))
+            self._sheet.parent.save(file)
+
+    def _show(self, name: str, pictures: Sequence[Any]) -> None:
+        """Put each picture within its row's cell, so that it is sorted and hidden with the row."""
+        self._sheet.column_dimensions[self._letter(name)].width = _PICTURE_SIDE / 6
+        column, margin = self._frame.columns.get_loc(name), pixels_to_EMU(2)
+        for row, picture in enumerate(pictures, 1):
+            picture.save(file := io.BytesIO(), "png")
+            scale = pixels_to_EMU(_PICTURE_SIDE) / max(picture.size)
+            right, bottom = (margin + round(scale * side) for side in picture.size)
+            start, end = (
+                AnchorMarker(column, x, row, y) for x, y in [(margin, margin), (right, bottom)]
+            )
+            self._sheet.add_image(Image(file), TwoCellAnchor("twoCell", start, end))
+            self._sheet.row_dimensions[row + 1].height = pixels_to_points(_PICTURE_SIDE + 6)
+
+    def _letter(self, name: str) -> str:
+        return letter(self._frame.columns.get_loc(name) + 1)
+
+    def _cell(self, value: Any, style: Mapping[str, Any]) -> Any:
+        cell = WriteOnlyCell(self._sheet)
+        put(cell, _held(value))
+        for key, setting in style.items():
+            setattr(cell, key, setting)
+        return cell
+
+
+def _held(value: Any) -> Any:
+    """A number or truth value that a workbook holds exactly, else text."""
+    text = as_text(value)
+    if pd.api.types.is_bool(value):
+        return bool(value)
+    if pd.api.types.is_number(value) and text and abs(value) < 10**_WHOLE_DIGITS:
+        return float(text)
+    return UNWRITABLE.sub(" ", text) or None
