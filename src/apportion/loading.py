@@ -18,7 +18,12 @@ _CLASSES = {
 
 
 def load(
-    path: storage.PathLike, *, game: Game | None = None, model: Any = None, scoring: Any = None
+    path: storage.PathLike,
+    *,
+    game: Game | None = None,
+    model: Any = None,
+    scoring: Any = None,
+    embed: Any = None,
 ) -> Any:
     """Open a stored result, stream or dynamic valuation.
 
@@ -26,7 +31,7 @@ def load(
     ----------
     path : path
         A file that `save` wrote, in this release or an earlier one.
-    game, model, scoring : optional
+    game, model, scoring, embed : optional
         Files hold no code, so a `Stream` or `Dynamic` that used your own needs it again.
 
     Returns
@@ -46,7 +51,7 @@ def load(
     if kind not in _CLASSES:
         raise InputError(f"{path} holds a {kind}, not a result. Name a file written by `save`.")
     opener = getattr(apportion, _CLASSES[kind]).load
-    code = {"game": game, "model": model, "scoring": scoring}
+    code = {"game": game, "model": model, "scoring": scoring, "embed": embed}
     given = {keyword: item for keyword, item in code.items() if item is not None}
     if unused := given.keys() - signature(opener).parameters.keys():
         raise InputError(f"The {kind} in {path} takes no {option(min(unused))}. Leave it out.")

@@ -21,6 +21,7 @@ from apportion.core.game import Game
 from apportion.core.precedence import Precedence
 from apportion.core.results import Displayed, Valuation, concatenate_names
 from apportion.core.rules import Rule
+from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players
 from apportion.data.prepare import require_same_order, row_ids
 from apportion.engine.settings import Settings
@@ -30,7 +31,7 @@ from apportion.valuation.problem import Problem
 if TYPE_CHECKING:
     import pandas as pd
 
-_FORMAT = "dynamic", 2  # 1 holds a valuation of version 1
+_FORMAT = "dynamic", 3  # 2 knows no text, vectors or images; 1 holds a valuation of version 1
 #: One name, label or tier, or several.
 OneOrMore: TypeAlias = ColumnLike | Iterable[Hashable] | Hashable
 
@@ -55,6 +56,8 @@ class Dynamic(Displayed):
         The limits of the first valuation. Updates without their own aim at the same precision.
     model, scoring, tiers, tier_order, tier_period, test_weights, scale, task, empty_score
         The game, as for `value_data`.
+    text, embed
+        How text and images are read, as for `value_data`.
     rule, rng, n_jobs, progress
         The run, as for `value_data`.
 
@@ -83,6 +86,8 @@ class Dynamic(Displayed):
         test_weights: ColumnLike | str | None = None,
         ids: OneOrMore = None,
         scale: bool | None = None,
+        text: Names = None,
+        embed: Embed = None,
         task: str | None = None,
         empty_score: float | None = None,
         rule: str | Rule = "shapley",
@@ -106,7 +111,8 @@ class Dynamic(Displayed):
             players = GamePlayers.of(X, ids)
             _require_unused(
                 "a game", model=model, scoring=scoring, test_weights=test_weights, scale=scale,
-                task=task, empty_score=empty_score, y=y, X_test=X_test, y_test=y_test,
+                task=task, empty_score=empty_score, y=y, X_test=X_test, y_test=y_test, text=text,
+                embed=embed,
             )  # fmt: skip
             precedence = tiering.parse(len(players.ids), tiers)
         else:
@@ -116,7 +122,7 @@ class Dynamic(Displayed):
             problem = Problem.of(
                 X, y, X_test, y_test, Players.among(precedence, names), settings, model=model,
                 scoring=scoring, test_weights=test_weights, scale=scale, task=task,
-                empty_score=empty_score, complete=False,
+                empty_score=empty_score, complete=False, text=text, embed=embed,
             )  # fmt: skip
             players = RowPlayers(frozen_problem(problem, y_test), len(names))
         nobody = np.zeros(0, dtype=bool)
@@ -252,8 +258,9 @@ class Dynamic(Displayed):
         game: Game | None = None,
         model: Any = None,
         scoring: Scoring = None,
+        embed: Embed = None,
     ) -> Dynamic:
-        """Stored values. Give the `game`, `model` or `scoring` again where it is your own code."""
+        """Stored values. Give `game`, `model`, `scoring` or `embed` again if it is your code."""
         state, dynamic = storage.load(path, *_FORMAT), cls.__new__(cls)
         rule, method, neighbours, settings = state["plan"]
         dynamic._plan = UpdatePlan(method, neighbours, restore_settings(rule, "auto", settings))
@@ -261,7 +268,7 @@ class Dynamic(Displayed):
         result = storage.from_state(Valuation, fields)
         wanted = np.ones(len(result.tier_names), dtype=bool)
         precedence = Precedence(result.tier_index, result.tier_names, wanted)
-        players = restore_players(players, precedence, game, model, scoring)
+        players = restore_players(players, precedence, game, model, scoring, embed)
         now = ValuedPlayers(players, precedence, result, memories)
         dynamic._state = storage.from_state(_DynamicState, state, now=now)
         return dynamic

@@ -24,7 +24,7 @@ from apportion.data.keys import labelled_keys, number_cells, value_cells
 from apportion.data.players import Players
 from apportion.engine.checkpoint import is_finished
 from apportion.engine.settings import Settings
-from apportion.engine.solve import solve
+from apportion.engine.solve import completed, solve
 from apportion.neighbours.ranking import empty_seats
 from apportion.valuation.problem import Problem
 
@@ -168,7 +168,9 @@ class HeldRows:
         """The batch's values as a tier after the held rows, and all the rows."""
         whole = refitting_if_one_class(self._followed_by(batch))
         tiers = whole.players.tiers
-        result = solve(settings.planner(whole.game(), tiers), settings).completed()
+        rows = whole.row_game()
+        result = solve(settings.planner(whole.game(rows), tiers), settings).valuation
+        result = completed(whole.with_gain_errors(result, rows))
         return select_tier(result, len(tiers) - 1), HeldRows(whole.data.train)
 
     def joined_by(self, batch: Problem, settings: Settings) -> tuple[float, HeldRows]:

@@ -157,12 +157,12 @@ CurrentPlayers: TypeAlias = GamePlayers | RowPlayers
 
 
 def restore_players(
-    state: dict[str, Any], precedence: Precedence, game: Any, model: Any, scoring: Any
+    state: dict[str, Any], precedence: Precedence, game: Any, *code: Any
 ) -> CurrentPlayers:
     """The players that gave this `state`, with any code of the user's handed in again."""
     if "setup" in state:
         players = Players.among(precedence, state["ids"])
-        return RowPlayers(restore_problem(state, players, model, scoring), state["seen"])
+        return RowPlayers(restore_problem(state, players, *code), state["seen"])
     if game is None:
         raise missing_code("game")
     members = GamePlayers.of(game, state["ids"])

@@ -43,10 +43,12 @@ def problem_state(problem: Problem) -> dict[str, Any]:
     return {"setup": setup, "rows": to_state(problem.data.train)}
 
 
-def restore_problem(state: dict[str, Any], players: Players, model: Any, scoring: Any) -> Problem:
+def restore_problem(
+    state: dict[str, Any], players: Players, model: Any, scoring: Any, embed: Any
+) -> Problem:
     """The stored problem, with any code of the user's handed in again."""
     setup = state["setup"]
-    coding = restore_coding(setup["coding"])
+    coding = restore_coding(setup["coding"], embed)
     train, test = from_state(Rows, state["rows"]), from_state(Rows, setup["test"])
     data = Dataset(train, test, coding.classes, setup["test_weights"], coding.encoding.offset)
     options = from_state(GameOptions, setup, scoring=_restored_scoring(setup["scoring"], scoring))

@@ -42,10 +42,12 @@ from apportion.changing.stored import (
 )
 from apportion.core import storage
 from apportion.core.arrays import Array, Bools, ByPlayer, ColumnLike, Seed, TableLike
+from apportion.core.columns import untensored
 from apportion.core.errors import InputError
 from apportion.core.precedence import Precedence
 from apportion.core.results import Displayed, Valuation, concatenate_tiers
 from apportion.core.rules import Rule
+from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players
 from apportion.data.prepare import require_same_order
 from apportion.engine.settings import Settings
@@ -54,7 +56,9 @@ from apportion.estimators.planner import parse_method
 from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 
-_FORMAT = "stream", 2  # 1 lacks `filled` and `previous`, and holds valuations of version 1
+#: 2 knows no text, vectors or images. 1 also lacks `filled` and `previous`, and holds valuations
+#: of version 1.
+_FORMAT = "stream", 3
 
 
 class Stream(Displayed):
@@ -68,6 +72,8 @@ class Stream(Displayed):
         The rows to score on.
     model, scoring, test_weights, scale, task, empty_score
         The game, as for `value_data`.
+    text, embed
+        How text and images are read, as for `value_data`.
     rule, method, budget, tol, max_seconds, rng, n_jobs, progress
         The run, as for `value_data`. The limits hold for each batch.
 
@@ -97,6 +103,8 @@ class Stream(Displayed):
         scoring: Scoring = None,
         test_weights: ColumnLike | str | None = None,
         scale: bool | None = None,
+        text: Names = None,
+        embed: Embed = None,
         task: str | None = None,
         empty_score: float | None = None,
         rule: str | Rule = "shapley",
@@ -113,12 +121,12 @@ class Stream(Displayed):
             max_seconds=max_seconds, rng=rng, n_jobs=n_jobs, progress=progress,
         )  # fmt: skip
         self._settings = settings.seeded()
-        X_test, y_test, test_weights = deepcopy((X_test, y_test, test_weights))
+        X_test, y_test, test_weights = deepcopy([*map(untensored, (X_test, y_test, test_weights))])
         #: Makes the first batch's problem from its rows and players, and only then checks these.
         self._begin: partial[Problem] | None = partial(
             Problem.of, X_test=X_test, y_test=y_test, settings=self._settings, model=model,
             scoring=scoring, test_weights=test_weights, scale=scale, task=task,
-            empty_score=empty_score, complete=False,
+            empty_score=empty_score, complete=False, text=text, embed=embed,
         )  # fmt: skip
         self._state: _StreamState | None = None
         self.memo: dict[str, Any] = {}
@@ -254,7 +262,10 @@ class Stream(Displayed):
                 f"{dropped:,} of these were valued and not kept, so their tiers' values need "
                 "not add up to the gains.",
             )
-        return replace(result, scores=np.append(result.scores[:-1], state.score), notes=notes)
+        whole = np.array([not len(entry.dropped) for entry in state.history.entries])
+        errors = np.where(whole, result.gain_stderr, np.nan)  # they belong to whole batches
+        scores = np.append(result.scores[:-1], state.score)
+        return replace(result, scores=scores, gain_stderr=errors, notes=notes)
 
     @property
     def kept(self) -> Bools:
@@ -302,12 +313,21 @@ class Stream(Displayed):
         self._state = state
 
     @classmethod
-    def load(cls, path: storage.PathLike, *, model: Any = None, scoring: Scoring = None) -> Stream:
-        """A stored stream. Give `model` or `scoring` again where it is code of your own."""
+    def load(
+        cls,
+        path: storage.PathLike,
+        *,
+        model: Any = None,
+        scoring: Scoring = None,
+        embed: Embed = None,
+    ) -> Stream:
+        """A stored stream. Give `model`, `scoring` or `embed` again where it is your own code."""
         state, stream = storage.load(path, *_FORMAT), cls.__new__(cls)
         stream._settings = restore_settings(state["rule"], state["method"], state["settings"])
         stream.memo, stream._begin = state["memo"], None
-        stream._state = _StreamState.restore(state, Path(path).resolve().parent, model, scoring)
+        stream._state = _StreamState.restore(
+            state, Path(path).resolve().parent, model, scoring, embed
+        )
         return stream
 
     def _admit(self, X: Any, y: Any) -> Problem:
@@ -359,14 +379,14 @@ class _StreamState:
         }
 
     @classmethod
-    def restore(cls, state: dict[str, Any], folder: Path, model: Any, scoring: Any) -> _StreamState:
-        """What gave this `state`, in a file in this folder."""
+    def restore(cls, state: dict[str, Any], folder: Path, *code: Any) -> _StreamState:
+        """What gave this `state`, in a file in this folder. See `restore_problem`."""
         ids = np.arange(state["player_of"].max() + 1)
         players = Players(Precedence.parse(len(ids)), state["player_of"], ids)
-        batch = restore_problem(state, players, model, scoring)
+        batch = restore_problem(state, players, *code)
         history = storage.from_state(History, state["history"]).located(folder)
         filled = state.get("filled") or assumed_filled(batch.coding.encoding, history.rows)
-        previous = state.get("previous") and cls.restore(state["previous"], folder, model, scoring)
+        previous = state.get("previous") and cls.restore(state["previous"], folder, *code)
         return storage.from_state(
             cls, state, batch=batch, history=history, filled=filled, previous=previous
         )

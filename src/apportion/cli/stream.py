@@ -30,8 +30,11 @@ if TYPE_CHECKING:
     from apportion.core.results import Valuation
 
 #: Flags that the first call fixes, and flags that later calls may leave out or change.
-_FIXED = ("test_weights", "no_scale", "task", "seed", *vars(ModelFlags()), *vars(MethodFlags()))
-_COLUMNS = ("label", "id", "ignore", "categories", "group", "order_weights")
+_FIXED = (
+    "test_weights", "no_scale", "text", "embed", "task", "seed", *vars(ModelFlags()),
+    *vars(MethodFlags()),
+)  # fmt: skip
+_COLUMNS = ("label", "id", "ignore", "categories", "text", "group", "order_weights")
 _USUAL = (*_COLUMNS, "task", *vars(FileFlags()))
 
 
@@ -215,7 +218,7 @@ def _new(state: Path, flags: StreamFlags, loaded: Loaded) -> "Stream":
         model=choice.model, scoring=choice.scoring, task=choice.task,
         empty_score=flags.model.empty_score, rule=settings.rule, method=settings.method,
         budget=settings.budget, tol=settings.tol, max_seconds=settings.max_seconds,
-        rng=settings.rng,
+        rng=settings.rng, text=loaded.text, embed=loaded.embed, progress=settings.progress,
     )  # fmt: skip
     stream.memo["flags"] = flags.memo()
     return stream

@@ -17,6 +17,7 @@ from apportion.core.columns import factorize, row_name
 from apportion.core.errors import InputError, argument, listing, option
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
+from apportion.data.contents import content_keys
 from apportion.data.inputs import TRAINING, gapped_keys, read
 from apportion.data.keys import labelled_keys, value_cells
 from apportion.data.labels import Labels
@@ -140,6 +141,8 @@ def _feature_hashes(X: Any, columns: dict[str, Any], features: list[Any] | int) 
     found = [find_name(str(name), columns) for name in names]
     chosen: Any = list(X)[: len(names)] if None in found else found  # an array's go by position
     frame = pd.DataFrame({name: columns[at] for name, at in zip(names, chosen, strict=False)})
+    frame.attrs = X.attrs
+    yield content_keys(Table(frame, TRAINING))
     yield Table(frame, TRAINING).keys()
     # A program may have read the file with pandas, to which "None" is a gap, or in float32.
     again = pd.read_csv(io.StringIO(frame.to_csv(index=False)), skip_blank_lines=False)
