@@ -25,7 +25,7 @@ from apportion.cli.outputs import (
     write_result,
 )
 from apportion.cli.remedies import note_lines
-from apportion.core.errors import InputError, require_choice, require_count, shown
+from apportion.core.errors import InputError, listing, require_choice, require_count, shown
 from apportion.core.memory import require_memory
 from apportion.core.printing import printable, table
 from apportion.models.named import MODEL_NAMES
@@ -45,6 +45,8 @@ class _Table(TableFlags):
     )
     test_rows: None = field(default=None, init=False)
     test_weights: None = field(default=None, init=False)
+    text: None = field(default=None, init=False)
+    embed: None = field(default=None, init=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +123,7 @@ def _explained(
     import numpy as np
 
     from apportion.data.prepare import prepare_with_coding, row_ids
+    from apportion.data.suspects import leaving_out
     from apportion.models.adapters import adapt
 
     X, y = loaded.X, loaded.y
@@ -135,6 +138,11 @@ def _explained(
         task=chosen.task,
         takes=adapt(chosen.model).takes,
     )
+    if kinds := coding.encoding.kinds:
+        raise InputError(
+            f"Text, vectors and images cannot be explained, and column {listing(kinds)} holds "
+            f"some. {leaving_out(list(kinds))}"
+        )
     if data.classes is not None and len(data.classes) == 1:
         raise InputError(
             f"Every row has the label {shown(data.classes[0])}, so there is nothing to explain. "
