@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FLOORS := .venv/floors
+EMBED := .venv/embed
+# On Linux, PIP_EXTRA_INDEX_URL can name PyTorch's index of CPU builds, which saves gigabytes.
+TORCH ?= torch==2.13.0
+SITE := python -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 PYTEST := pytest -q -n 2 --dist loadfile
 
 # What leans most on the libraries, and a file for each kind of kernel and model.
@@ -9,7 +13,7 @@ BROAD := $(addprefix tests/, core data files formats plots cli/test_app.py cli/t
 	models/test_incremental.py models/test_models.py models/test_scores.py \
 	neighbours/test_predictions.py report)
 
-.PHONY: demo test test-slow test-floors lint install-check
+.PHONY: demo test test-slow test-floors test-embed lint install-check
 
 demo: .venv/has-package
 	$(BIN)/apportion demo
@@ -23,6 +27,10 @@ test-slow: .venv/has-tools
 # Two releases of Numba would overwrite each other's cache beside the source.
 test-floors: $(FLOORS)/has-tools
 	NUMBA_CACHE_DIR="$(CURDIR)/$(FLOORS)/numba" $(FLOORS)/bin/$(PYTEST) -m "not slow" $(BROAD)
+
+# Downloads two small models from the Hugging Face hub.
+test-embed: $(EMBED)/has-tools
+	$(EMBED)/bin/python -m pytest -q tests/data/test_pretrained.py
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .
@@ -43,6 +51,13 @@ $(BIN)/python:
 .venv/has-tools: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@ .venv/has-package
+
+# It borrows the packages of .venv, and keeps PyTorch out of the other tests.
+$(EMBED)/has-tools: .venv/has-tools
+	$(BIN)/python -m venv --clear $(EMBED)
+	$(BIN)/$(SITE) >"$$($(EMBED)/bin/$(SITE))/borrowed.pth"
+	$(EMBED)/bin/python -m pip install --quiet --no-compile "$(TORCH)" datasets --editable ".[embed]"
+	touch $@
 
 $(FLOORS)/has-tools: pyproject.toml .ci/floors.py
 	$(PYTHON) -m venv --clear $(FLOORS)

@@ -5,9 +5,12 @@ from .changing.dynamic import Dynamic as Dynamic
 from .changing.stream import Stream as Stream
 from .cleaning.blame import Blame as Blame
 from .cleaning.blame import blame as blame
+from .cleaning.evidence import Choices as Choices
 from .cleaning.evidence import Evidence as Evidence
 from .cleaning.pruning import prune as prune
 from .cleaning.result import Pruning as Pruning
+from .cleaning.review import review as review
+from .cleaning.reviewed import Review as Review
 from .cleaning.verdicts import verdicts as verdicts
 from .core.errors import InputError as InputError
 from .core.game import ClosedForm as ClosedForm
@@ -18,6 +21,7 @@ from .core.results import Valuation as Valuation
 from .core.rules import Beta as Beta
 from .explaining.explain import explain as explain
 from .explaining.explanation import Explanation as Explanation
+from .files.folders import read_images as read_images
 from .loading import load as load
 from .market.payout import Statement as Statement
 from .market.payout import payout as payout

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.cleaning.evidence import HOLDOUT, Trial, evidence
+from apportion.cleaning.evidence import HOLDOUT, Trial, evidence, on_held_rows, set_aside
 from apportion.cleaning.result import Pruning
 from apportion.cleaning.verdicts import (
     HARMFUL,
@@ -24,17 +24,14 @@ from apportion.core.errors import listing
 from apportion.core.results import Valuation
 from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
-from apportion.data.copies import copied_rows
+from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players
-from apportion.data.splits import held_out
 from apportion.engine.settings import Settings
 from apportion.estimators.base import Estimator
 from apportion.models.scores import Scoring, plain_scoring
-from apportion.valuation.problem import Problem
+from apportion.valuation.problem import HoldOut, Problem
 
-_LEAST_HELD = 10
 _LEAST_WITNESSES = 3  # test rows of a class, without which none of its rows is called harmful
-_TRIAL_PAIRS, _TRIAL_ROWS = 2 * 10**8, 1000  # limits on the training rows that are held out
 
 
 def prune(
@@ -59,6 +56,8 @@ def prune(
     groups: ColumnLike | None = None,
     ids: ColumnLike | None = None,
     scale: bool | None = None,
+    text: Names = None,
+    embed: Embed = None,
     task: str | None = None,
     empty_score: float | None = None,
     rule: str | Rule = "shapley",
@@ -86,6 +85,8 @@ def prune(
         The score that decides. By default `scoring`; without one, accuracy or R².
     X, y, X_test, y_test, model, scoring, empty_score, test_weights, test_rows, scale, task
         The rows and the game, as for `value_data`.
+    text, embed
+        How text and images are read, as for `value_data`.
     tiers, tier_order, tier_period, only_tiers, order_weights, groups, ids
         The players, as for `value_data`.
     rule, method, budget, tol, max_seconds, rng, n_jobs, checkpoint, progress
@@ -118,7 +119,7 @@ def prune(
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
         empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
-        trees="auto",
+        trees="auto", text=text, embed=embed,
     )  # fmt: skip
     return pruning_of(problem, settings, Trial(holdout, level, evidence_model, evidence_scoring))
 
@@ -130,8 +131,11 @@ def pruning_of(
     whole: Valuation | None = None,
 ) -> Pruning:
     """As `prune`. `whole` is the problem's valuation, where the caller has it already."""
+    if (split := problem.hold_out) is not None:
+        first = settings if whole is None else replace(settings, checkpoint=None)
+        return _aligned(pruning_of(split.problem, first, trial), split, problem.players)
     level, judge = trial.level, trial.judge(problem)
-    held, notes = _set_aside(problem, trial.holdout, settings.generator())
+    held, notes = set_aside(problem, trial.holdout, settings.generator())
     rest, valued, is_trial_run = np.flatnonzero(~held), problem, problem.data.test is None
     later = replace(settings, checkpoint=None)  # a checkpoint belongs to the first run
     if held.any() and not is_trial_run:
@@ -145,9 +149,7 @@ def pruning_of(
         if is_trial_run:
             part = problem.trained_on(rest)
             values, judged, _ = _judge(part, later, level, part.value(later))
-        data = judge.data.with_tests(np.flatnonzero(held))
-        judge = judge.trained_on(rest) if is_trial_run else judge
-        tried = replace(judge, data=replace(data, train=judge.data.train)), kindest_values(values)
+        tried = on_held_rows(judge, held), kindest_values(values)
         proof = evidence(tried[0], (judged != HARMFUL)[part.players.of_row], level, is_trial_run)
         keep |= proof.finding == "hurts"
     return Pruning(
@@ -157,37 +159,33 @@ def pruning_of(
         held_out=np.flatnonzero(held),
         evidence=proof,
         level=level,
-        notes=(*notes, *cautions),
+        notes=(*_source(held, is_trial_run), *notes, *cautions),
         _problem=valued,
         _settings=later,
         _trial=tried,
     )
 
 
-def _set_aside(problem: Problem, share: float, rng: np.random.Generator) -> tuple[Bools, list[str]]:
-    data = problem.data
-    rows, notes = data.scored, []
-    if data.test is None:
-        share = min(share, max(_TRIAL_ROWS, _TRIAL_PAIRS / len(rows)) / len(rows))
-        held = held_out(rows, data.test_weights, share, rng, copied_rows(rows))
-    else:
-        fresh = ~problem.copied_tests
-        held = held_out(rows, data.test_weights * fresh, share, rng)
-        if share and not fresh.all():
-            notes.append(f"The {(~fresh).sum():,} copies of training rows give no evidence.")
-    count = int(held.sum())
-    if count < _LEAST_HELD:
-        note = f"Holding out part of {len(rows):,} rows would prove nothing, so none was held out."
-        return np.zeros_like(held), [*notes, note] if share else []
-    if data.test is None:
-        return held, [
+def _aligned(pruning: Pruning, split: HoldOut, players: Players) -> Pruning:
+    """With a place for every row. Those that were held out have no verdict, and are kept."""
+    found, keep = np.full(len(players), UNVALUED, object), np.ones(len(players.of_row), bool)
+    found[split.places(players)], keep[split.kept] = pruning.verdicts, pruning.keep
+    valuation, held = split.aligned(pruning.valuation, players), split.tests[pruning.held_out]
+    return replace(pruning, valuation=valuation, verdicts=found, keep=keep, held_out=held)
+
+
+def _source(held: Bools, is_trial_run: bool) -> list[str]:
+    """A note on where the evidence comes from."""
+    if not (count := int(held.sum())):
+        return []
+    if is_trial_run:
+        return [
             f"The evidence comes from a trial run, which set {count:,} rows aside, pruned the rest "
             "in the same way, and was scored on the rows set aside, wrong labels and all."
         ]
-    return held, [
-        f"The verdicts rest on {len(rows) - count:,} test rows. The other {count:,} had no part in "
-        "them, and give the evidence.",
-        *notes,
+    return [
+        f"The verdicts rest on {len(held) - count:,} test rows. The other {count:,} had no part in "
+        "them, and give the evidence."
     ]
 
 

@@ -101,14 +101,16 @@ class Pruning(Tabular):
         if self._problem.players.grouped:
             return frame
         data = self._problem.data
-        labels = data.train.y[worst] if data.classes is None else data.classes[data.train.y[worst]]
+        valued = np.arange(len(self.verdicts))[self._problem.trains]
+        rows = np.searchsorted(valued, worst)
+        labels = data.train.y[rows] if data.classes is None else data.classes[data.train.y[rows]]
         suggested: Any = None
         hurts: Any = [()] * len(worst)
         if len(worst):
             # A model may read columns, such as free text, between which there is no distance.
             with suppress(InputError):
-                sound = self.verdicts != HARMFUL
-                suggested, hurts = _reasons(self._problem, self._settings.rule, sound, worst)
+                sound = self.verdicts[valued] != HARMFUL
+                suggested, hurts = _reasons(self._problem, self._settings.rule, sound, rows)
         return frame.assign(label=labels, suggested_label=suggested, hurts=objects(hurts))
 
     def curves(self, *, steps: int = 20, up_to: float = 1.0, repeats: int = 5) -> Curves:
@@ -203,4 +205,6 @@ def _take(table: Any, rows: Ints) -> Any:
         return {name: _take(column, rows) for name, column in table.items()}
     if isinstance(table, list | tuple | range):
         return [table[row] for row in rows.tolist()]
+    if hasattr(table, "select_columns"):  # a Hugging Face data set
+        return table.select(rows)
     return table.take(rows) if type(table).__module__.startswith("pyarrow") else table[rows]

@@ -14,7 +14,7 @@ from apportion.core.arrays import Array, Floats, Ints
 from apportion.data.dataset import Dataset
 from apportion.models.adapters import Adapter, GameOptions
 from apportion.models.game import ModelGame
-from apportion.models.learner import RESPONSES, guesses
+from apportion.models.learner import RESPONSES, Method, guesses
 from apportion.models.scores import Score, plain_scoring
 from apportion.models.template import contained
 from apportion.valuation.problem import Problem
@@ -75,6 +75,17 @@ def predictions(
     return [np.hstack(parts) for parts in zip(*blocks, strict=True)]
 
 
+def shares(data: Dataset, model: Adapter) -> Array:
+    """What all training rows predict for each test row: each class's share, or one target."""
+    rows, size = np.arange(len(data.train)), np.array([len(data.train)])
+    if data.classes is None or not hasattr(model.model, "predict_proba"):
+        predicted = predictions(data, model, [rows], [size])[0][0][:, None]
+        return predicted if data.classes is None else predicted == np.arange(len(data.classes))
+    games = (refit_game(block, model, "neg_log_loss") for block in _test_blocks(data, model))
+    known = data.test_summary
+    return np.vstack([_predict(game, rows, size, known, "predict_proba")[0] for game in games])
+
+
 def refit_game(data: Dataset, model: Adapter, scoring: Any) -> ModelGame:
     """The game that retrains the model."""
     game = model.game(data, GameOptions(scoring))
@@ -92,12 +103,14 @@ def _test_blocks(data: Dataset, model: Adapter) -> list[Dataset]:
     return [unweighted.with_tests(some) for some in np.array_split(np.arange(tests), count)]
 
 
-def _predict(game: ModelGame, order: Ints, sizes: Ints, uninformed: Floats) -> Array:
+def _predict(
+    game: ModelGame, order: Ints, sizes: Ints, uninformed: Floats, method: Method = "predict"
+) -> Array:
     data, y = game.data, game.data.train.y[order]
     too_few = next((i for i, size in enumerate(sizes) if game.trains_on(y[:size])), len(sizes))
     known = [data.summary(y[:size]) if size else uninformed for size in sizes[:too_few]]
-    parts = [guesses(data, np.array(known), "predict", len(data.test_weights))] if known else []
+    parts = [guesses(data, np.array(known), method, len(data.test_weights))] if known else []
     if too_few < len(sizes):
         with contained(Counter()):
-            parts += game.learner.prefixes(order, [sizes[too_few:]], "predict")
+            parts += game.learner.prefixes(order, [sizes[too_few:]], method)
     return np.vstack(parts)

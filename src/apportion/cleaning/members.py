@@ -1,0 +1,286 @@
+"""Cheap models of different kinds, each of which predicts every row from the other folds.
+
+Each returns class shares or one target, as a column for each. What a model is trained on is
+capped, so that time grows in step with the rows.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn import config_context
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
+
+from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.threads import cached_property
+from apportion.models.template import contained
+from apportion.neighbours.graph import nearest_rows
+from apportion.neighbours.shortlists import in_threads
+
+FOLDS = 5
+_NARROW = 256  # the most columns that count as a table, and not as pixels, vectors or words
+_MANY_CLASSES, _BOOSTED_CLASSES = 100, 10  # beyond these, some models take too long
+_TREES, _TREE_ROWS, _BOOSTED_ROWS = 30, 4000, 100_000
+_LINEAR_CELLS = 2 * 10**7  # stored features times outputs
+_KERNEL_ROWS, _TRIAL_ROWS = 20_000, 4000
+_NEIGHBOURS, _KNOTS, _BLOCK = 30, 9, 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """Rows in a random order, so that the first of them are a sample."""
+
+    X: Any
+    y: Array
+    classes: int  #: 0 for regression
+    units: Ints  #: rows of one unit never predict each other. Units take the folds in turn
+    weights: Floats  #: rows of weight 0 are only predicted
+    seed: int
+    n_jobs: int | None
+
+    @property
+    def folds(self) -> Ints:
+        """Each row's fold."""
+        return self.units % FOLDS
+
+    def smooth(self) -> list[Array]:
+        """The predictions of the models that a few wrong labels hardly move."""
+        second = self._ridge() if sparse.issparse(self.X) else self._kernel()
+        return [self._neighbours(), second]
+
+    def linear(self, y: Array, weights: Floats) -> list[Array]:
+        """Those of a linear model, in which each column of a table may bend."""
+        if self.classes > _MANY_CLASSES:
+            return []
+        X, is_narrow = self._bent, self.X.shape[1] <= _NARROW
+        model = LogisticRegression(C=0.1 if is_narrow else 10, tol=1e-3 if is_narrow else 1e-4)
+        cells = X.size / len(y) * max(self.classes - 1, 1)
+        most = max(int(_LINEAR_CELLS / cells), 2 * _TRIAL_ROWS)
+        return [self._crossed(model if self.classes else Ridge(1.0), X, y, weights, most)]
+
+    def trees(self, y: Array, weights: Floats) -> list[Array]:
+        """Those of a forest and of boosted trees, which gain most from cleaner labels."""
+        if (X := self.table) is None or self.classes > _MANY_CLASSES:
+            return []
+        found = [self.forest(X, y, weights)]
+        if self.classes <= _BOOSTED_CLASSES:
+            found.append(self._crossed(self._booster(weights), X, y, weights, _BOOSTED_ROWS))
+        return found
+
+    def forest(self, X: Array, y: Array, weights: Floats, leaf: int = 2) -> Array:
+        """The predictions of extremely randomised trees, each on a sample of its own."""
+
+        def predict(train: Ints, asked: Ints) -> Array:
+            total, X_asked = np.zeros((len(asked), max(self.classes, 1))), X[asked]
+            for tree in self._grown(X, y, weights, train, leaf):
+                total += self._answer(tree, X_asked, check_input=False)
+            return total / _TREES
+
+        return self._by_fold(predict, y, weights)
+
+    @cached_property
+    def table(self) -> Array | None:
+        """The columns that trees can use, if any: of a sparse table, numbers and common flags."""
+        X = self.X
+        if sparse.issparse(X):
+            filled, ones = (np.asarray(part.mean(axis=0)).ravel() for part in (X != 0, X == 1))
+            usable = np.flatnonzero((filled > 0.9) | ((ones == filled) & (ones > 0.01)))
+            X = X[:, usable[np.argsort(-filled[usable], kind="stable")[:_NARROW]]].toarray()
+        return _standardised(X) if 0 < X.shape[1] <= _NARROW else None
+
+    @cached_property
+    def _bent(self) -> Any:
+        """The features, with a ramp between each two quantiles of a table's columns."""
+        if (table := self.table) is None:
+            return self._stretched
+        parts = [table.clip(-4, 4) if self.classes else table]
+        for column in table.T:
+            knots = np.unique(np.quantile(column[:_KERNEL_ROWS], np.linspace(0, 1, _KNOTS)))
+            if len(knots) > 2 and table.shape[1] * len(self.y) * _KNOTS < 10 * _LINEAR_CELLS:
+                ramps = (column[:, None] - knots[:-1]) / np.diff(knots)
+                parts.append(ramps.clip(0, 1).astype(np.float32))
+        if sparse.issparse(self.X):
+            return sparse.hstack([self._stretched, 0.1 * np.hstack(parts)], format="csr")
+        return np.hstack(parts)
+
+    @cached_property
+    def _stretched(self) -> Any:
+        """For distances: a table's columns by their use to trees, other rows of about unit size."""
+        if sparse.issparse(self.X):
+            return self.X / (np.sqrt(self.X.data @ self.X.data / len(self.y)) or 1.0)
+        if (table := self.table) is None:
+            X = np.subtract(self.X, self.X.mean(axis=0), dtype=np.float32)
+            return X / np.float32(np.linalg.norm(X[:_TRIAL_ROWS], axis=1).mean() or 1.0)
+        if self.classes > _MANY_CLASSES:
+            return table
+        trees = self._grown(table, self.y, self.weights, np.flatnonzero(self.weights), 5)
+        uses = sum(tree.feature_importances_ for tree in trees)
+        return table * np.sqrt(uses + 1e-6, dtype=np.float32)
+
+    def _neighbours(self) -> Array:
+        """The nearest rows of other units, weighted by their rank."""
+        X, known = self._stretched, np.flatnonzero(self.weights)
+        units = self.units.astype(np.uint64)
+        searched, queries = (X, None) if len(known) == len(self.y) else (X[known], X)
+        near = nearest_rows(
+            searched, _NEIGHBOURS, queries, hidden=(units, units[known]), n_jobs=self.n_jobs
+        ).rows
+        shares = (near >= 0) / np.arange(2, _NEIGHBOURS + 2)
+        shares /= shares.sum(axis=1, keepdims=True).clip(min=1e-9)
+        starts = np.arange(0, near.size + 1, _NEIGHBOURS)
+        graph = sparse.csr_array((shares.ravel(), known[near.ravel()], starts), (len(near),) * 2)
+        return (graph.astype(np.float32) @ self._outputs).toarray()
+
+    def _ridge(self) -> Array:
+        """Least squares on sparse features, for every class at once."""
+        X, outputs = self._stretched, self._outputs
+
+        def predict(train: Ints, asked: Ints) -> Array:
+            rows = train[:_BOOSTED_ROWS]
+            model = Ridge(1.0, solver="sparse_cg", tol=1e-3).fit(X[rows], outputs[rows].toarray())
+            return model.predict(X[asked]).reshape(len(asked), -1)
+
+        return self._by_fold(predict, self.y, self.weights)
+
+    def _kernel(self) -> Array:
+        """Kernel ridge regression, with the width and the penalty that predict best."""
+        X, known = self._stretched, np.flatnonzero(self.weights)[:_KERNEL_ROWS]
+        folds = self.units % (2 * FOLDS)
+        landmarks = X[known[: 800 if self.table is not None else 1600]]
+
+        def fitted(rows: Ints, sharpness: float) -> _KernelRidge:
+            outputs = self._outputs[rows].toarray()
+            return _KernelRidge(landmarks, sharpness, X[rows], outputs, folds[rows])
+
+        tried = in_threads(lambda s: fitted(known[:_TRIAL_ROWS], s), (1.0, 3.0), self.n_jobs)
+        best = min(tried, key=lambda model: model.error)
+        if len(known) > _TRIAL_ROWS:
+            best = fitted(known, best.sharpness)
+        blocks = (slice(start, start + _BLOCK) for start in range(0, len(X), _BLOCK))
+        return np.vstack(in_threads(lambda at: best(X[at], folds[at]), blocks, self.n_jobs))
+
+    @cached_property
+    def _outputs(self) -> Any:
+        """What is predicted, as a sparse matrix: a column for each class, or the target."""
+        count = len(self.y)
+        if not self.classes:
+            return sparse.csr_array(self.y[:, None])
+        cells = np.ones(count, np.float32), self.y, np.arange(count + 1)
+        return sparse.csr_array(cells, (count, self.classes))
+
+    def _booster(self, weights: Floats) -> Any:
+        """Larger trees for more rows, and fewer rounds where each takes a tree for each class."""
+        rounds, rows = 30 if self.classes > 2 else 80, min(int((weights > 0).sum()), _BOOSTED_ROWS)
+        kind = HistGradientBoostingClassifier if self.classes else HistGradientBoostingRegressor
+        return kind(
+            max_iter=rounds, learning_rate=max(6.4, math.sqrt(rows) / 15) / rounds,
+            max_leaf_nodes=max(6, math.isqrt(rows) // 10), min_samples_leaf=min(20, 1 + rows // 20),
+            l2_regularization=5, max_features=0.5, max_bins=63, early_stopping=False,
+            random_state=self.seed,
+        )  # fmt: skip
+
+    def _grown(self, X: Array, y: Array, weights: Floats, rows: Ints, leaf: int) -> Any:
+        """Trees on samples of these rows, one at a time."""
+        kind = ExtraTreeClassifier if self.classes else ExtraTreeRegressor
+        rng = np.random.default_rng([self.seed, rows[0]])
+        tried = math.ceil(min(0.4 * X.shape[1], 2 * math.sqrt(X.shape[1])))
+        for seed in rng.integers(2**31, size=_TREES):
+            some = rng.choice(rows, min(len(rows), _TREE_ROWS), replace=False, shuffle=False)
+            tree = kind(min_samples_leaf=leaf, max_features=tried, random_state=seed)
+            with contained(Counter()):
+                tree.fit(X[some], y[some], weights[some], check_input=False)
+            yield tree
+
+    def _crossed(self, model: Any, X: Any, y: Array, weights: Floats, most: int) -> Array:
+        def predict(train: Ints, asked: Ints) -> Array:
+            rows = train[:most]
+            if not np.ptp(y[rows]):
+                return self._guess(y[rows])
+            fresh = type(model)(**model.get_params())
+            return self._answer(fresh.fit(X[rows], y[rows], sample_weight=weights[rows]), X[asked])
+
+        return self._by_fold(predict, y, weights)
+
+    def _by_fold(self, predict: Callable[[Ints, Ints], Array], y: Array, weights: Floats) -> Array:
+        found = np.empty((len(y), max(self.classes, 1)), np.float32 if self.classes else float)
+        folds = self.folds
+
+        def answer(fold: int) -> tuple[Ints, Array]:
+            asked = np.flatnonzero(folds == fold)
+            train = np.flatnonzero((folds != fold) & (weights > 0))
+            with contained(Counter()), config_context(skip_parameter_validation=True):
+                return asked, predict(train, asked) if len(train) else self._guess(y)
+
+        for asked, answers in in_threads(answer, np.unique(folds), self.n_jobs):
+            found[asked] = answers
+        return found
+
+    def _guess(self, y: Array) -> Array:
+        return np.bincount(y, minlength=self.classes) / len(y) if self.classes else y.mean()
+
+    def _answer(self, model: Any, X: Any, **options: Any) -> Array:
+        if not self.classes:
+            return model.predict(X, **options)[:, None]
+        shares = np.zeros((X.shape[0], self.classes), np.float32)
+        shares[:, model.classes_] = model.predict_proba(X, **options)
+        return shares
+
+
+class _KernelRidge:
+    """Ridge regression on a Matérn kernel to some landmarks, once without each fold."""
+
+    def __init__(self, landmarks: Array, sharpness: float, X: Array, outputs: Array, folds: Ints):
+        self.landmarks, self.sharpness, self.mean = landmarks, sharpness, outputs.mean(axis=0)
+        self.width = float(np.median(euclidean_distances(landmarks[:200]))) / sharpness or 1.0
+        parts = [
+            (self._features(X[folds == fold]), outputs[folds == fold] - self.mean)
+            for fold in range(2 * FOLDS)
+        ]
+        grams = [K.T @ K for K, _ in parts]
+        gram, moment = sum(grams), sum(K.T @ Y for K, Y in parts)
+        prior = self._features(landmarks) + 1e-4 * np.eye(len(landmarks))
+
+        def without(fold: int, penalty: float) -> tuple[Array, float]:
+            K, Y = parts[fold]
+            system = gram - grams[fold] + penalty * prior
+            solved = linalg.cho_solve(linalg.cho_factor(system), moment - K.T @ Y)
+            return solved, float(((K @ solved - Y) ** 2).sum())
+
+        # A few folds tell the penalties apart.
+        penalty = min((0.003, 0.03, 0.3, 3, 30), key=lambda p: without(0, p)[1] + without(1, p)[1])
+        self.solutions, errors = zip(*(without(f, penalty) for f in range(2 * FOLDS)), strict=True)
+        self.error = sum(errors)
+
+    def __call__(self, X: Array, folds: Ints) -> Array:
+        found = np.empty((len(X), len(self.mean)), self.mean.dtype)
+        for fold, solved in enumerate(self.solutions):
+            found[folds == fold] = self._features(X[folds == fold]) @ solved + self.mean
+        return found
+
+    def _features(self, X: Array) -> Array:
+        if not len(X):
+            return np.zeros((0, len(self.landmarks)))
+        reach = euclidean_distances(X.astype(float), self.landmarks) * (math.sqrt(3) / self.width)
+        return (1 + reach) * np.exp(-reach)
+
+
+def _standardised(X: Array) -> Array:
+    """In single precision. Flags stay 0 and 1."""
+    found = np.empty(X.shape, np.float32)
+    for at in range(X.shape[1]):
+        column = X[:, at].astype(float)
+        if not ((column == 0) | (column == 1)).all():
+            column -= column.mean()
+            column /= np.abs(column).max() or 1.0
+            column /= column.std() or 1.0
+        found[:, at] = column
+    return found

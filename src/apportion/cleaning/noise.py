@@ -1,0 +1,290 @@
+"""How often labels are wrong, and so the chance that each one is.
+
+The members' predictions are pooled into a belief about each row's true class. A noise matrix turns
+that into the likelihood of the given label, and Bayes' rule gives the chance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy.interpolate import Akima1DInterpolator
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from apportion.core.arrays import Array, Bools, Floats, Ints
+
+#: Log likelihood that the rate may give up. Where classes overlap, noise and doubt look alike, and
+#: the likelihood is flat from 0 to about the truth. So the estimate is the upper end of the flat.
+_FLAT = 0.7
+_STEP = 0.03  # between the roots of the rates that are tried
+_FIT_CELLS, _FIT_ROWS = 2 * 10**6, 20_000
+_SHRINKAGE = 3.0  # of the members' weights towards each other
+_PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
+_PAIRS = 6  # confusions that may get a rate of their own
+_NOISY_WORTH = 30  # what all doubtful rows count for, in trusted rows
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The log likelihood of each rate of wrong labels, at its best over all else."""
+
+    rates: Floats
+    heights: Floats
+
+    @classmethod
+    def of(cls, height: Callable[[float], float], highest: float) -> Profile:
+        """Climb from almost 0 until the likelihood has clearly fallen."""
+        roots, heights = [], []
+        for root in (0.003, *np.arange(_STEP, np.sqrt(highest), _STEP), np.sqrt(highest)):
+            roots.append(root)
+            heights.append(height(root**2))
+            if len(roots) > 3 and max(heights[-2:]) < max(heights) - 4:
+                break
+        fine = np.linspace(roots[0], roots[-1], 2000)
+        return cls(fine**2, Akima1DInterpolator(roots, heights, method="makima")(fine))
+
+    def ends(self, drop: float) -> tuple[float, float]:
+        """The lowest and the highest rate within this of the best."""
+        near = self.rates[self.heights >= self.heights.max() - drop]
+        return float(near[0]), float(near[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """What is believed about a set of labels."""
+
+    chance: Floats
+    suggested: Array  #: the likeliest other class, or a target
+    rate: float  #: at which `chance` is taken
+    rates: Profile
+    trusted: int = 0  #: the rows that the belief was checked on
+    #: The classes that are too little recognised to be judged.
+    protected: Bools = field(default_factory=lambda: np.zeros(0, dtype=bool))
+    BY_ROW: ClassVar[tuple[str, ...]]
+
+    def share(self, reach: float) -> tuple[float, float, float]:
+        """The share of wrong labels, and its bounds at this many standard errors."""
+        count, share = len(self.chance), float(self.chance.mean())
+        bounds = []
+        for side, rate in zip((-1, 1), self.rates.ends(reach**2 / 2), strict=True):
+            odds = rate / (1 - rate) * (1 - self.rate) / self.rate
+            chance = odds * self.chance / (1 - self.chance + odds * self.chance)
+            variance = chance @ (1 - chance) / count**2
+            if self.trusted:
+                variance += share * (1 - share) / self.trusted
+            bounds.append(float(chance.mean() + side * reach * np.sqrt(variance)))
+        return share, max(min(bounds[0], share), 0.0), min(max(bounds[1], share), 1.0)
+
+    def take(self, rows: Ints) -> Self:
+        """For some of the rows, as it stands."""
+        return replace(self, **{name: getattr(self, name)[rows] for name in self.BY_ROW})
+
+    def among(self, rows: Ints) -> Noise:
+        """For some of the rows, under a rate of their own."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ClassNoise(Noise):
+    """Labels that are classes."""
+
+    y: Ints
+    belief: Array  #: (rows, classes): about the true class, from the features alone
+    matrix: Floats  #: (true, given): the chance of each label for a row of each class
+    BY_ROW = "chance", "suggested", "y", "belief"
+
+    @classmethod
+    def of(cls, predictions: Sequence[Array], y: Ints, classes: int) -> ClassNoise:
+        """From the doubtful labels alone, which are taken to be wrong at random."""
+        pool = _Pool(predictions, y)
+        pool.fit(np.eye(classes))
+        predicted = pool.belief(predictions).argmax(axis=1)
+        caps = _caps(predicted, y, classes)
+
+        def spread(rate: float) -> Floats:
+            return _completed(np.minimum(rate / (classes - 1), np.minimum.outer(caps, caps)))
+
+        def profile(pairs: Ints) -> Profile:
+            return Profile.of(lambda rate: pool.fit(spread(rate), pairs), 0.9 - 0.9 / classes)
+
+        rates = profile(pairs := np.zeros((0, 2), int))
+        if len(pairs := pool.one_way_pairs(spread(rates.ends(0)[0]), predicted, y, caps)):
+            rates = profile(pairs)
+        pool.fit(spread(rate := rates.ends(_FLAT)[1]), pairs)
+        noise = cls._given(pool.belief(predictions), y, pool.matrix, caps == 0)
+        # The profile's rate leaves out the pairs' own, and ignores the caps.
+        shares = np.bincount(y, minlength=classes) / len(y)
+        extra = shares @ (spread(rate).diagonal() - pool.matrix.diagonal())
+        knots = np.linspace(0, rates.rates[-1], 50)
+        real = [extra + 1 - shares @ spread(knot).diagonal() for knot in knots]
+        rates = replace(rates, rates=np.interp(rates.rates, knots, real).clip(1e-9, 0.99))
+        return replace(noise, rate=rates.ends(_FLAT)[1], rates=rates)
+
+    @classmethod
+    def checked(
+        cls, predictions: Sequence[Array], y: Ints, classes: int, sure: Bools
+    ) -> ClassNoise:
+        """The `sure` rows have true labels. They weigh the members, and any error can show."""
+        counts = np.where(sure, 1.0, min(_NOISY_WORTH / np.count_nonzero(~sure), 1.0))
+        first = np.argsort(~sure, kind="stable")
+        pool = _Pool(predictions, y, first, counts)
+        pool.fit(np.eye(classes))
+        belief, given = pool.belief(predictions), y[~sure]
+        tested = np.bincount(y[sure], minlength=classes) > 0
+        caps = _caps(belief[~sure].argmax(axis=1), given, classes)
+        matrix = _noise_matrix(belief[~sure], given, protected := ~tested & (caps == 0))
+        return replace(cls._given(belief, y, matrix, protected), trusted=int(sure.sum()))
+
+    @classmethod
+    def _given(cls, belief: Array, y: Ints, matrix: Floats, protected: Bools) -> ClassNoise:
+        rows = np.arange(len(y))
+        joint = belief * matrix.T.astype(belief.dtype)[y]
+        right = joint[rows, y].astype(float)
+        joint[rows, y] = 0
+        wrong = joint.sum(axis=1, dtype=float)
+        chance = wrong / np.maximum(wrong + right, 1e-300)
+        joint += 1e-9 * belief
+        joint[rows, y] = -1
+        rate = float(np.clip(chance.mean(), 1e-9, 0.99))
+        return cls(
+            chance, joint.argmax(axis=1), rate, Profile(np.array([rate]), np.zeros(1)), y=y,
+            belief=belief, matrix=matrix, protected=protected,
+        )  # fmt: skip
+
+    def among(self, rows: Ints) -> ClassNoise:
+        """The rows may have their own mix of classes, too."""
+        belief, y, classes = self.belief[rows], self.y[rows], len(self.matrix)
+        pool, judged = _Pool([belief], y, fixed=True), ~self.protected
+        shape = self.matrix + 1e-6 * np.outer(judged, judged)
+        np.fill_diagonal(shape, 0)
+        shape /= max(np.bincount(self.y, minlength=classes) @ shape.sum(axis=1) / len(self.y), 1e-9)
+        rates = Profile.of(lambda rate: pool.fit(_completed(rate * shape)), 0.98)
+        pool.fit(_completed((rate := rates.ends(0)[0]) * shape))
+        noise = self._given(pool.belief([belief]), y, pool.matrix, self.protected)
+        return replace(noise, rate=rate, rates=rates, trusted=self.trusted)
+
+
+class _Pool:
+    """Belief = softmax(a weighted sum of the members' log shares + a bias for each class)."""
+
+    def __init__(
+        self,
+        predictions: Sequence[Array],
+        y: Ints,
+        order: Ints | None = None,
+        counts: Floats | None = None,
+        *,
+        fixed: bool = False,
+    ):
+        """It is fitted to the first rows in `order`. A `fixed` pool shifts one belief."""
+        classes = predictions[0].shape[1]
+        rows = (np.arange(len(y)) if order is None else order)[
+            : min(_FIT_ROWS, max(_FIT_CELLS // classes, 500))
+        ]
+        self.floor = 1e-12 if fixed else 0.05 / classes
+        self.logs = np.stack([self._log(one[rows]) for one in predictions], dtype=float)
+        self.y, self.counts = y[rows], np.ones(len(rows)) if counts is None else counts[rows]
+        self.weights, self.biases = np.full(len(self.logs), 1 / len(self.logs)), np.zeros(classes)
+        self.limits, self.matrix = (1, 1) if fixed else (0, None), np.eye(classes)
+
+    def belief(self, predictions: Sequence[Array]) -> Array:
+        """For any rows that the members predicted."""
+        logits = np.zeros(predictions[0].shape, np.float32) + self.biases.astype(np.float32)
+        for weight, one in zip(self.weights.tolist(), predictions, strict=True):
+            logits += weight * self._log(one)
+        return softmax(logits, axis=1)
+
+    def fit(self, base: Floats, pairs: Ints | None = None) -> float:
+        """The best log likelihood under this noise, and more of it for some (true, given) pairs."""
+        true, given = np.zeros((2, 0), int) if pairs is None else pairs.T
+        members, classes, rows = len(self.weights), len(self.biases), np.arange(len(self.y))
+
+        def adopt(numbers: Floats) -> None:
+            self.weights, self.biases, extras = np.split(numbers, [members, members + classes])
+            self.matrix = base.copy() if len(extras) else base
+            self.matrix[true, given] += extras / 10
+            np.subtract.at(self.matrix, (true, true), extras / 10)
+
+        def loss(numbers: Floats) -> tuple[float, Floats]:
+            adopt(numbers)
+            belief = softmax(np.tensordot(self.weights, self.logs, 1) + self.biases, axis=1)
+            joint = belief * self.matrix.T[self.y]
+            likelihood = joint.sum(axis=1).clip(min=1e-12)
+            scaled = self.counts / likelihood
+            slopes = joint * scaled[:, None] - belief * self.counts[:, None]
+            moved = (self.y[:, None] == given) * 1.0 - (self.y[:, None] == true)
+            apart = self.weights - self.weights.mean()
+            height = self.counts @ np.log(likelihood)
+            gradient = (
+                np.tensordot(self.logs, slopes, 2) - 2 * _SHRINKAGE * apart,
+                slopes.sum(axis=0) - self.biases,
+                scaled @ (belief[rows[:, None], true] * moved) / 10,
+            )
+            penalty = _SHRINKAGE * apart @ apart + self.biases @ self.biases / 2
+            return penalty - height, -np.concatenate(gradient)
+
+        room = 10 * (base[true, true] - base[true, given]) / 2 / np.bincount(true)[true]
+        bounds = [self.limits] * members + [(None, None)] * classes + [(0, top) for top in room]
+        start = np.concatenate([self.weights, self.biases, room / 2])
+        best = minimize(
+            loss, start, jac=True, method="L-BFGS-B", bounds=bounds,
+            options={"ftol": 0.005 / len(rows), "maxiter": 60},
+        )  # fmt: skip
+        adopt(best.x)
+        return -float(best.fun)
+
+    def one_way_pairs(self, base: Floats, predicted: Ints, y: Ints, caps: Floats) -> Ints:
+        """The confusions that are clearly commoner than this noise allows."""
+        wrong = (predicted != y) & (caps[predicted] > 0) & (caps[y] > 0)
+        codes, counts = np.unique(predicted[wrong] * len(caps) + y[wrong], return_counts=True)
+        codes = codes[np.argsort(-counts, kind="stable")[:_PAIRS]]
+        pairs = np.column_stack(np.divmod(codes, len(caps)))
+        plain = self.fit(base)
+        gain = self.fit(base, pairs) - plain
+        pairs = pairs[(self.matrix - base)[*pairs.T] > 0.05]
+        return pairs if gain > len(pairs) * max(4, 0.001 * len(self.y)) else pairs[:0]
+
+    def _log(self, shares: Array) -> Array:
+        return np.log(shares.clip(min=0) + np.float32(self.floor))
+
+
+def _caps(predicted: Ints, y: Ints, classes: int) -> Floats:
+    """The highest rate at which rows may pass into and out of each class.
+
+    Noise could explain away all of a class that the features do not show. So what it may claim
+    goes by the class's rows that were predicted, beyond those that guessing would get.
+    """
+    hits = np.bincount(y[predicted == y], minlength=classes)
+    said, given = (np.bincount(one, minlength=classes) / len(y) for one in (predicted, y))
+    guessed = len(y) * said * given
+    luck = 1 + np.sqrt(guessed * (1 - said) * (1 - given))
+    return _PER_RECOGNISED * (hits - guessed - luck).clip(min=0) / len(y)
+
+
+def _completed(errors: Floats) -> Floats:
+    """The noise matrix with these entries off its diagonal, as far as each row has room."""
+    matrix = errors.copy()
+    np.fill_diagonal(matrix, 0)
+    matrix /= np.maximum(matrix.sum(axis=1, keepdims=True) / 0.99, 1)
+    np.fill_diagonal(matrix, 1 - matrix.sum(axis=1))
+    return matrix
+
+
+def _noise_matrix(belief: Array, y: Ints, protected: Bools) -> Floats:
+    """The likeliest whole matrix for a fixed belief, drawn a little towards uniform noise."""
+    classes = belief.shape[1]
+    rows = min(5 * _FIT_ROWS, max(_FIT_CELLS // classes, 500))
+    belief, y, others = belief[:rows], y[:rows], 1 - np.eye(classes)
+    matrix = _completed(others * 0.2 / (classes - 1))
+    for _ in range(100):
+        joint = belief * matrix.T[y]
+        counts = np.zeros((classes, classes))
+        np.add.at(counts, y, joint / joint.sum(axis=1, keepdims=True).clip(min=1e-300))
+        rate = 1 - counts.trace() / len(y)
+        counts = counts.T + classes * _completed(others * rate / (classes - 1))
+        matrix = _completed(counts / counts.sum(axis=1, keepdims=True) * ~protected)
+    return matrix

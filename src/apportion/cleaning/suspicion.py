@@ -1,0 +1,77 @@
+"""From rows to the chance that each label is wrong, in two rounds.
+
+The first round's chances weigh the rows that the second round's models learn from.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from apportion.cleaning.members import Members
+from apportion.cleaning.noise import ClassNoise, Noise
+from apportion.cleaning.target_noise import TargetNoise, pooled, usual_spread
+from apportion.core.arrays import Array, Bools, Floats
+
+_LEAST_WEIGHT = 0.02  # below which a row teaches nothing
+
+
+def label_noise(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
+    """`sure` marks the trusted rows, and `own` has any predictions of the user's."""
+    return (_classes if members.classes else _targets)(members, sure, own)
+
+
+def _classes(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
+    def judged(predictions: Sequence[Array]) -> Noise:
+        if sure.any():
+            return ClassNoise.checked(predictions, members.y, members.classes, sure)
+        return ClassNoise.of(predictions, members.y, members.classes)
+
+    y, steady = members.y, [*own, *members.smooth()]
+    if sure.any():
+        trusting = replace(members, weights=sure.astype(float))
+        steady += trusting.smooth() + trusting.linear(y, trusting.weights)
+        steady += trusting.trees(y, trusting.weights)[:1]
+    first = judged(steady + members.linear(y, members.weights))
+    weights = _weights(first, sure)
+    second = members.linear(y, weights) + members.trees(y, weights)
+    return judged(steady + second) if second else first
+
+
+def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
+    """The first round learns from ranks, which no wild target can drag."""
+    centre, unit = np.median(members.y), usual_spread(members.y)
+    y = (members.y - centre) / unit
+    own = [(one - centre) / unit for one in own]
+    scores = stats.norm.ppf(stats.rankdata(y) / (len(y) + 1))
+    ranked = replace(members, y=scores)
+    first = pooled(ranked.smooth() + ranked.linear(scores, ranked.weights), scores, ranked.weights)
+    predicted = np.interp(first, np.sort(scores), np.sort(y))
+    weights = _weights(_about(members, y, predicted, members.weights), sure)
+
+    cleaner = replace(members, y=np.where(weights > 0.5, y, predicted))
+    second = [*own, predicted[:, None], *cleaner.smooth()]
+    second += members.linear(cleaner.y, weights) + members.trees(cleaner.y, weights)
+    if sure.any():
+        trusting = replace(members, y=y, weights=sure.astype(float))
+        second += trusting.smooth() + trusting.linear(y, trusting.weights)
+    counted = np.where(sure, 1.0, weights * (30 / len(y) if sure.any() else 1))
+    predicted = pooled(second, y, counted)
+    noise = _about(members, y, predicted, weights)
+    return replace(noise, suggested=centre + unit * predicted)
+
+
+def _about(members: Members, y: Floats, predicted: Floats, weights: Floats) -> Noise:
+    """The noise about these predictions, whose usual errors a forest learns."""
+    errors = np.abs(y - predicted)
+    logs = np.log(errors + max(0.5 * float(np.median(errors)), 1e-3))
+    columns = [stats.rankdata(predicted)[:, None], predicted[:, None]]
+    X = np.hstack(columns if members.table is None else [*columns, members.table], dtype="f4")
+    return TargetNoise.of(y, predicted, np.exp(members.forest(X, logs, weights, leaf=15)[:, 0]))
+
+
+def _weights(noise: Noise, sure: Bools) -> Floats:
+    return np.where(sure, 1.0, np.maximum(1 - noise.chance, _LEAST_WEIGHT))
