@@ -167,7 +167,9 @@ class _Question:
             except UnreadableTrees as reason:
                 raise _NoClosedForm(_unused(str(reason))) from None
             players = players[trees.sources]
-            form = EnsembleValues(trees, players, self.precedence, rows.background, pairs=self.pairs)
+            form = EnsembleValues(
+                trees, players, self.precedence, rows.background, pairs=self.pairs
+            )
         if not (self.predict.raw or self._is_raw()):
             parts = "features" if is_linear(last) else "trees"
             raise _NoClosedForm(_USE_RAW.format(parts=parts, option=option("output", "raw")))

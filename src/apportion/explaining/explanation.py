@@ -119,9 +119,8 @@ class Explanation(Estimated):
         """(rows, features): what each row holds in each feature; NaN for a group of columns."""
         columns, owners = self.data.reshape(len(self), -1), self.feature_of.ravel()
         _, first, sizes = np.unique(owners, return_index=True, return_counts=True)
-        return (
-            columns if len(first) == len(owners) else np.where(sizes > 1, np.nan, columns[:, first])
-        )
+        held = columns[:, first]
+        return held if len(first) == len(owners) else np.where(sizes > 1, np.nan, held)
 
     def to_shap(self) -> Any:
         """The same as a `shap.Explanation`, for shap's own plots. It needs shap installed."""

@@ -1,25 +1,32 @@
 """Plots of explained predictions."""
 
 from collections.abc import Hashable
-from numbers import Real
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 
-from apportion.core.arrays import Array, Floats, Ints
-from apportion.core.errors import InputError, require_count
+from apportion.core.arrays import Floats, Ints
+from apportion.core.errors import InputError, listing, option, require_count, shown
 from apportion.explaining.explanation import Explanation
-from apportion.plots import style
+from apportion.plots import features, style
 from apportion.plots.style import label
 
 _LONGEST_LABEL = 48
 _SWARM_BINS = 80
+_SWARM_KINDS, _AXIS_KINDS = 4, 15  #: the most categories with a colour, and with a place
 _STEP_LABEL: dict[str, Any] = {
     "textcoords": "offset points",
     "va": "center",
     "bbox": {"color": "white", "pad": 1},
+}
+_SMALL_KEY: dict[str, Any] = {
+    "fontsize": 7,
+    "frameon": False,
+    "handletextpad": 0,
+    "columnspacing": 0.6,
+    "borderaxespad": 0,
 }
 
 
@@ -84,14 +91,15 @@ def waterfall(
 def bar(
     result: Explanation, *, output: Hashable = None, most: int = 10, ax: Axes | None = None
 ) -> Axes:
-    """The features with the largest mean absolute value.
+    """The features with the largest mean absolute value, split by class or other output.
 
     Parameters
     ----------
     result : Explanation
         What `explain` returned.
     output : label, optional
-        As in `Explanation.output`. By default the mean is over all outputs.
+        As in `Explanation.output`. By default the mean is over all outputs, and a bar shows each
+        one's part of it. Two classes mirror each other, and are not told apart.
     most : int, default 10
         How many features to draw, largest first.
     ax : matplotlib.axes.Axes, optional
@@ -108,12 +116,15 @@ def bar(
     >>> ax = ap.plots.bar(result)
     """
     chosen = result if output is None else result.output(output)
-    order = _largest(chosen.importance.to_numpy(), most)
+    totals = chosen.importance.to_numpy()
+    order = _largest(totals, most)
     ax = _feature_axes(ax, result.feature_names[order])
-    bars = ax.barh(
-        np.arange(len(order)), chosen.importance.to_numpy()[order], 0.7, color=style.POSITIVE
-    )
-    ax.bar_label(bars, fmt="%.3g", padding=4)
+    parts = np.abs(np.atleast_3d(chosen.values[:, order])).mean(axis=0).T / len(chosen.output_names)
+    if len(parts) <= 2 and np.allclose(parts[0], parts[-1], rtol=1e-4, atol=0):
+        bars = ax.barh(np.arange(len(order)), totals[order], 0.7, color=style.POSITIVE)
+    else:
+        bars = _stack(ax, parts, chosen.output_names)
+    ax.bar_label(bars, [f"{total:.3g}" for total in totals[order]], padding=4)
     ax.margins(x=0.14)
     ax.set_xlabel(f"mean |value|{_of(result, chosen)}")
     return ax
@@ -122,7 +133,10 @@ def bar(
 def beeswarm(
     result: Explanation, *, output: Hashable = None, most: int = 10, ax: Axes | None = None
 ) -> Axes:
-    """A dot for each row and feature, coloured by the row's number there. Text is grey.
+    """A dot for each row and feature, coloured by the row's number or category there.
+
+    Of a feature's categories, the four with the most value get colours. The rest, gaps and groups
+    of columns are grey.
 
     Parameters
     ----------
@@ -147,24 +161,84 @@ def beeswarm(
     """
     one = result.output(output)
     order = _largest(one.importance.to_numpy(), most)
-    ax = _feature_axes(ax, one.feature_names[order])
     values, data = one.values[:, order].T, one.feature_data[:, order].T
+    painted = [features.paint(*line, _SWARM_KINDS) for line in zip(data, values, strict=True)]
+    keyed = np.array([bool(paint.key) for paint in painted])
+    ax = _feature_axes(ax, one.feature_names[order], 0.5 if keyed.any() else 0.36)
     span = float(np.ptp(values)) or 1.0
-    dots = ax.scatter(
-        values.ravel(),
-        np.concatenate([place + _swarm(line / span) for place, line in enumerate(values)]),
-        c=np.concatenate([_levels(column) for column in data]),
-        s=12,
-        linewidths=0,
-        cmap=colormaps["viridis"].with_extremes(bad=style.NEUTRAL),
-        vmin=0,
-        vmax=1,
-        plotnonfinite=True,
-    )
+    offsets = np.array([_swarm(line / span) for line in values])
+    offsets[keyed] = 0.65 * offsets[keyed] - 0.1  # the key goes below
+    heights = np.arange(len(order))[:, None] + offsets
+    features.dots(ax, values.ravel(), heights.ravel(), np.vstack([p.colours for p in painted]))
+    for place in np.flatnonzero(keyed):
+        where = {"bbox_to_anchor": (0, place + 0.36), "bbox_transform": ax.get_yaxis_transform()}
+        entries = features.key_entries(painted[place], longest=18)
+        key = Legend(ax, *entries, loc="center left", ncols=_SWARM_KINDS, **where, **_SMALL_KEY)
+        ax.add_artist(key).set_in_layout(False)
     ax.axvline(0, color=style.NEUTRAL, linewidth=1, zorder=0)
-    key = ax.figure.colorbar(dots, ax=ax, label="the feature itself", aspect=40)
-    key.set_ticks([0, 1], labels=["low", "high"])
+    if any(len(paint.numbers) for paint in painted):
+        features.colour_bar(ax, "the feature itself").set_ticks([0, 1], labels=["low", "high"])
     ax.set_xlabel(f"value{_of(result, one)}")
+    return ax
+
+
+def dependence(
+    result: Explanation,
+    feature: Hashable = None,
+    *,
+    colour: Hashable = None,
+    output: Hashable = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One feature's value in each row, against what the row holds there.
+
+    Categories stand in the order of their mean values, and gaps to the left.
+
+    Parameters
+    ----------
+    result : Explanation
+        What `explain` returned.
+    feature : label, optional
+        One of `result.feature_names`; by default the most important single column.
+    colour : label, optional
+        Another feature, to colour the dots by. If the result has interactions, the default is the
+        column that interacts most with `feature`.
+    output : label, optional
+        As in `Explanation.output`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import apportion as ap
+    >>> result = ap.explain(lambda X: X[:, 0] * X[:, 1], [[2, 3], [1, 5]], [[0, 1]])
+    >>> ax = ap.plots.dependence(result, 0, colour=1)
+    """
+    one = result.output(output)
+    at = _column(one, "feature", feature, one.importance.to_numpy())
+    values, data, other = one.values[:, at], one.feature_data, None
+    if colour is not None:
+        other = _column(one, "colour", colour, np.zeros(data.shape[1]))
+    elif one.interactions is not None:
+        strengths = np.nan_to_num(np.abs(one.interactions[:, at]).mean(axis=0)) * _single(one)
+        strengths[at] = 0
+        other = int(strengths.argmax()) if strengths.any() else None
+    ax = style.axes(ax, (7, 4.5))
+    places = features.along_x(ax, data[:, at], values, _AXIS_KINDS)
+    if other is None:
+        features.dots(ax, places, values, style.POSITIVE)
+    else:
+        paint = features.paint(data[:, other], values, len(features.PALETTE))
+        features.dots(ax, places, values, paint.colours)
+        features.explain_colours(ax, paint, label(one.feature_names[other]))
+    ax.axhline(0, color=style.NEUTRAL, linewidth=1, zorder=0)
+    ax.spines[["top", "right"]].set_visible(False)
+    name = label(one.feature_names[at], longest=_LONGEST_LABEL)
+    ax.set(xlabel=name, ylabel=f"value{_of(result, one)}")
     return ax
 
 
@@ -231,8 +305,41 @@ def _largest(sizes: Floats, most: int) -> Ints:
     return np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(~np.isnan(sizes)))]
 
 
-def _feature_axes(ax: Axes | None, labels: Any) -> Axes:
-    ax = style.axes(ax, (7.5, 1.2 + 0.36 * len(labels)))
+def _single(result: Explanation) -> Any:
+    """Which features are one column, and so hold one thing in each row."""
+    return np.bincount(result.feature_of.ravel()) == 1
+
+
+def _column(result: Explanation, keyword: str, name: Any, sizes: Floats) -> int:
+    """The place of the single column with this name; without one, of the largest."""
+    names = result.feature_names.tolist()
+    order = _largest(sizes, len(sizes))
+    usable = order[_single(result)[order]]
+    for at in usable:
+        if name is None or names[at] == name:
+            return int(at)
+    found = "Every feature is a group" if name is None else f"{shown(name)} is no single column"
+    choices = listing((names[at] for at in usable), 10) or "an explanation without groups"
+    raise InputError(f"{found} with values. Give {option(keyword)} one of {choices}.")
+
+
+def _stack(ax: Axes, parts: Floats, names: Any) -> Any:
+    """Bars of (outputs, features) end to end, with the smallest outputs as one. Gives the last."""
+    own = np.sort(_largest(parts.sum(axis=1), len(features.PALETTE)))
+    layers = [(label(names[at]), parts[at], features.PALETTE[k]) for k, at in enumerate(own)]
+    if rest := len(parts) - len(own):
+        layers.append((f"{rest:,} more", np.delete(parts, own, axis=0).sum(axis=0), style.NEUTRAL))
+    left, places, bars = np.zeros(parts.shape[1]), np.arange(parts.shape[1]), []
+    for _, widths, colour in layers:
+        bars.append(ax.barh(places, widths, 0.7, left, color=colour))
+        left = left + widths
+    names = [name for name, *_ in layers]
+    ax.legend(bars, names, title="output", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return bars[-1]
+
+
+def _feature_axes(ax: Axes | None, labels: Any, inches_each: float = 0.36) -> Axes:
+    ax = style.axes(ax, (7.5, 1.2 + inches_each * len(labels)))
     ax.set_yticks(range(len(labels)), [label(text, longest=_LONGEST_LABEL) for text in labels])
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.spines[["top", "right"]].set_visible(False)
@@ -255,12 +362,3 @@ def _swarm(positions: Floats) -> Floats:
     depth[order] = np.arange(len(bins)) - np.searchsorted(bins[order], bins[order])
     offsets = np.ceil(depth / 2) * (-1) ** depth
     return 0.4 * offsets / max(np.abs(offsets).max(), 5)
-
-
-def _levels(column: Array) -> Floats:
-    """Each number's rank from 0 to 1, so that outliers take no colours away; else NaN."""
-    numbers = np.array([x if isinstance(x, Real | np.bool_) else np.nan for x in column], float)
-    distinct = np.unique(numbers[~np.isnan(numbers)])
-    if len(distinct) < 2:
-        return np.full(len(column), np.nan)
-    return np.interp(numbers, distinct, np.linspace(0, 1, len(distinct)))

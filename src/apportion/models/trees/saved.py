@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import json
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,10 @@ _XGBOOST_NAMES = (
     "learning_rate", "reg_lambda", "reg_alpha", "subsample", "colsample_bytree", "gamma",
     "min_child_weight", "scale_pos_weight", "max_delta_step",
 )  # fmt: skip
+_UBJSON_NUMBERS = {
+    marker.encode(): struct.Struct(f">{code}")
+    for marker, code in zip("iUIlLdD", "bBhiqfd", strict=True)
+}
 
 
 def load_booster(path: Path) -> Any:
@@ -95,6 +101,12 @@ def as_trained(model: Any) -> Any:
     return model
 
 
+def until_best(booster: Any) -> Any:
+    """A native booster without the rounds that early stopping turned down. LightGBM saves none."""
+    best = booster.attr("best_iteration") if native_library(booster) == "xgboost" else None
+    return booster[: int(best) + 1] if best else booster
+
+
 def native_library(model: Any) -> str | None:
     """Whose native booster it is; None for any other model."""
     home = type(model).__module__.partition(".")[0]
@@ -132,8 +144,29 @@ def xgboost_trees(booster: Any) -> list[dict[str, Any]]:
 
 
 def xgboost_model(booster: Any) -> dict[str, Any]:
-    """All that a booster saves, as its JSON format has it."""
-    return json.loads(booster.save_raw("json"))["learner"]
+    """All that a booster saves. Its binary JSON is several times as quick to write and to read."""
+    return _ubjson(io.BytesIO(booster.save_raw("ubj")))["learner"]
+
+
+def _ubjson(file: io.BytesIO, marker: bytes = b"") -> Any:
+    """The next item of Universal Binary JSON as XGBoost writes it: each list states its length."""
+    marker = marker or file.read(1)
+    if number := _UBJSON_NUMBERS.get(marker):
+        return number.unpack(file.read(number.size))[0]
+    if marker == b"S":
+        return file.read(_ubjson(file)).decode()
+    if marker == b"{":
+        found = {}
+        while (marker := file.read(1)) != b"}":
+            key = file.read(_ubjson(file, marker)).decode()
+            found[key] = _ubjson(file)
+        return found
+    if marker != b"[":
+        return {b"T": True, b"F": False, b"Z": None}[marker]
+    if file.read(1) == b"#":
+        return [_ubjson(file) for _ in range(_ubjson(file))]
+    number = _UBJSON_NUMBERS[file.read(2)[:1]]
+    return np.frombuffer(file.read(number.size * _ubjson(file)), number.format)
 
 
 def xgboost_categories(booster: Any) -> dict[int, list[Any]]:
@@ -148,8 +181,8 @@ def _shown_by(trees: list[dict[str, Any]]) -> dict[str, Any]:
     """A node's weight, times its hessian plus the penalty, is the sum of that of its children."""
     equations, depth = [np.zeros((1, 4))], 0
     for tree in trees:
-        weight, hessian = np.array(tree["base_weights"]), np.array(tree["sum_hessian"])
-        left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
+        weight, hessian = tree["base_weights"].astype(float), tree["sum_hessian"].astype(float)
+        left, right = tree["left_children"], tree["right_children"]
         inner = left >= 0
         leaf = np.where(inner, 0, tree["split_conditions"])  # these alone hold the rate
         terms = np.array([weight * hessian * inner, weight * inner, leaf * hessian, leaf])
