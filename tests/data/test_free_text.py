@@ -161,7 +161,11 @@ def test_neither_order_nor_container_matters():
 
 def test_a_pipeline_gets_its_frame_unless_text_is_named():
     (X, y), model = news(20), make_pipeline(LogisticRegression())
-    assert ap.value_data(X[:4], y[:4], X[4:], y[4:], model=model, text="body").full_score > 0.8
+    rows = fit_encoding(X[:4], X[4:]).transform(X)
+    expected = model.fit(rows[:4], y[:4]).score(rows[4:], y[4:])
+    assert (
+        ap.value_data(X[:4], y[:4], X[4:], y[4:], model=model, text="body").full_score == expected
+    )
     assert fit_encoding(X, takes="frames").transform(X).equals(X)
 
 

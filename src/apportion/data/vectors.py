@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -50,10 +49,10 @@ def read_vectors(column: Column, width: int) -> Array:
 
 def _vector(cell: Any) -> Array:
     """The cell's numbers; none if it holds anything else."""
-    with suppress(ValueError):
+    try:
         if isinstance(cell, str) and (spelt := re.fullmatch(r"\s*\[([^][]*)]\s*", cell)):
             cell = np.array(spelt[1].replace(",", " ").split(), np.float64)
         vector = widened(np.asarray(untensored(cell)))
-        if vector.ndim == 1 and vector.dtype.kind in "biuf":
-            return vector
-    return np.zeros(0)
+    except ValueError:
+        return np.zeros(0)
+    return vector if vector.ndim == 1 and vector.dtype.kind in "biuf" else np.zeros(0)
