@@ -10,8 +10,9 @@ import numpy as np
 
 from apportion.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from apportion.core.errors import InputError, option, require_count
-from apportion.core.printing import printable, table
+from apportion.core.printing import label_text, printable, table, with_texts
 from apportion.core.results import Tabular, summary
+from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players
 from apportion.data.prepare import row_ids
 from apportion.data.previews import Previews
@@ -43,7 +44,8 @@ class Blame(Tabular):
     values : ndarray
         Its value, were that the only test row.
     features : dict
-        Its features by name, as they were given. Empty if there are more than 200.
+        Its features by name, as they were given: any text first, images as their paths, and no
+        vectors. Empty if there are more than 200.
     notes : tuple of str
         Which game was valued.
 
@@ -68,6 +70,10 @@ class Blame(Tabular):
     features: Mapping[str, Array]
     notes: tuple[str, ...]
 
+    _train: Previews
+    _test: Previews
+    _test_positions: Ints
+
     _INDEX = ("test", "id")
 
     def _columns(self) -> dict[str, Array]:
@@ -79,6 +85,8 @@ class Blame(Tabular):
             "value": self.values,
             "label": self.labels,
         }
+        if (texts := self._test.texts(self._test_positions)) is not None:
+            columns["test_text"] = np.array(texts, dtype=object)
         for name, cells in self.features.items():
             while name in columns:
                 name += "_feature"
@@ -88,18 +96,21 @@ class Blame(Tabular):
     def __repr__(self) -> str:
         tests = list(dict.fromkeys(self.tests.tolist()))
         lines = [f"Blame for {len(tests):,} test row{'s' * (len(tests) != 1)}"]
-        names = list(self.features)[:_FEATURES_SHOWN]
+        names = [name for name in self.features if self._train.kinds.get(name) != "text"]
+        names = names[:_FEATURES_SHOWN]
         for test in tests[:_TESTS_SHOWN]:
             pairs = [pair for pair, own in enumerate(self.tests.tolist()) if own == test]
-            label = printable(_cell(self.test_labels[pairs[0]]))
+            label = printable(label_text(self.test_labels[pairs[0]]))
             columns = self.effects, self.ids, self.labels, *map(self.features.get, names)
             rows = [
-                [*(_cell(column[pair]) for column in columns), f"{self.values[pair]:+.3g}"]  # type: ignore[index]
+                [*(label_text(column[pair]) for column in columns), f"{self.values[pair]:+.3g}"]  # type: ignore[index]
                 for pair in pairs
             ]
             header = ["", "id", "label", *names, "value"]
-            lines += [f"Test row {printable(test)}, labelled {label}"]
-            lines += table([header, *rows], len(header) - 1)
+            title = f"Test row {printable(test)}, labelled {label}"
+            heading, *body = table([header, *rows], len(header) - 1)
+            lines += with_texts([title], self._test.texts(self._test_positions[pairs[:1]]))
+            lines += [heading, *with_texts(body, self._train.texts(self.positions[pairs]))]
         if len(tests) > _TESTS_SHOWN:
             lines.append(f"({len(tests) - _TESTS_SHOWN:,} more)")
         return summary(lines, self.notes)
@@ -118,6 +129,8 @@ def blame(
     tier_period: str | None = None,
     ids: ColumnLike | None = None,
     scale: bool | None = None,
+    text: Names = None,
+    embed: Embed = None,
     task: str | None = None,
 ) -> Blame:
     """For each test row, the training rows that hurt and helped it most.
@@ -134,6 +147,8 @@ def blame(
         How many rows to name on each side.
     tiers, tier_order, tier_period, ids, scale, task
         As for `value_data`.
+    text, embed
+        How text and images are read, as for `value_data`.
 
     Returns
     -------
@@ -150,8 +165,9 @@ def blame(
     settings = Settings(method="trees" if has_trees(model) else "auto")
     players = Players.of(X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, ids=ids)
     problem = Problem.of(
-        X, y, X_test, y_test, players, settings, model=model, scale=scale, task=task, trees="named"
-    )
+        X, y, X_test, y_test, players, settings, model=model, scale=scale, task=task, trees="named",
+        text=text, embed=embed,
+    )  # fmt: skip
     return blame_of(problem, settings, row_ids(X_test) if problem.data.test else None, most)
 
 
@@ -181,6 +197,9 @@ def blame_of(problem: Problem, settings: Settings, test_ids: Array | None, most:
     test_labels, labels = data.scored.y[tests], data.train.y[rows]
     if data.classes is not None:
         test_labels, labels = data.classes[test_labels], data.classes[labels]
+    train, test = (
+        Previews.of(X, problem.coding.encoding) for X in (problem.given, problem.given_test)
+    )
     return Blame(
         tests=test_ids[tests],
         test_labels=test_labels,
@@ -189,8 +208,11 @@ def blame_of(problem: Problem, settings: Settings, test_ids: Array | None, most:
         positions=rows,
         labels=labels,
         values=values[order],
-        features=_features(problem, rows),
+        features=_features(train, rows),
         notes=(*data.notes, *game.notes),
+        _train=train,
+        _test=test,
+        _test_positions=np.arange(test.features.shape[0])[problem.tests][tests],
     )
 
 
@@ -204,10 +226,6 @@ def _strongest(test: int, values: Floats, most: int) -> Iterator[tuple[Array, ..
         yield np.full(len(rows), test), np.full(len(rows), side), rows, values[rows]
 
 
-def _features(problem: Problem, rows: Ints) -> dict[str, Array]:
-    previews = Previews.of(problem.given, problem.coding.encoding)
-    return previews.cells(rows) if previews.width <= _MOST_FEATURES else {}
-
-
-def _cell(item: Any) -> Any:
-    return f"{item:.6g}" if isinstance(item, float | np.floating) else item
+def _features(previews: Previews, rows: Ints) -> dict[str, Array]:
+    cells = previews.cells(rows) if previews.width <= _MOST_FEATURES else {}
+    return dict(sorted(cells.items(), key=lambda item: previews.kinds.get(item[0]) != "text"))

@@ -49,14 +49,16 @@ def queue_of(
 ) -> pd.DataFrame:
     """See `Review.queue`. Rows from a file show their cells as they are `stored` there."""
     rows, problem = queued(review, most), review._problem
-    features = _features(_previews(review), rows)
+    features = _features(previews_of(review), rows)
     labels, suggested = pd.Series(review.labels[rows]), review.suggested[rows]
     if problem.data.classes is None:
         suggested = _rounded_like(problem.data.train.y, suggested)
     if stored is not None and hasattr(stored.X, "iloc"):
         labels = _as_stored(labels, stored.y.iloc[rows])
         features = {
-            name: _as_stored(cells, stored.X[name].iloc[rows]) for name, cells in features.items()
+            name: _as_stored(cells, stored.X[name].iloc[rows])
+            for name, cells in features.items()
+            if "ids" not in stored.named or not stored.X[name].equals(stored.named["ids"])
         }
     ids = pd.Index(review.ids[rows], name=heading(id_name, ()), tupleize_cols=False)
     taken = [ids.name, getattr(getattr(problem.given, "index", None), "name", None)]
@@ -85,11 +87,12 @@ def write_queue(review: Review, queue: pd.DataFrame, path: Path) -> None:
         queue.reset_index(),
         path,
         [] if classes is None else list(map(as_text, classes)),
-        partial(_previews(review).pictures, rows),
+        partial(previews_of(review).pictures, rows),
     )
 
 
-def _previews(review: Review) -> Previews:
+def previews_of(review: Review) -> Previews:
+    """Its rows as people should see them."""
     return Previews.of(review._problem.given, review._problem.coding.encoding)
 
 

@@ -56,11 +56,9 @@ def run(
     roles = Roles(label, {"ids": id} if id else {})
     source = Source(train, roles, ReadOptions(**asdict(files)), digest(train))
     rows = source.rows()
-    ids = rows.named.get("ids")
-    index = getattr(rows.X, "index", None) if ids is None else ids
     changes = changes_of(
-        rows.X, rows.y, filled, ids=ids, task=task, data=str(train), mark=source.decimal_mark(),
-        id_name=getattr(index, "name", id or "row"),
+        rows.X, rows.y, filled, ids=rows.named.get("ids"), task=task, data=str(train),
+        id_name=id_name(rows.X, rows.named.get("ids"), id), mark=source.decimal_mark(),
     )  # fmt: skip
     if out:
         source.write(out, changes.keep, changes.labels)
@@ -69,6 +67,11 @@ def run(
     print(
         f"\n{wrote}" if out else "\nNothing was written. To get the cleaned rows, add --out FILE."
     )
+
+
+def id_name(X: Any, ids: Any, typed: str | None) -> str:
+    """What a queue calls its rows' names: their column, or else "line" or "row"."""
+    return getattr(getattr(X, "index", None) if ids is None else ids, "name", typed or "row")
 
 
 def _summary(changes: "Changes", y: Any) -> list[str]:

@@ -1,6 +1,7 @@
 """`apportion blame`: from test rows to the training rows that hurt and helped them."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ from apportion.cli.flags import (
     ValueFlags,
     flag,
 )
-from apportion.cli.outputs import TABLES, check_outputs, finish, write_result
+from apportion.cli.outputs import TABLES, check_outputs, finish, with_ids, write_result
 from apportion.cli.remedies import note_lines
 from apportion.core.errors import InputError, listing
 
@@ -48,7 +49,8 @@ def run(
     rows: Annotated[list[str] | None, flag("A,B", "Only these test rows, by line number.")] = None,
     most: Annotated[int, flag("N", "Training rows to name on each side. Default: 5.")] = 5,
     out: Annotated[
-        Path | None, flag("FILE", "Write a line for each pair of rows: .csv, .parquet or .json.")
+        Path | None,
+        flag("FILE", "Write a line for each pair of rows: .csv, .xlsx, .parquet or .json."),
     ] = None,
 ) -> None:
     """Name the training rows that hurt and helped some test rows most.
@@ -65,7 +67,7 @@ def run(
     flags = ValueFlags(
         table=table, players=players, model=model, method=method, run=RunFlags(), files=files
     )
-    check_outputs(flags.inputs, (out, TABLES))
+    check_outputs(flags.inputs, (out, (*TABLES, ".xlsx")))
     loaded = load_table(table, players, files)
     ids = row_ids(loaded.X_test)
     with posed(flags, loaded, "named") as (problem, settings):
@@ -76,9 +78,21 @@ def run(
     print(replace(result, notes=()))
     if notes := [*loaded.notes, *result.notes]:
         print("\nNotes", *note_lines(notes), sep="\n")
-    if out:
+    if out and out.suffix.lower() == ".xlsx":
+        _write_workbook(result, loaded.id_name, out)
+    elif out:
         write_result(result, loaded.id_name, out)
     finish([out], "To get every pair with all its features, add --out blame.csv.", "exact")
+
+
+def _write_workbook(result: Any, id_name: str, out: Path) -> None:
+    from apportion.files.sheets import Sheet
+
+    pictures = {
+        "test_picture": partial(result._test.pictures, result._test_positions),
+        "picture": partial(result._train.pictures, result.positions),
+    }
+    Sheet(with_ids(result.to_frame(), id_name), "blame", pictures, after="label").save(out)
 
 
 def _positions(ids: Any, wanted: list[str], source: Path) -> Any:

@@ -3,9 +3,10 @@
 import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
 from typing import Any
 
-_WIDEST_CELL = 40
+_WIDEST_CELL, _WIDEST_TEXT = 40, 70
 
 
 def printable(text: Any) -> str:
@@ -22,6 +23,19 @@ def table(rows: Sequence[Sequence[Any]], text_columns: int = 1) -> list[str]:
     return [layout.format(*row).rstrip() for row in cells]
 
 
+def with_texts(lines: Sequence[str], texts: Iterable[str] | None) -> list[str]:
+    """Each line with the start of its row's free text behind it, if rows have any."""
+    if texts is None:
+        return list(lines)
+    starts = (_shortened(printable(" ".join(text.split())), _WIDEST_TEXT) for text in texts)
+    return [f"{line}  {start}" for line, start in zip(lines, starts, strict=True)]
+
+
+def label_text(label: Any) -> Any:
+    """A label or a cell, with no more digits than a screen needs."""
+    return f"{label:.6g}" if isinstance(label, Real) and not isinstance(label, Integral) else label
+
+
 def bullets(notes: Iterable[str]) -> list[str]:
     """One wrapped item for each note."""
     width = min(shutil.get_terminal_size((100, 24)).columns, 100)
@@ -31,5 +45,5 @@ def bullets(notes: Iterable[str]) -> list[str]:
     return [wrapper.fill(printable(note)) for note in notes]
 
 
-def _shortened(cell: str) -> str:
-    return cell if len(cell) <= _WIDEST_CELL else f"{cell[: _WIDEST_CELL - 3]}..."
+def _shortened(cell: str, width: int = _WIDEST_CELL) -> str:
+    return cell if len(cell) <= width else f"{cell[: width - 3]}..."

@@ -134,7 +134,7 @@ def save_queue(
         return
     from apportion.files.sheets import Sheet
 
-    sheet = Sheet(queue, "queue", pictures, after=DECISION)
+    sheet = Sheet(queue, "queue", {"picture": pictures}, after=DECISION)
     sheet.format(CHANCE, "0.00")
     sheet.format(VALUE, "0.00E+00")
     if any(re.search(r"\d", label) and not re.fullmatch(WHOLE, label) for label in classes):

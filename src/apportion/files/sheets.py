@@ -24,6 +24,8 @@ from apportion.files.resaved import UNWRITABLE, as_text
 from apportion.files.workbook import put
 from apportion.files.writing import naming_failure
 
+#: Gives a picture for each row, no larger than so many pixels; or None if the rows have none.
+Pictures = Callable[[int], Sequence[Any] | None]
 _PICTURE_SIDE = 96  #: pixels
 _MOST_ROWS, _WHOLE_DIGITS = (1 << 20) - 1, 15  #: the limits of Excel
 _NARROWEST, _WIDEST, _ROWS_MEASURED = 8, 60, 200
@@ -33,18 +35,20 @@ class Sheet:
     """The one sheet of a new workbook. Text stays text, whatever it looks like."""
 
     def __init__(
-        self, frame: pd.DataFrame, title: str, pictures: Callable[[int], Any], after: str
+        self, frame: pd.DataFrame, title: str, pictures: Mapping[str, Pictures], after: str
     ) -> None:
-        """`pictures` gives None, or one for each row at most so wide. They go `after` a column."""
+        """Any `pictures` get columns of these names, `after` one of the frame's."""
         if len(frame) > _MOST_ROWS:
             raise InputError(
-                f"A sheet cannot hold {len(frame):,} rows. Give {option('most')}, or name a CSV file."
+                f"A sheet cannot hold {len(frame):,} rows. Give {option('most')}, or name a .csv."
             )
-        if (shown := pictures(2 * _PICTURE_SIDE)) is not None:
-            frame, picture = frame.copy(), "picture"
-            while picture in map(fold, frame.columns):
-                picture += " shown"
-            frame.insert(frame.columns.get_loc(after) + 1, picture, "")
+        frame, shown = frame.copy(), {}
+        for name, source in reversed([*pictures.items()]):
+            if (found := source(2 * _PICTURE_SIDE)) is not None:
+                while name in map(fold, frame.columns):
+                    name += "_shown"
+                frame.insert(frame.columns.get_loc(after) + 1, name, "")
+                shown[name] = found
         self._frame = frame
         self._sheet = Workbook(write_only=True).create_sheet(title)
         self._styles: dict[str, dict[str, Any]] = {name: {} for name in frame}
@@ -57,8 +61,8 @@ class Sheet:
             self._styles[name]["alignment"] = Alignment(vertical="top", wrap_text=width > _WIDEST)
         self._sheet.freeze_panes = "B2"
         self._sheet.auto_filter.ref = f"A1:{letter(frame.shape[1])}{len(frame) + 1}"
-        if shown is not None:
-            self._show(picture, shown)
+        for name, found in shown.items():
+            self._show(name, found)
 
     def format(self, name: str, code: str) -> None:
         """Give a column a number format."""
