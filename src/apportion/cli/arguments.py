@@ -72,12 +72,13 @@ def load_table(
     *,
     schema: Schema | None = None,
     predicting: bool = False,
+    needs_label: bool = True,
 ) -> Loaded:
     """Read the training and test files. See `ReadOptions.schema` and `Roles.predicting`."""
     from apportion.files.folders import LABEL
     from apportion.files.reading import file_format, read_tables
 
-    roles = replace(_roles(table, players), predicting=predicting)
+    roles = replace(_roles(table, players), predicting=predicting, needs_label=needs_label)
     if file_format(table.train) == "images":
         roles = replace(roles, label=roles.label or LABEL)
     options = ReadOptions(**asdict(files), schema=schema or {})

@@ -70,7 +70,7 @@ def read_frames(paths: Sequence[tuple[Path, str]], roles: Roles, options: ReadOp
 
     columns = refusals.each(names, feature)
     with refusals.collected():
-        y = _labels(label, reader, roles.task)
+        y = _labels(label, reader, roles.task) if label else {}
     others = refusals.each(named, lambda key: _with_role(key, named[key][0], reader, roles))
     refusals.refuse()
 
@@ -140,12 +140,13 @@ def _spell_periods(file: Cells, roles: Roles) -> None:
 
 
 def _label_parts(files: Sequence[Cells], roles: Roles) -> Parts:
-    if roles.label is None:
+    if roles.label is None and roles.needs_label:
         raise InputError(
             f"Name the column to predict with {option('label')}. "
             f"{files[0].path} has {listing(files[0].columns, 20)}."
         )
-    parts = _parts(roles.label, files[:1] if roles.predicting else files)
+    labelled = files[:1] if roles.predicting else files
+    parts = [] if roles.label is None else _parts(roles.label, labelled)
     for file in files:
         if file.index.empty:
             raise InputError(f"{file.path} has a header and no rows. Name a file with rows.")

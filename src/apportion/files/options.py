@@ -56,6 +56,7 @@ class Roles:
     tiers_by_period: bool = False
     task: str | None = None  #: if the user stated it
     predicting: bool = False  #: whether the test rows need no label, and are those that ids name
+    needs_label: bool = True  #: a model that is already fitted needs none
 
 
 @dataclass(frozen=True, eq=False)

@@ -79,6 +79,7 @@ def _npz_rows(
     path: Path, suffix: str, roles: Roles, keywords: Sequence[str], *, labelled: bool = True
 ) -> FileRows:
     """X, y and the arrays of `keywords`. Their names may end in `suffix` if that of X does."""
+    labelled = labelled and roles.needs_label
     label = {"y": (roles.label or "y").removesuffix("_train")} if labelled else {}
     wanted = {"X": "X", **label, **{keyword: roles.named[keyword] for keyword in keywords}}
     names = _array_names(path)
