@@ -1,5 +1,6 @@
 from .explanation import bar as bar
 from .explanation import beeswarm as beeswarm
+from .explanation import dependence as dependence
 from .explanation import overlay as overlay
 from .explanation import waterfall as waterfall
 from .totals import allocation as allocation

@@ -11,6 +11,7 @@ from apportion.cleaning.evidence import HOLDOUT, Trial
 from apportion.core.arrays import ByPlayer, ColumnLike, Seed, TableLike
 from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
+from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players
 from apportion.engine.settings import Settings
 from apportion.estimators.base import Estimator
@@ -53,6 +54,8 @@ def write_report(
     groups: ColumnLike | None = None,
     ids: ColumnLike | None = None,
     scale: bool | None = None,
+    text: Names = None,
+    embed: Embed = None,
     task: str | None = None,
     empty_score: float | None = None,
     rule: str | Rule = "shapley",
@@ -85,6 +88,8 @@ def write_report(
         Sentences to add to how the report was computed.
     X, y, X_test, y_test, model, scoring, empty_score, test_weights, test_rows, scale, task
         The rows and the game, as for `value_data`.
+    text, embed
+        How text and images are read, as for `value_data`.
     tiers, tier_order, tier_period, only_tiers, order_weights, groups, ids
         The players, as for `value_data`.
     rule, method, budget, tol, max_seconds, rng, n_jobs, checkpoint, progress
@@ -115,7 +120,7 @@ def write_report(
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
         empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
-        trees=payment.trees,
+        trees=payment.trees, text=text, embed=embed,
     )  # fmt: skip
     check_output(Path(path), SUFFIXES, [Path(checkpoint) if checkpoint else None])
     findings = investigate(problem, settings, payment, against, trial)
