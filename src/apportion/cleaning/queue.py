@@ -126,7 +126,7 @@ def _as_stored(read: pd.Series, stored: pd.Series) -> pd.Series:
     """Numbers stay numbers, so that they sort, unless more than their spelling was lost."""
     texts = stored.map(as_text).astype(object).fillna("")
     same = read.dtype.kind in "biuf" and all(map(agree, map(as_text, read), texts))
-    return read if same else texts
+    return read if same and not any("%" in text for text in texts) else texts
 
 
 def _rounded_like(targets: Floats, suggested: Floats) -> Floats:

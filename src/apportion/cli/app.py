@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 import apportion
-from apportion.cli import apply, blame, demo, explain, pay, prune, report, stream, value
+from apportion.cli import apply, blame, demo, explain, pay, prune, report, review, stream, value
 from apportion.cli.outputs import INTERRUPTED
 from apportion.cli.remedies import with_flags
 from apportion.core.errors import InputError
@@ -25,6 +25,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.run,
     "value": value.run,
     "pay": pay.run,
+    "review": review.run,
     "apply": apply.run,
     "prune": prune.run,
     "blame": blame.run,
