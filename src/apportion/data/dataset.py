@@ -63,6 +63,8 @@ class Dataset:
     #: And which training rows are copies. A test row sees neither itself nor its copies.
     copied: Bools | None = None
     prior: Floats | None = None  #: in place of `test_summary`, where the test rows are no sample
+    #: Where `test` is a sample of more rows than can all meet: the test weight of each of those.
+    all_weights: Floats | None = None
 
     @property
     def scored(self) -> Rows:
@@ -79,6 +81,14 @@ class Dataset:
         """Whether the test weights give each class the same share already."""
         balanced = balance(self.test_weights, self.scored.y)
         return np.allclose(balanced, self.test_weights, rtol=1e-9, atol=0)
+
+    @property
+    def unsampled(self) -> Dataset:
+        """With all the test rows that a sample of them stands for."""
+        if self.all_weights is None:
+            return self
+        whole = replace(self, test=self.train, test_counts=None, all_weights=None)
+        return replace(whole, test_weights=self.all_weights)
 
     def summary(self, y: Array, weights: Floats | None = None) -> Floats:
         """All that a guess knows of some labels: each class's share, or their mean."""
@@ -128,7 +138,8 @@ class Dataset:
         weights = self.test_weights[tests] / self.test_weights[tests].max()
         counts = None if self.test_counts is None else self.test_counts[tests]
         test = self.scored.take(tests)
-        return replace(self, test=test, test_weights=weights / weights.sum(), test_counts=counts)
+        some = replace(self, test=test, test_counts=counts, all_weights=None)
+        return replace(some, test_weights=weights / weights.sum())
 
     @property
     def class_order(self) -> Ints:

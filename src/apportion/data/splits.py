@@ -85,7 +85,7 @@ def scored_on_itself(
         weights = _priority_sample(keys, weights, test_rows, rng)
         if balanced:
             weights = balance(weights, train.y[rows])
-    kept = np.flatnonzero(weights)
+    kept, is_large = np.flatnonzero(weights), len(train) ** 2 > MOST_PAIRS
     if len(kept) < counted:
         notes[-1] = Message(
             f"Without a test set, a seeded sample of {counts[kept].sum():,.0f} of the "
@@ -98,6 +98,7 @@ def scored_on_itself(
         test_weights=weights[kept] / weights[kept].sum(),
         test_counts=counts[kept],
         copied=copied,
+        all_weights=data.test_weights if len(kept) < counted and is_large else None,
         notes=(*data.notes, *notes),
     )
 

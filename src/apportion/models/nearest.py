@@ -14,12 +14,15 @@ from apportion.core.precedence import Precedence
 from apportion.core.rules import Rule
 from apportion.core.threads import cached_property
 from apportion.data.dataset import Dataset
+from apportion.data.gains import MeanGains
 from apportion.data.ties import has_repeats
 from apportion.models.game import DataGame, ModelGame
 from apportion.models.learner import Learner, Method, UnsupportedError, require_settings
 from apportion.neighbours.exact import Share, SquaredError, Utility, Vote, closed_form
 from apportion.neighbours.nearness import KNN
+from apportion.neighbours.ranker import Ranker
 from apportion.neighbours.ranking import ROW, TOLERANCE
+from apportion.neighbours.swap import share_gains
 from apportion.neighbours.walks import (
     NEVER,
     WORD,
@@ -225,6 +228,15 @@ class ShareGame(DataGame):
             self._near, arrival, first, last, self.data.test_weights, self.knn.k
         )
         return np.where(sizes > 0, np.cumsum(changes)[sizes - first], self.empty_score)
+
+    def gain_stderr(self, tier_of: Ints, scores: Floats) -> Floats:
+        ranker = Ranker(self.data, self.knn, tier_of, strict=False)
+        gains = MeanGains(self.data, len(scores) - 1, 1 / self.knn.k)
+        moments = np.zeros(gains.size)
+        for block in ranker.blocks(np.arange(len(ranker.test))):
+            for lineups, tests, *_ in ranker.batches(block):
+                moments += gains.moments(tests[lineups.tests], lineups.tiers, share_gains(lineups))
+        return gains.stderr(moments)
 
     def closed_form(self, precedence: Precedence, rule: Rule) -> ClosedForm | None:
         if not np.array_equal(self.player_of, np.arange(len(self.player_of))):

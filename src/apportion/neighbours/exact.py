@@ -13,6 +13,7 @@ from apportion.core.memory import free_memory
 from apportion.core.precedence import Precedence
 from apportion.core.rules import LARGE_COALITIONS, Rule
 from apportion.data.dataset import Dataset
+from apportion.data.gains import MeanGains
 from apportion.neighbours import regression, swap, votes, weighted
 from apportion.neighbours.nearness import KNN
 from apportion.neighbours.ranker import RankedBatch, Ranker
@@ -36,14 +37,20 @@ class Utility:
     def _empty(self) -> Floats:
         return np.zeros(len(self.truths))
 
+    @property
+    def unit(self) -> float:
+        """What one row might plausibly change a test row's score by."""
+        return 1.0
+
     def evaluate(self, batch: RankedBatch) -> tuple[Floats, Floats]:
         """The (test rows, rows) values, written over the distances, and each line-up's gain."""
         values = batch.distances
         if batch.lineups.starts[-1] < values.size:
             values.fill(0)
-        return values, self._write(batch, values)
+        return values, self.write(batch, values)
 
-    def _write(self, batch: RankedBatch, values: Floats) -> Floats:
+    def write(self, batch: RankedBatch, values: Floats) -> Floats:
+        """Write the values of the ranked rows only, and return each line-up's gain."""
         raise NotImplementedError
 
 
@@ -53,7 +60,11 @@ class Share(Utility):
     name = "knn"
     strict = False
 
-    def _write(self, batch: RankedBatch, values: Floats) -> Floats:
+    @property
+    def unit(self) -> float:
+        return 1 / self.ranker.k
+
+    def write(self, batch: RankedBatch, values: Floats) -> Floats:
         swap.share_values(batch.lineups, self.odds, values)
         return swap.share_gains(batch.lineups)
 
@@ -84,7 +95,7 @@ class WeightedShare(Share):
         np.exp(self.presence, out=self.presence)
         return True
 
-    def _write(self, batch: RankedBatch, values: Floats) -> Floats:
+    def write(self, batch: RankedBatch, values: Floats) -> Floats:
         weighted.weighted_values(
             batch.lineups, self.weights, self.presence, self.widths, batch.room, values
         )
@@ -109,7 +120,7 @@ class Vote(Utility):
     def _empty(self) -> Floats:
         return 1.0 * (self.data.guessed(self.data.test_summary) == self.truths)
 
-    def _write(self, batch: RankedBatch, values: Floats) -> Floats:
+    def write(self, batch: RankedBatch, values: Floats) -> Floats:
         lineups, truths, empty = batch.lineups, self.truths[batch.tests], self.empty[batch.tests]
         chances = batch.room, swap.chances(lineups, self.odds, batch.room)
         if self.classes == 2:
@@ -118,7 +129,7 @@ class Vote(Utility):
             votes.plurality_values(
                 lineups,
                 *chances,
-                self.ranker.train.targets,
+                batch.targets,
                 truths,
                 empty,
                 self.classes,
@@ -132,14 +143,17 @@ class SquaredError(Utility):
 
     name = "knn regression"
 
+    @property
+    def unit(self) -> float:
+        return -float(self.empty @ self.data.test_weights) or 1.0
+
     def _empty(self) -> Floats:
         return -((self.data.guessed(self.data.test_summary) - self.truths) ** 2)
 
-    def _write(self, batch: RankedBatch, values: Floats) -> Floats:
+    def write(self, batch: RankedBatch, values: Floats) -> Floats:
         lineups, truths, empty = batch.lineups, self.truths[batch.tests], self.empty[batch.tests]
         chances = batch.room, swap.chances(lineups, self.odds, batch.room)
-        targets = self.ranker.train.targets
-        return regression.regression_values(lineups, *chances, targets, truths, empty, values)
+        return regression.regression_values(lineups, *chances, batch.targets, truths, empty, values)
 
 
 _VIEWS = 2  # the values, and the reweighted ones
@@ -192,12 +206,15 @@ class ExactValues:
         self.blocks = self.ranker.blocks(np.lexsort(self.weights.T))
         self.name, self.parts = utility.name, len(self.blocks)
         self.cost = tests * self.rows * (self.ranker.nearness.pair_cost + utility.pair_cost)
+        tiers, carried = len(self.ranker.bounds) - 1, 0 if seats is None else seats.size * _PIECES
+        self.gains = MeanGains(data, tiers, utility.unit, utility.empty, self.empty_score)
+        self.size = _VIEWS * _MOMENTS * self.rows + carried + tiers + self.gains.size
 
     def part(self, index: int) -> Floats:
-        """One block's moments for each row, its seats, and its share of each tier's gain."""
+        """One block's moments for each row, its seats, and its sums for the tiers' gains."""
         block, bounds = self.blocks[index], self.ranker.bounds
-        carried = 0 if self.seats is None else self.seats.size * _PIECES
-        total = np.zeros(_VIEWS * _MOMENTS * self.rows + carried + len(bounds) - 1)
+        whole, changes = np.zeros(self.size), []
+        total = whole[: -self.gains.size]
         moments = np.split(self._moments(total), len(self.utilities))
         sums = np.zeros((len(moments), 2, self.rows))
         seats = None if self.seats is None else self.seats[block].view(SEAT)
@@ -206,17 +223,20 @@ class ExactValues:
             for utility, *own in zip(self.utilities, pending, sums, moments, strict=True):
                 values, gains = utility.evaluate(batch)
                 _add(batch, values, bounds, self.counts, self.weights, *own)
-            weights = self.utility.data.test_weights[batch.tests[batch.lineups.tests]]
-            np.add.at(total[1 - len(bounds) :], batch.lineups.tiers, gains * weights)
+            changes.append((batch.tests[batch.lineups.tests], batch.lineups.tiers, gains))
+        tests, tiers, gains = map(np.concatenate, zip(*changes, strict=True))
+        np.add.at(total[1 - len(bounds) :], tiers, gains * self.utility.data.test_weights[tests])
+        whole[len(total) :] = self.gains.moments(tests, tiers, gains)
         for last in zip(sums, pending, moments, strict=True):
             _weigh(*last)
         if seats is not None:
             self._pieces(total)[block] = seats.view(np.uint32)
-        return total
+        return whole
 
     def finish(self, total: Floats) -> Exact:
         """The values in input order, under each weighting, and the score after each tier."""
         bounds, order = self.ranker.bounds, self.ranker.order
+        total, gain_moments = np.split(total, [-self.gains.size])
         empty = float(self.utility.empty @ self.utility.data.test_weights)
         scores = empty + np.concatenate([[0], np.cumsum(total[1 - len(bounds) :])])
         masses = np.resize(self.counts @ self.weights**2, _VIEWS)
@@ -227,7 +247,8 @@ class ExactValues:
                 found[::2, order[: bounds[1]]] += (empty - self.empty_score) * alone
             scores[0] = self.empty_score
         seats = None if self.seats is None else self._pieces(total).astype(np.uint32).view(SEAT)
-        return Exact(found[0], scores, found[1], found[2], found[3], seats)
+        gain_stderr = self.gains.stderr(gain_moments)
+        return Exact(found[0], scores, found[1], found[2], found[3], seats, gain_stderr)
 
     def by_test_row(self, rows: Ints | None = None) -> Iterator[tuple[Ints, Floats]]:
         """Some test rows at a time, and the (test rows, rows) values for each of them alone."""

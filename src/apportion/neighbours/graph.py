@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from apportion.core.arrays import Floats, Ints, Keys
 from apportion.core.memory import require_memory
+from apportion.core.threads import one_blas_thread
 from apportion.data.keys import labelled_keys, matrix_keys
 from apportion.data.ties import occurrences
 from apportion.neighbours.nearness import FeatureDistances
 from apportion.neighbours.shortlists import (
-    CANDIDATES,
     DENSE_COLUMNS,
+    LISTED,
     Asked,
     Clusters,
+    Groups,
     RareFeatures,
+    by_label,
+    chunks,
     hide,
     in_threads,
     least,
@@ -27,7 +30,10 @@ from apportion.neighbours.shortlists import (
 #: The search is exact up to this many pairs, and for few rows or few queries.
 EXACT_PAIRS = 4 * 10**8
 _PROBES = 200  # queries that are also searched exactly, to measure the recall
-_BATCH, _BLOCK_PAIRS = 128, 2**23  # queries at once; and distances, in an exact search
+_GOOD_RECALL = 0.85  # below it, a second way of grouping the rows is tried
+_BLOCK_PAIRS = 2**24  # distances at once, in an exact search
+
+Found = tuple[Ints, Ints, Floats]  #: some queries, and their rows and distances as in `Neighbours`
 
 
 class Neighbours(NamedTuple):
@@ -60,13 +66,10 @@ def nearest_rows(
     shape = len(search.turns), k
     require_memory(16 * math.prod(shape), f"Listing {k:,} neighbours a row", "Use fewer rows.")
     rows, distances = np.empty(shape, np.int64), np.empty(shape)
-    for start in range(0, len(search.tasks), 64):
-        tasks = range(len(search.tasks))[start : start + 64]
-        for found in in_threads(lambda task: list(search.found(task)), tasks, n_jobs):
-            for some, *lists in found:
-                rows[some], distances[some] = lists
-    probes = search.probes()
-    return Neighbours(rows, distances, search.recall(probes, distances[probes]))
+    for found in in_threads(search.found, range(len(search.tasks)), n_jobs):
+        for some, *lists in found:
+            rows[some], distances[some] = lists
+    return Neighbours(rows, distances, search.recall)
 
 
 class Search:
@@ -95,67 +98,101 @@ class Search:
             hidden = positions[0 if queries is None else rows :], positions
         self.hidden = hidden[0], hidden[1][order]
         self.distances = FeatureDistances(X, X if queries is None else queries, order, metric)
+        self.recall: float | None = None
 
-        self._asked = asked = np.argsort(self.turns)
-        self.clusters = self.rare = None
-        if rows * len(asked) <= EXACT_PAIRS or min(rows, 4 * len(asked)) <= CANDIDATES:
+        asked = order if queries is None else np.argsort(self.turns)
+        if rows * len(asked) <= EXACT_PAIRS or min(rows, 4 * len(asked)) <= 2 * LISTED:
             self.tasks = self._blocks(asked)
             return
-        # More rows at one point than anyone asks for would only crowd others off the lists.
-        self.clusters = Clusters(self.distances, np.flatnonzero(numbers[order] <= 2 * k), n_jobs)
-        if not isinstance(X, np.ndarray) and X.shape[1] > DENSE_COLUMNS:
-            self.rare = RareFeatures(self.distances, max(2 * k, 128))
-        own = np.full(len(asked), -1) if queries is not None else self.clusters.own
-        if (unknown := own < 0).any():
-            own[unknown] = self.clusters.of_queries(asked[unknown])
-        ends = np.cumsum(np.bincount(own))
-        self.tasks = np.split(asked[np.argsort(own, kind="stable")], ends[:-1])
+        wide = not isinstance(X, np.ndarray) and X.shape[1] > DENSE_COLUMNS
+        self.rare = RareFeatures(self.distances, max(2 * k, 128)) if wide else None
+        listed = max(LISTED, 8 * k) * (1 if queries is None else 2)
+        crowds = Crowds(points[order], numbers[order], 2 * k)
+        self.clusters = Clusters(self.distances, crowds.listed, listed, n_jobs)
+        probes = np.arange(0, len(asked), math.ceil(len(asked) / _PROBES))
+        true = in_threads(self._exactly, self._blocks(asked[probes]), n_jobs)
+        reach = np.concatenate([distances[:, -1] for _, _, distances in true]) * (1 + 1e-9)
 
-    def found(self, task: int) -> Iterator[tuple[Ints, Ints, Floats]]:
-        """Some queries at a time, with their rows and distances as in `Neighbours`."""
+        def recall(groups: Groups, own: Ints) -> float:
+            """Any of the rows that tie with a true neighbour will do."""
+            with one_blas_thread():
+                found = [self._approximately(groups, own[i], asked[[i]])[0][2] for i in probes]
+            return float(np.mean(np.vstack(found) <= reach[:, None]))
+
+        if queries is None:
+            self.groups = crowds.beside(self.clusters.groups)
+            self.recall = recall(self.groups, self.groups.own)
+            if self.recall < _GOOD_RECALL and not wide:
+                other = crowds.beside(self.clusters.regrouped())
+                if (better := recall(other, other.own)) > self.recall:
+                    self.groups, self.recall = other, better
+            own = self.groups.own
+        else:
+            self.groups, own = self.clusters.groups, self.clusters.of_queries(asked)
+            self.recall = recall(self.groups, own)
+        self.tasks = by_label(asked, own)
+
+    def found(self, task: int) -> list[Found]:
+        """The neighbours of a task's queries, in batches."""
+        if self.recall is None:
+            return [self._exactly(self.tasks[task])]
         queries = self.tasks[task]
-        if self.clusters is None:
-            yield queries, *self.exactly(queries)
-        elif len(queries):
-            parts = np.array_split(queries, math.ceil(len(queries) / _BATCH))
-            batches = [self._ask(some) for some in parts]
-            # Clusters rank by Euclidean distance, so other orders need rows to spare.
-            count = self.k * (1 + 2 * (self.distances.metric == "manhattan"))
-            shortlists = self.clusters.shortlists(task, batches, count)
-            for asked, places in zip(batches, shortlists, strict=True):
-                if self.rare is not None:
-                    places = np.sort(np.hstack([places, self.rare.shortlists(asked)]))
-                    places[:, 1:][places[:, 1:] == places[:, :-1]] = -1
-                distances = self.distances.listed(asked.queries, places)
-                yield asked.queries, *self._nearest_first(places, distances)
+        return self._approximately(self.groups, task, queries) if len(queries) else []
 
-    def exactly(self, queries: Ints) -> tuple[Ints, Floats]:
-        """The true neighbours of a few queries."""
+    def _approximately(self, groups: Groups, group: int, queries: Ints) -> list[Found]:
+        batches = [self._ask(some) for some in chunks(queries)]
+        # Clusters rank by Euclidean distance, so another order needs rows to spare.
+        count = self.k * (3 if self.distances.metric == "manhattan" else 1)
+        shortlists = self.clusters.shortlists(groups, group, batches, count)
+        if self.rare is not None:
+            shortlists = map(self.rare.added_to, shortlists, batches)
+        return list(map(self._nearest_first, batches, shortlists))
+
+    def _exactly(self, queries: Ints) -> Found:
         asked, block = self._ask(queries), np.empty((len(queries), len(self.order)))
         self.distances.fill(block, queries)
         hide(block, asked.hidden, asked.row_keys)
-        places = least(block, self.k, asked.turns)
-        return self._nearest_first(places, self.distances.listed(queries, places))
-
-    def probes(self) -> Ints:
-        """The queries on which to measure the recall."""
-        return self._asked[:: math.ceil(len(self._asked) / _PROBES)]
-
-    def recall(self, probes: Ints, distances: Floats) -> float | None:
-        """The share of their true neighbours that these queries found. Any of tied rows will do."""
-        if self.clusters is None:
-            return None
-        true = np.vstack([self.exactly(some)[1] for some in self._blocks(probes)])
-        return float(np.mean(distances <= true[:, -1:] * (1 + 1e-9)))
+        return self._nearest_first(asked, least(block, self.k, asked.turns))
 
     def _blocks(self, queries: Ints) -> list[Ints]:
-        size = min(max(_BLOCK_PAIRS // len(self.order), 8), 2 * _BATCH)
-        return np.array_split(queries, math.ceil(len(queries) / size))
+        return chunks(queries, min(max(_BLOCK_PAIRS // len(self.order), 8), 256))
 
     def _ask(self, queries: Ints) -> Asked:
         return Asked(queries, self.turns[queries], self.hidden[0][queries], self.hidden[1])
 
-    def _nearest_first(self, places: Ints, distances: Floats) -> tuple[Ints, Floats]:
-        ranks = np.argsort(distances, kind="stable")[:, : self.k]
+    def _nearest_first(self, asked: Asked, places: Ints) -> Found:
+        distances = self.distances.listed(asked.queries, places)
+        ranks = np.argsort(distances)[:, : self.k]
         places, distances = (np.take_along_axis(each, ranks, 1) for each in (places, distances))
-        return np.where(places < 0, -1, self.order[places]), distances
+        return asked.queries, np.where(places < 0, -1, self.order[places]), distances
+
+
+class Crowds:
+    """Rows at a point that holds far more than a query asks for. They would fill every list.
+
+    Others see only some of them. They themselves meet in random groups, so that all are seen.
+
+    Args:
+        numbers: Each row's number among those at its point.
+        size: Of such a group, at the least.
+    """
+
+    def __init__(self, points: Keys, numbers: Keys, size: int):
+        self.size, self.points = size, points
+        crowded = np.isin(points, points[numbers == 2 * size])
+        self.listed = np.flatnonzero(~crowded | (numbers < size))
+        places = np.flatnonzero(crowded)
+        places = places[np.lexsort((numbers[places], points[places]))]
+        self.crowds = np.split(places, np.flatnonzero(numbers[places] == 0))[1:]
+
+    def beside(self, groups: Groups) -> Groups:
+        """The groups of the `listed` rows, and those of the crowds."""
+        own, members, lists = groups.own.copy(), groups.members.copy(), groups.lists.copy()
+        for crowd in self.crowds:
+            around = groups.candidates(own[crowd[0]])
+            around = around[self.points[around] != self.points[crowd[0]]]
+            for some in np.array_split(crowd, len(crowd) // self.size):
+                own[some] = len(members)
+                members.append(some)
+                lists.append(around)
+        return Groups(own, members, lists)

@@ -263,13 +263,15 @@ def _manhattan(X: Array, order: Ints, points: Floats, out: Floats) -> None:
 def _listed(
     X: Array, order: Ints, scales: Floats, points: Floats, places: Ints, squared: bool, out: Floats
 ) -> None:
-    for t, point in enumerate(points):
-        for i, place in enumerate(places[t]):
+    for t in range(len(points)):
+        for i in range(places.shape[1]):
+            place = places[t, i]
             if place >= 0:
-                row, scale, total = order[place], scales[place], 0.0
-                for f in range(len(point)):
-                    gap = X[row, f] * scale - point[f]
-                    total += gap * gap if squared else abs(gap)
+                row, scale, total = np.uint64(order[place]), scales[place], 0.0
+                for f in range(points.shape[1] if squared else 0):
+                    total += (X[row, f] * scale - points[t, f]) ** 2
+                for f in range(0 if squared else points.shape[1]):
+                    total += abs(X[row, f] - points[t, f])
                 out[t, i] = np.sqrt(total) if squared else total
 
 

@@ -29,6 +29,7 @@ class RankedBatch(NamedTuple):
     tests: Ints  #: the test rows that `lineups.tests` counts through
     distances: Floats  #: (test rows, rows)
     room: Floats  #: for one number per ranked row
+    targets: Floats  #: of the rows
 
 
 class Ranker:
@@ -44,7 +45,7 @@ class Ranker:
         train, self.test = data.train, data.test
         if len(train) > MOST_ROWS:
             raise InputError(f"{len(train):,} rows exceed {MOST_ROWS:,}. Value them as a stream.")
-        self.k, self.strict = knn.k, strict
+        self.k, self.metric, self.strict = knn.k, knn.metric, strict
         keys = train.own_keys
         order = np.argsort(keys) if strict else np.arange(len(train))
         self.order = order[np.argsort(rank[order], kind="stable")] if rank.any() else order
@@ -92,7 +93,8 @@ class Ranker:
                 block[some], lengths[some], self.train, test, self.bounds,
                 seats[some], self.strict, (keys, ranked),
             )  # fmt: skip
-            yield RankedBatch(lineups, tests[some], block[some], keys.view(np.float64))
+            room = keys.view(np.float64)
+            yield RankedBatch(lineups, tests[some], block[some], room, self.train.targets)
         self._spare.append(scratch)
 
     def _scratch(self) -> tuple[Floats, Array, Array]:

@@ -7,23 +7,29 @@ index. Rows go by their places in `FeatureDistances.order`, and nothing is drawn
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.compiled import kernel, lean_kernel, reordering_kernel
+from apportion.core.threads import one_blas_thread
 from apportion.engine.workers import worker_pool
 from apportion.neighbours.nearness import Compressed, FeatureDistances, SparseRows
 
-CANDIDATES = 6144  #: the most rows that a query is compared with
+LISTED = 3072  #: about so many rows are on a cluster's list
+DENSE_COLUMNS = 256  #: of sparse features: the commonest, by which rows are clustered
 _CLUSTERS = 2  # times the root of the number of rows
 _SAMPLE, _ROUNDS = 32, 4  # k-means: rows for each cluster, and passes over them
-_CHUNK = 512  # rows that meet the centres at once
-DENSE_COLUMNS = 256  #: of sparse features: the commonest, by which rows are clustered
+_OWN_SHARE = 0.6  # of a row's squared distance to its own centre: what other lists forgive it
+_LINKS, _GROUP = 6, 256  # in regrouping: each row's links, and the size of a group
+_CHUNK = 256  # rows in one product of matrices
 _POSTINGS = 2**14  # entries of the inverted index that one query may read
 _FAR = 1e15  # times the usual spread: squares of this still fit a float32
+
+
+Reader = Callable[[Ints], Array]  #: gives [x, 1] for some rows
 
 
 class Asked(NamedTuple):
@@ -35,10 +41,12 @@ class Asked(NamedTuple):
     row_keys: Keys  #: by place
 
 
-def in_threads(work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | None) -> list[Any]:
+def in_threads(
+    work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | None
+) -> Iterator[Any]:
     """The answer to each task, in order."""
     with worker_pool(_call, work, n_jobs, thread_safe=True) as workers, workers.map(tasks) as found:
-        return list(found)
+        yield from found
 
 
 def _call(work: Callable[[Any], Any], task: Any) -> Any:
@@ -47,10 +55,39 @@ def _call(work: Callable[[Any], Any], task: Any) -> Any:
 
 def least(scores: Array, count: int, turns: Keys) -> Ints:
     """The columns of each row's `count` least finite scores, in no order, and then -1."""
-    kth = min(count, scores.shape[1]) - 1
-    bars, found = np.partition(scores, kth)[:, kth].copy(), np.full((len(scores), count), -1)
-    _collect(scores, bars, turns, found)
-    return found
+    depth = math.isqrt(scores.shape[1] // count)
+    if depth < 3:
+        kth = min(count, scores.shape[1]) - 1
+        bars, found = np.partition(scores, kth)[:, kth].copy(), np.full((len(scores), count), -1)
+        _collect(scores, bars, turns, found)
+        return found
+    # Deal the columns into piles. The least scores all lie in the piles with the least minima.
+    minima = np.full((len(scores), math.ceil(scores.shape[1] / depth)), np.inf, scores.dtype)
+    _pile_minima(scores, minima)
+    piles = least(minima, count, turns)
+    kept = np.full((len(scores), count * depth), np.inf, scores.dtype)
+    _spread_piles(scores, piles, minima.shape[1], kept)
+    found = least(kept, count, turns)
+    pile = np.take_along_axis(piles, found % count, 1)
+    return np.where(found < 0, -1, pile + found // count * minima.shape[1])
+
+
+@lean_kernel
+def _pile_minima(scores: Array, minima: Array) -> None:
+    for t in range(len(scores)):
+        lowest = minima[t]
+        for start in range(0, scores.shape[1], len(lowest)):
+            layer = scores[t, start : start + len(lowest)]
+            for pile in range(len(layer)):
+                lowest[pile] = layer[pile] if layer[pile] < lowest[pile] else lowest[pile]
+
+
+@lean_kernel
+def _spread_piles(scores: Array, piles: Ints, step: int, kept: Array) -> None:
+    for t in range(len(scores)):
+        for slot, pile in enumerate(piles[t]):
+            for layer, column in enumerate(range(pile, scores.shape[1] if pile >= 0 else -1, step)):
+                kept[t, np.uint64(layer * piles.shape[1] + slot)] = scores[t, np.uint64(column)]
 
 
 @lean_kernel
@@ -77,128 +114,254 @@ def hide(scores: Array, hidden: Keys, keys: Keys) -> None:
     """Make a score infinite where the key of its row is that of its column."""
     for t in range(len(scores)):
         row, key = scores[t], hidden[t]
-        for column in range(len(row)):
+        met = 0
+        for column in range(len(row)):  # without branches, as most meet none
+            met += keys[column] == key
+        for column in range(len(row) if met else 0):
             if keys[column] == key:
-                row[column] = np.inf
+                row[column], met = np.inf, met - 1
+                if not met:
+                    break
+
+
+class Groups(NamedTuple):
+    """Rows that are near each other, and for each group the further rows that its queries meet."""
+
+    own: Ints  #: by place, the group; or -1
+    members: list[Ints]
+    lists: list[Array]
+
+    def candidates(self, group: int, most: int | None = None) -> Ints:
+        """The places that a query of the group meets."""
+        places = np.concatenate([self.members[group][:most], self.lists[group][:most]])
+        places.sort()
+        return places[np.diff(places, prepend=-1) > 0]
 
 
 class Clusters:
-    """Each row is listed in the clusters nearest to it, and a query reads its own cluster's list.
+    """Each cluster lists the rows around its centre, and a query reads its own cluster's list.
 
-    So the queries of a cluster meet the same rows, in one product of single-precision matrices.
+    So the queries of a cluster meet the same rows, in one product of matrices.
 
     Args:
         places: The rows that may be listed, ascending.
+        listed: About how many rows a list holds.
     """
 
-    def __init__(self, distances: FeatureDistances, places: Ints, n_jobs: int | None):
-        self.distances, self.n_jobs = distances, n_jobs
+    def __init__(self, distances: FeatureDistances, places: Ints, listed: int, n_jobs: int | None):
+        self.distances, self.places, self.listed, self.n_jobs = distances, places, listed, n_jobs
         self.columns = None  #: of sparse features, those that are used
         if isinstance(distances.X, SparseRows):
             counts = np.diff(distances.X.columns[0])
             self.columns = np.sort(np.argsort(-counts, kind="stable")[:DENSE_COLUMNS])
-        count = math.ceil(_CLUSTERS * math.sqrt(len(places)))
-        some = self._rows(places[:: math.ceil(len(places) / 1000)])
-        self.origin = np.median(some, axis=0).astype(np.float64)
+        some = distances.rows(_spaced(places, 1000), self.columns).astype(np.float64)
+        self.origin, self.dtype = np.median(some, axis=0), np.dtype(np.float32)
         spreads = np.abs(some - self.origin).max(axis=1)
         self.unit = float(np.median(spreads[spreads > 0])) if spreads.any() else 1.0
-        self._find_centres(places[:: max(1, len(places) // (_SAMPLE * count))], count)
+        self._find_centres(math.ceil(_CLUSTERS * math.sqrt(len(places))))
+        self.groups = self._listed_by_centre()
 
-        listings = min(max(CANDIDATES * count // len(places), 4), count)
-        nearest = self._assigned(self._rows, places, listings)
-        self.own = np.full(len(distances.order), -1)  #: by place, the nearest cluster
-        self.own[places] = nearest[:, 0]
-        # A list starts with the cluster's own rows. Those to which it is second nearest follow.
-        ranked = places.astype(np.int32)[np.argsort(nearest.T.ravel(), kind="stable") % len(places)]
-        self.lists = np.split(ranked, np.cumsum(np.bincount(nearest.ravel(), minlength=count))[:-1])
-        self.sizes = np.bincount(nearest[:, 0], minlength=count)
+    def regrouped(self) -> Groups:
+        """Groups of rows that link to each other. Each lists the rows that a few links reach.
+
+        In many dimensions, noise can scatter neighbours over all clusters. Each row still meets
+        a few of its own, and those links are enough to bring them together.
+        """
+        old = self.groups
+
+        def link(members: Ints) -> tuple[Array, Array]:
+            places, rows, centre = self._candidates(old, old.own[members[0]])
+            links, gaps = [], []
+            for some in chunks(members):
+                scores = (points := self._rows(some, centre)) @ rows.T
+                found = least(scores, _LINKS + 1, some.view(np.uint64))
+                links.append(places[found].astype(np.int32))
+                gaps.append(np.take_along_axis(scores, found, 1) + _halves(points)[:, None])
+            return np.vstack(links), np.vstack(gaps)
+
+        used = [members for members in old.members if len(members)]
+        sources = np.concatenate(used)
+        links, gaps = map(np.vstack, zip(*in_threads(link, used, self.n_jobs), strict=True))
+        roots = _join(sources, links, np.argsort(gaps.ravel()), len(old.own))
+        own, link_row = np.full((2, len(old.own)), -1)
+        own[self.places] = np.unique(roots[self.places], return_inverse=True)[1]
+        link_row[sources] = np.arange(len(sources))
+        groups, seen = by_label(self.places, own[self.places]), np.full(len(own), -1, np.int32)
+        size = 2 * self.listed // 3
+        lists = [
+            _reached(members, links, link_row, old.lists[old.own[members[0]]], size, seen)
+            for members in groups
+        ]
+        return Groups(own, groups, lists)
 
     def of_queries(self, queries: Ints) -> Ints:
         """The cluster of each query."""
-        return self._assigned(self._queries, queries, 1)[:, 0]
+        return self._nearest_centres(self._queries, queries)
 
-    def shortlists(self, cluster: int, batches: list[Asked], count: int) -> Iterable[Ints]:
-        """For each batch of the cluster's queries, the places of about the nearest rows."""
-        places, centre = self._candidates(cluster, 4 * count), self.centres[cluster]
-        rows = _as_rows(self._centred(self._rows(places), centre))
-        keys = batches[0].row_keys[places]
+    def shortlists(
+        self, groups: Groups, group: int, batches: list[Asked], count: int
+    ) -> Iterable[Ints]:
+        """For each batch of the group's queries, the places of about the nearest rows."""
+        places, rows, centre = self._candidates(groups, group)
+        keys, places = batches[0].row_keys[places], np.append(places, -1)
         for asked in batches:
-            scores = self._centred(self._queries(asked.queries), centre) @ rows.T
+            scores = self._queries(asked.queries, centre) @ rows.T
             hide(scores, asked.hidden, keys)
-            yield np.append(places, -1)[least(scores, count, asked.turns)]
+            yield places[least(scores, count, asked.turns)]
 
-    def _candidates(self, cluster: int, fewest: int) -> Ints:
-        """A list that is short, as an outlier's is, is filled from the nearest clusters."""
-        listed, fewest = (
-            self.lists[cluster][: max(CANDIDATES, fewest)],
-            max(CANDIDATES // 2, fewest),
-        )
-        if len(listed) < fewest:
-            near = np.argsort(((self.centres - self.centres[cluster]) ** 2).sum(axis=1))
-            near = near[: np.searchsorted(np.cumsum(self.sizes[near]), fewest) + 1]
-            more = np.concatenate([self.lists[other][: self.sizes[other]] for other in near])
-            return np.union1d(listed, more[:fewest]).astype(np.int64)
-        return np.sort(listed).astype(np.int64)
-
-    def _find_centres(self, sample: Ints, count: int) -> None:
-        """Lloyd's algorithm."""
+    def _find_centres(self, count: int) -> None:
+        """Lloyd's algorithm, on a sample."""
         from scipy.sparse import csr_array
 
-        points = np.vstack([self._centred(self._rows(some)) for some in _chunks(sample)])[:, :-1]
-        self.centres = points[np.linspace(0, len(points) - 1, count).astype(np.int64)]
+        sample = _spaced(self.places, _SAMPLE * count)
+        points = np.vstack([self._rows(some)[:, :-1] for some in chunks(sample)])
+        self.centres = _spaced(points, count).astype(np.float64)
         for _ in range(_ROUNDS):
-            own = self._assigned(self._rows, sample, 1)[:, 0]
-            members = csr_array(
-                (np.ones(len(own), np.float32), (own, np.arange(len(own)))), (count, len(own))
-            )
-            sizes = np.bincount(own, minlength=count)[:, None]
+            own, ones = self._nearest_centres(self._rows, sample), np.ones(len(sample), self.dtype)
+            members = csr_array((ones, (own, np.arange(len(own)))), (len(self.centres), len(own)))
+            sizes = members.sum(axis=1)[:, None]
             np.divide(members @ points, sizes, out=self.centres, where=sizes > 0)
+            some = points[:1000]
+            if np.median(_halves(some - self.centres[own[:1000]]) < 1e-4 * _halves(some)):
+                self.dtype = np.dtype(np.float64)  # the clusters are tiny beside their spread
 
-    def _assigned(self, read: Callable[[Ints], Array], rows: Ints, count: int) -> Array:
-        """The `count` nearest clusters of each of these rows, the nearest first."""
-        centres = _as_rows(np.column_stack([self.centres, np.ones(len(self.centres), np.float32)]))
+    def _nearest_centres(self, read: Reader, rows: Ints) -> Ints:
+        centres = _as_rows(self._extended(self.centres))
+        found = in_threads(
+            lambda some: (read(some) @ centres.T).argmin(axis=1), chunks(rows), self.n_jobs
+        )
+        return np.concatenate(list(found))
 
-        def nearest(some: Ints) -> Array:
-            scores = self._centred(read(some)) @ centres.T
-            found = np.empty((len(some), count), np.min_scalar_type(len(centres)))
-            if count == 1:
-                found[:, 0] = scores.argmin(axis=1)
-            else:
-                near = least(scores, count, np.zeros(len(some), np.uint64))
-                order = np.take_along_axis(scores, near, 1).argsort(kind="stable")
-                found[:] = np.take_along_axis(near, order, 1)
-            return found
+    def _listed_by_centre(self) -> Groups:
+        """Give each row its `own` cluster, and put it on the lists whose bars it clears."""
+        centres = _as_rows(self._extended(self.centres))
 
-        return np.vstack(in_threads(nearest, _chunks(rows), self.n_jobs))
+        def margins(some: Ints) -> tuple[Ints, Array]:
+            scores = (points := self._rows(some)) @ centres.T
+            own, halves = scores.argmin(axis=1), _halves(points[:, :-1])
+            scores += (halves - _OWN_SHARE * (scores[np.arange(len(own)), own] + halves))[:, None]
+            return own, scores
 
-    def _rows(self, places: Ints) -> Array:
-        return self.distances.rows(places, self.columns)
+        def cleared(some: Ints) -> tuple[Ints, Array, Array]:
+            own, scores = margins(some)
+            rows, clusters = np.divmod(np.flatnonzero(scores < bars), len(bars))
+            return own, some[rows].astype(np.int32), clusters.astype(np.min_scalar_type(len(bars)))
 
-    def _queries(self, queries: Ints) -> Array:
-        return self.distances.tests(queries, self.columns)
+        # A list's bar is the 64th least margin in a sample, of a size that makes the list so long.
+        sample, lowest = _spaced(self.places, 64 * len(self.places) // self.listed), []
+        for some in np.array_split(sample, math.ceil(len(sample) / 4096)):
+            with one_blas_thread():
+                scores = np.hstack([*lowest, margins(some)[1].T])
+            lowest = [np.sort(np.partition(scores, min(64, scores.shape[1]) - 1)[:, :64])]
+        bars = lowest[0][:, -1].copy()
+        found = in_threads(cleared, chunks(self.places), self.n_jobs)
+        own, rows, clusters = map(np.concatenate, zip(*found, strict=True))
+        by_place = np.full(len(self.distances.order), -1)
+        by_place[self.places] = own
+        members = by_label(self.places, own, len(bars))
+        return Groups(by_place, members, by_label(rows, clusters, len(bars)))
 
-    def _centred(self, points: Array, centre: Any = 0.0) -> Array:
-        """[x, 1] for each point x. About a centre nearby, single precision is enough."""
-        out = np.ones((len(points), points.shape[1] + 1), np.float32)
-        _centre(points, self.origin + self.unit * np.float64(centre), 1 / self.unit, out)
+    def _candidates(self, groups: Groups, group: int) -> tuple[Ints, Array, Floats]:
+        """The places that a group meets, those rows `_as_rows` about a centre, and the centre."""
+        places = groups.candidates(group, 2 * self.listed)
+        if len(places) < self.listed // 8:  # nearly all rows tie at the bar
+            places = np.union1d(places, self.places[: self.listed // 4])
+        members = groups.members[group]
+        centre = self._rows(members[:1] if len(members) else places[:1])[0, :-1].astype(np.float64)
+        return places, _as_rows(self._rows(places, centre)), centre
+
+    def _rows(self, places: Ints, centre: Any = 0.0) -> Array:
+        return self._centred(self.distances.rows(places, self.columns), centre)
+
+    def _queries(self, queries: Ints, centre: Any = 0.0) -> Array:
+        return self._centred(self.distances.tests(queries, self.columns), centre)
+
+    def _centred(self, points: Array, centre: Any) -> Array:
+        """[x, 1] for each point x, in the units of the centres."""
+        out = np.empty((len(points), points.shape[1] + 1), self.dtype)
+        _centre(points, self.origin + self.unit * centre, 1 / self.unit, out)
         return out
+
+    def _extended(self, centres: Floats) -> Array:
+        return np.column_stack([centres, np.ones(len(centres))]).astype(self.dtype)
+
+
+@kernel
+def _join(sources: Ints, links: Array, shortest_first: Ints, rows: int) -> Ints:
+    """Kruskal's algorithm with a cap on a group's size. Leftovers then join in spite of it."""
+    parents, sizes = np.arange(rows), np.ones(rows, np.int32)
+    for few in 0, _GROUP // 8:
+        for link in shortest_first:
+            row, column = divmod(link, links.shape[1])
+            a, b = _root(parents, sources[row]), _root(parents, links[row, column])
+            if sizes[a] < sizes[b]:
+                a, b = b, a
+            if a != b and (sizes[a] + sizes[b] <= _GROUP or sizes[b] < few):
+                parents[b], sizes[a] = a, sizes[a] + sizes[b]
+    for row in range(rows):
+        parents[row] = _root(parents, row)
+    return parents
+
+
+@lean_kernel
+def _root(parents: Ints, row: int) -> int:
+    while parents[row] != row:
+        row = parents[row]
+    return row
+
+
+@kernel
+def _reached(
+    members: Ints, links: Array, link_row: Ints, spare: Array, size: int, seen: Array
+) -> Array:
+    """Up to `size` rows, breadth first from the members. Where links run out, `spare` rows."""
+    found, count, mark = np.empty(size + links.shape[1], np.int32), 0, members[0]
+    for row in members[:size]:
+        found[count], seen[row], count = row, mark, count + 1
+    at = 0
+    while at < count < size:
+        for row in links[link_row[found[at]]]:
+            if seen[row] != mark:
+                found[count], seen[row], count = row, mark, count + 1
+        at += 1
+    for row in spare:
+        if count < size and seen[row] != mark:
+            found[count], count = row, count + 1
+    return found[:count]
 
 
 @reordering_kernel
 def _centre(points: Array, origin: Floats, scale: float, out: Array) -> None:
     for i in range(len(points)):
         for f in range(len(origin)):
-            out[i, f] = min(max((points[i, f] - origin[f]) * scale, -_FAR), _FAR)
+            x = (points[i, f] - origin[f]) * scale
+            out[i, f] = _FAR if x > _FAR else -_FAR if x < -_FAR else x
+        out[i, len(origin)] = 1
 
 
 def _as_rows(points: Array) -> Array:
-    """From [x, 1] to [x, -|x|^2 / 2], negated: its product with [q, 1] ranks x by distance."""
-    points[:, -1] = np.einsum("ij,ij->i", points[:, :-1], points[:, :-1]) / -2
+    """From [x, 1] to [-x, |x|^2 / 2], whose product with [q, 1] ranks x by its distance to q."""
+    points[:, -1] = -_halves(points[:, :-1])
     return np.negative(points, out=points)
 
 
-def _chunks(rows: Ints) -> list[Ints]:
-    return np.array_split(rows, math.ceil(len(rows) / _CHUNK))
+def _halves(points: Array) -> Array:
+    return np.einsum("ij,ij->i", points, points) / 2
+
+
+def _spaced(rows: Array, most: int) -> Array:
+    return rows[np.linspace(0, len(rows) - 1, min(max(most, 1), len(rows))).astype(np.int64)]
+
+
+def chunks(rows: Ints, most: int = _CHUNK) -> list[Ints]:
+    """The rows in equal parts."""
+    return np.array_split(rows, math.ceil(len(rows) / most))
+
+
+def by_label(rows: Array, labels: Array, count: int = 0) -> list[Array]:
+    """The rows with label 0, those with 1, and so on, for at least `count` labels."""
+    ends = np.cumsum(np.bincount(labels, minlength=count))
+    return np.split(rows[np.argsort(labels, kind="stable")], ends[:-1])
 
 
 class RareFeatures:
@@ -206,17 +369,30 @@ class RareFeatures:
 
     def __init__(self, distances: FeatureDistances, count: int):
         self.distances, self.count = distances, count
+        sizes = distances.X.sizes
         #: Of the rows that share nothing with a query, these are the nearest.
-        self.smallest = np.argsort(distances.X.sizes, kind="stable")[:count]
+        self.smallest = np.flatnonzero(sizes <= np.sort(sizes)[:count][-1] * (1 + 1e-12))
+        self.smallest = self.smallest[np.argsort(sizes[self.smallest], kind="stable")]
+        self.tied = int(
+            np.searchsorted(sizes[self.smallest], sizes[self.smallest[-1]] * (1 - 1e-12))
+        )
 
-    def shortlists(self, asked: Asked) -> Ints:
-        """For each query, the places of the rows that are nearest by its rarest features."""
+    def added_to(self, listed: Ints, asked: Asked) -> Ints:
+        """Each query's shortlist, with the rows that are nearest by its rarest features."""
         rows, points = self.distances.X, self.distances.sparse_tests(asked.queries)
-        shape = len(asked.queries), min(_POSTINGS + self.count, len(rows.sizes)) + 1
+        total, turns = len(rows.sizes), (asked.turns >> np.uint64(1)).astype(np.int64)[:, None]
+        shape = len(asked.queries), min(_POSTINGS + self.count, total) + 1
         scores, places = np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32)
-        places[:, : len(self.smallest)] = self.smallest
+        sure, tied = np.split(self.smallest, [self.tied])
+        drawn = np.arange(min(self.count - len(sure), len(tied)))
+        places[:, : len(sure)] = sure
+        places[:, len(sure) + drawn] = tied[(turns % len(tied) + drawn) % len(tied)]
         _look_up(rows.columns, rows.sizes, rows.squared, points, asked, scores, places)
-        return np.take_along_axis(places, least(scores, self.count, asked.turns), 1)
+        found = np.take_along_axis(places, least(scores, self.count, asked.turns), 1)
+        # Each row once, in an order that starts at the query's turn.
+        both, start = np.hstack([listed, found]), turns % total
+        both = np.sort(np.where(both < 0, -1, (both - start) % total))
+        return np.where(np.diff(both, prepend=-1) > 0, (both + start) % total, -1)
 
 
 @kernel

@@ -41,7 +41,7 @@ def candidates(
     players, counts = player_of[ranker.order].astype(np.int32), np.zeros(tests + 1, np.int64)
     ranked, distances = [], [np.empty(0)]
     for block in ranker.blocks(np.arange(tests)):
-        for lineups, some, to, kept_distances in ranker.batches(block):
+        for lineups, some, to, kept_distances, _ in ranker.batches(block):
             kept = counts[some[0] + 1 :]
             size = _keep(
                 lineups, to, players, sizes, kept, kept_distances[: to.size * with_distances]
