@@ -91,7 +91,7 @@ def _headline(result: Valuation) -> str:
     if (result.rows > 1).any():
         what = f"{valued.sum():,} groups of {what}"
     how = f"{result.rule}, {result.method}"
-    if result.stopped in _STOPS:
+    if result.stopped in _STOPS and result.evaluations:
         how += f"; {_STOPS[result.stopped]} after {result.evaluations:,} evaluations"
     return f"Valued {what} ({how})."
 

@@ -56,6 +56,8 @@ class Exact:
         What a later tier needs to know of these, if it was asked for.
     gain_stderr : ndarray, optional
         As in `Valuation`.
+    stderr : ndarray, optional
+        Only where ties had to be put in random orders: the error that this left.
 
     Examples
     --------
@@ -69,6 +71,7 @@ class Exact:
     reweighted_stderr: Floats | None = None
     carried: Array | None = None
     gain_stderr: Floats | None = None
+    stderr: Floats | None = None
 
 
 @dataclass(frozen=True)

@@ -265,7 +265,7 @@ class Valuation(Tiered):
 
     def __repr__(self) -> str:
         how = f"{self.rule}, {self.method}"
-        if self.stopped != "exact":
+        if self.stopped != "exact" and self.evaluations:
             how += f"; {self.evaluations:,} evaluations, stopped: {self.stopped}"
         lines = [
             f"Valuation of {len(self):,} players ({how})",

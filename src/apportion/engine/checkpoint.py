@@ -110,8 +110,17 @@ class Checkpoint:
 
 def is_finished(path: storage.PathLike) -> bool:
     """Whether the file holds a closed form of which no part is left."""
-    state = storage.load(path, "checkpoint", FORMAT_VERSION)["state"] if Path(path).exists() else {}
+    state = _stored_state(path)
     return "layout" in state and state["done"] == state["layout"][1]
+
+
+def holds_sampling(path: storage.PathLike | None) -> bool:
+    """Whether the file holds a run of estimators."""
+    return path is not None and "tiers" in _stored_state(path)
+
+
+def _stored_state(path: storage.PathLike) -> dict[str, Any]:
+    return storage.load(path, "checkpoint", FORMAT_VERSION)["state"] if Path(path).exists() else {}
 
 
 def fingerprints(things: Mapping[str, Any]) -> dict[Trail, str]:

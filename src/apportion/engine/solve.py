@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ from apportion.core.arrays import Array, Floats
 from apportion.core.errors import InputError, Message, listing, option, shown
 from apportion.core.game import ClosedForm, Exact
 from apportion.core.results import STOPS, Valuation, sealed
-from apportion.engine.checkpoint import Checkpoint
+from apportion.engine.checkpoint import Checkpoint, holds_sampling
 from apportion.engine.progress import Progress
 from apportion.engine.rounds import TierJob
 from apportion.engine.sampling import Run
@@ -27,6 +29,10 @@ _RANDOM = (
     "The model has randomness of its own, so no value is exact and another run gives others. The "
     "errors include it, and no budget removes it all. Seed the model, or give it a random_state."
 )
+_DRAWN = (
+    "Rows of many players lie at equal distances, so these values are a mean over random orders "
+    "of the tied rows. The standard errors say how far they may be from the exact ones."
+)
 _WAYS = {
     "exact": "exact enumeration",
     "by_size": "sampling by size",
@@ -36,14 +42,19 @@ _WAYS = {
 
 def solve(planner: Planner, settings: Settings) -> Solution:
     """Value the planner's game, within the limits and on the workers of the settings."""
-    if (form := planner.closed_form) is not None:
+    # A run that estimators began is theirs to finish, though the game may have a closed form now.
+    if (form := planner.closed_form) is not None and not holds_sampling(settings.checkpoint):
         exact = _sum_parts(form, settings, _checkpoint(planner, settings, {"method": form.name}))
-        return Solution(_exact_valuation(planner, form.name, exact), exact.carried)
-    work = planner.assign(settings.budget, settings.tol, settings.max_seconds)
+        if exact.stderr is None or planner.method != "exact":
+            return Solution(_exact_valuation(planner, form.name, exact), exact.carried)
+        if settings.checkpoint is not None:  # enumeration takes its place
+            Path(settings.checkpoint).unlink()
     seed = settings.seed()
     # With `rng=None` any seed will do, so the checkpoint's own is taken.
     draws = {"method": repr(planner.method), "rng": None if settings.rng is None else seed}
-    run = Run(planner, settings, _checkpoint(planner, settings, draws), seed)
+    checkpoint = _checkpoint(planner, settings, draws)
+    work = planner.assign(settings.budget, settings.tol, settings.max_seconds)
+    run = Run(planner, settings, checkpoint, seed)
     run.complete(work)
     return Solution(_sampled_valuation(planner, run))
 
@@ -123,7 +134,8 @@ def _part(form: ClosedForm, index: int) -> Any:
 
 def _exact_valuation(planner: Planner, name: str, exact: Exact) -> Valuation:
     """The result of a closed form."""
-    precedence, stderr = planner.precedence, np.zeros_like(exact.values)
+    precedence = planner.precedence
+    stderr = np.zeros_like(exact.values) if exact.stderr is None else exact.stderr
     wanted = precedence.wanted[precedence.rank]
     arrays: dict[str, Any] = {
         field: sealed(np.where(wanted.reshape(-1, *[1] * (array.ndim - 1)), array, np.nan))
@@ -133,7 +145,8 @@ def _exact_valuation(planner: Planner, name: str, exact: Exact) -> Valuation:
     if exact.gain_stderr is not None:
         arrays["gain_stderr"] = exact.gain_stderr
     methods = tuple(name if asked else "skipped" for asked in precedence.wanted.tolist())
-    return Valuation(**arrays, **_setting(planner), scores=exact.scores, methods=methods)
+    result = Valuation(**arrays, **_setting(planner), scores=exact.scores, methods=methods)
+    return replace(result, stopped="budget", notes=(_DRAWN,)) if stderr[wanted].any() else result
 
 
 def _sampled_valuation(planner: Planner, run: Run) -> Valuation:
