@@ -172,6 +172,8 @@ class Valuation(Tiered):
         A hash of each player's features and label; 0 for a player who is not a row.
     origin : dict
         What it takes to find those rows in a table again, such as the names of their columns.
+    recall : float or None
+        Where the values rest on a neighbour graph, the measured share of true neighbours in it.
 
     Examples
     --------
@@ -209,6 +211,7 @@ class Valuation(Tiered):
     origin: Mapping[str, Any] = field(default_factory=dict)
     gain_stderr: Floats = field(default_factory=lambda: np.empty(0))
     held_out: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    recall: float | None = None
 
     def __post_init__(self) -> None:
         for name, default in _DEFAULTS.items():

@@ -24,9 +24,10 @@ from apportion.data.prepare import Coding, fit_encoding, prepare_with_coding
 from apportion.data.splits import scored_on_itself
 from apportion.data.ties import shared_equally, twin_players, with_tie_keys
 from apportion.engine.settings import Settings
-from apportion.engine.solve import completed, solve
+from apportion.engine.solve import completed
 from apportion.models.adapters import Adapter, GameOptions, TreeAdapter, adapt, has_trees
 from apportion.models.game import DataGame, ModelGame
+from apportion.neighbours.graph_values import solve_rows
 
 #: When a task values trees from one fit: never, if `method` names that, or under "auto" too.
 Trees: TypeAlias = Literal["never", "named", "auto"]
@@ -98,7 +99,7 @@ class Problem:
             return held.aligned(held.problem.estimate(settings), self.players)
         settings = replace(settings, method=self.model.method or settings.method)
         rows = self.row_game()
-        found = solve(settings.planner(self.game(rows), self.players.tiers), settings).valuation
+        found = solve_rows(settings.planner(self.game(rows), self.players.tiers), settings)
         found = self.with_gain_errors(found, rows)
         return self.annotated(replace(found, notes=(*self.model.notes, *rows.notes, *found.notes)))
 
@@ -246,7 +247,7 @@ class Problem:
         fields: dict[str, Any] = {name: getattr(result, name) for name in _ESTIMATES}
         if twins is not None:
             fields = {name: shared_equally(twins, array) for name, array in fields.items()}
-        if (untested := self._untested()).any():  # so that no verdict falls on them
+        if (untested := self._untested(result)).any():  # so that no verdict falls on them
             fields["reweighted_stderr"] = np.where(untested, np.inf, fields["reweighted_stderr"])
         if len(players) == len(data.train):
             fields |= {"row_hashes": data.train.keys, "origin": self._origin()}
@@ -282,9 +283,9 @@ class Problem:
         )
         return (note,) if self.copied_tests.any() else ()
 
-    def _untested(self) -> Bools:
+    def _untested(self, result: Valuation) -> Bools:
         """Which players have rows of a class that no test row has."""
-        data = self.scored
+        data = self.scored if result.recall is None else self.scored.unsampled
         if data.classes is None:
             return np.zeros(len(self.players), dtype=bool)
         return np.bincount(self.players.of_row, (data.test_summary == 0)[data.train.y]) > 0
