@@ -32,15 +32,20 @@ FOREST = RandomForestClassifier(60, max_features=0.4, random_state=0)
 value = partial(ap.value_data, task="classification")
 
 
-def flipped_rows(folder: Path, name: str, seed: int) -> tuple[Any, ...]:
-    """Training and test rows, and which training labels are wrong. A small table is split 2:1."""
+def shuffled_table(folder: Path, name: str, seed: int, most: int = 10**6) -> tuple[Any, Any]:
+    """The features and class numbers of one of `LABELS`."""
     if name == "adult":
         rows = pd.read_csv(folder / "adult.csv.gz").drop(columns="split")
     else:
         rows = pd.read_parquet(folder / "benchmark" / f"{name}.parquet")
-    rows = rows.sample(min(len(rows), TRAIN + TEST), random_state=seed, ignore_index=True)
+    rows = rows.sample(min(len(rows), most), random_state=seed, ignore_index=True)
     y = pd.factorize(rows.pop(LABELS[name]).astype(str).str.rstrip("."), sort=True)[0]
-    X = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category"))
+    return rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category")), y
+
+
+def flipped_rows(folder: Path, name: str, seed: int) -> tuple[Any, ...]:
+    """Training and test rows, and which training labels are wrong. A small table is split 2:1."""
+    X, y = shuffled_table(folder, name, seed, TRAIN + TEST)
     rng, count = np.random.default_rng(seed), len(y) * TRAIN // (TRAIN + TEST)
     wrong = rng.permutation(count) < FLIPPED * count
     noisy = (y[:count] + wrong * rng.integers(1, y.max() + 1, count)) % (y.max() + 1)
