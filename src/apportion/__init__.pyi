@@ -5,6 +5,7 @@ from .changing.dynamic import Dynamic as Dynamic
 from .changing.stream import Stream as Stream
 from .cleaning.blame import Blame as Blame
 from .cleaning.blame import blame as blame
+from .cleaning.decisions import apply as apply
 from .cleaning.evidence import Choices as Choices
 from .cleaning.evidence import Evidence as Evidence
 from .cleaning.pruning import prune as prune

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from apportion.core.arrays import Array, Bools, Floats, Ints, TableLike
 from apportion.core.errors import InputError
 from apportion.core.results import Tabular, Valuation, summary
 from apportion.core.rules import Rule
+from apportion.core.subsets import take
 from apportion.data.dataset import Dataset
 from apportion.data.prepare import require_same_order, row_ids
 from apportion.engine.settings import Settings
@@ -83,7 +83,7 @@ class Pruning(Tabular):
                     f"A table has {count:,} rows. Give the {len(self.keep):,} that were valued."
                 )
             require_same_order(table, "table", self._problem.given)
-        kept = tuple(_take(table, np.flatnonzero(self.keep)) for table in tables)
+        kept = tuple(take(table, np.flatnonzero(self.keep)) for table in tables)
         return kept[0] if len(kept) == 1 else kept
 
     def count(self, verdict: str) -> int:
@@ -193,18 +193,3 @@ def _most_hurt(
         lowest = np.argsort(losses, axis=1, kind="stable")[:, :MOST_HURT]
         tests, losses = np.take_along_axis(tests, lowest, 1), np.take_along_axis(losses, lowest, 1)
     return tests, losses
-
-
-def _take(table: Any, rows: Ints) -> Any:
-    """Some rows of a frame, matrix, column or list, as the same kind of thing."""
-    if hasattr(table, "iloc"):
-        return table.iloc[rows]
-    if hasattr(table, "tocsr"):
-        return table.tocsr()[rows]
-    if isinstance(table, Mapping):
-        return {name: _take(column, rows) for name, column in table.items()}
-    if isinstance(table, list | tuple | range):
-        return [table[row] for row in rows.tolist()]
-    if hasattr(table, "select_columns"):  # a Hugging Face data set
-        return table.select(rows)
-    return table.take(rows) if type(table).__module__.startswith("pyarrow") else table[rows]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,11 +15,14 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.errors import Message, listing, option
 from apportion.core.printing import printable
 from apportion.core.results import Tabular, freeze, sealed, summary
+from apportion.core.storage import PathLike
 from apportion.core.threads import cached_property
 from apportion.engine.settings import Settings
 from apportion.valuation.problem import Problem
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from apportion.cleaning.noise import Noise
 
 _CONFUSIONS_SHOWN = 3
@@ -128,6 +132,21 @@ class Review(Tabular):
     def rate(self, rows: Ints) -> tuple[float, float, float]:
         """The share of wrong labels among the rows at these positions, and its bounds."""
         return self._noise.among(np.arange(len(self))[rows]).share(normal_reach(self.level))
+
+    def queue(self, most: int | None = None) -> pd.DataFrame:
+        """The flagged rows by id, worst first, with their features and a `decision` to fill in.
+
+        `most` limits them. `apportion.apply` carries the decisions out.
+        """
+        from apportion.cleaning.queue import queue_of  # which loads pandas
+
+        return queue_of(self, most)
+
+    def write_queue(self, path: PathLike, most: int | None = None) -> None:
+        """Write the `queue` as .xlsx or .csv. A file that holds decisions is never replaced."""
+        from apportion.cleaning.queue import write_queue
+
+        write_queue(self, self.queue(most), Path(path).expanduser())
 
     def __len__(self) -> int:
         return len(self.chance)
