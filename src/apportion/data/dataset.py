@@ -25,6 +25,7 @@ class Rows:
     #: A different key for each row, which orders rows at equal distances. Without them `keys` do,
     #: alike for every test row, as in streams and dynamic values of format version 1.
     tie_keys: Keys | None = None
+    taken: Ints | None = None  #: the `positions`, once these are a subset
 
     def __len__(self) -> int:
         return len(self.y)
@@ -34,11 +35,17 @@ class Rows:
         """The `tie_keys`, or what stands in for them."""
         return self.keys if self.tie_keys is None else self.tie_keys
 
+    @property
+    def positions(self) -> Ints:
+        """Where the rows stand among those that the user gave."""
+        return np.arange(len(self)) if self.taken is None else self.taken
+
     def take(self, rows: Ints) -> Rows:
         """Some of the rows."""
         X = take_rows(self.X, rows)
         ties = None if self.tie_keys is None else self.tie_keys[rows]
-        return Rows(X, self.y[rows], self.feature_keys[rows], self.keys[rows], ties)
+        taken = self.positions[rows]
+        return Rows(X, self.y[rows], self.feature_keys[rows], self.keys[rows], ties, taken)
 
     def head(self) -> Any:
         """The features of the first few rows."""

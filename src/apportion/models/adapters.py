@@ -14,17 +14,17 @@ from apportion.core.errors import InputError, option
 from apportion.core.memory import require_memory
 from apportion.data.dataset import Dataset
 from apportion.data.encoding import Takes
-from apportion.data.inputs import TRAINING, read
+from apportion.data.inputs import TEST, TRAINING, read
 from apportion.models.game import DataGame, ModelGame, require_agreement, stated_score
 from apportion.models.internals import require_valid_settings, stated_task
 from apportion.models.learner import Learner, UnsupportedError
 from apportion.models.nearest import Nearest, NearestGame, ShareGame, neighbour_search
 from apportion.models.scores import plain_scoring
 from apportion.models.stepwise import GradientSteps, OwnModel
-from apportion.models.template import Template, contained, is_booster, library, parts
+from apportion.models.template import Template, contained, is_booster, library, parts, takes_pairs
 from apportion.models.trees import kinds
 from apportion.models.trees.saved import as_trained, native_width, refittable
-from apportion.neighbours.nearness import KNN
+from apportion.neighbours.nearness import KNN, PRECOMPUTED, require_distances
 
 SHARE = "share of correct neighbours"
 TRUE_LABEL = "probability of the true label"
@@ -76,6 +76,20 @@ def adapt(model: Any, *, gradient: bool = False) -> Adapter:
     return UpdateAdapter(model) if kind in _UPDATES else Adapter(model)
 
 
+def training_features(X: Any, X_test: Any, model: Any) -> Any:
+    """`X`, or where precomputed neighbours can do without it, a matrix that lists no distance."""
+    if X is not None:
+        return X
+    if X_test is None or not (isinstance(model, KNN) and model.metric == PRECOMPUTED):
+        raise InputError(
+            "X is None. Give the training rows: only ap.KNN(metric='precomputed') with a test set "
+            "can do without them."
+        )
+    from scipy.sparse import csr_array
+
+    return csr_array((read(X_test, TEST).shape[1],) * 2)
+
+
 def has_trees(model: Any, *, many: bool = False) -> bool:
     """Whether it is trees, or ends in them; on request, more than one."""
     if isinstance(model, type):
@@ -109,6 +123,8 @@ class Adapter:
     @property
     def takes(self) -> Takes:
         """The form in which it gets a table."""
+        if takes_pairs(self.model):
+            return "pairwise"
         if any(map(_may_select_by_name, parts(self.model))):
             return "frames"
         measures = (
@@ -242,6 +258,7 @@ class NeighbourAdapter(Adapter):
         self.knn = knn
 
     def game(self, data: Dataset, options: GameOptions) -> DataGame:
+        self._check(data)
         game = NearestGame(
             data,
             self.model,
@@ -253,6 +270,10 @@ class NeighbourAdapter(Adapter):
             return game
         return super().game(data, options)
 
+    def _check(self, data: Dataset) -> None:
+        if self.knn.metric == PRECOMPUTED:
+            require_distances(data)
+
     def _updater(self, data: Dataset) -> Nearest:
         learner = Nearest(data, self.knn, getattr(self.model, "weights", None) == "distance")
         if data.copied is None and self.model is not self.knn:
@@ -263,13 +284,15 @@ class NeighbourAdapter(Adapter):
 class ShareAdapter(NeighbourAdapter):
     """`KNN`. Unless a score is named, classes are scored by the share of correct neighbours."""
 
-    takes = "encoded"
-
     def __init__(self, model: KNN):
         super().__init__(model, model)
         self.name = (
             f"{model.k:,} nearest neighbour{'s' * (model.k > 1)}, by {model.metric} distance"
         )
+
+    @property
+    def takes(self) -> Takes:
+        return "pairwise" if self.knn.metric == PRECOMPUTED else "encoded"
 
     def score_name(self, data: Dataset, scoring: Any) -> str:
         plain = scoring is None and data.classes is not None
@@ -278,6 +301,7 @@ class ShareAdapter(NeighbourAdapter):
     def game(self, data: Dataset, options: GameOptions) -> DataGame:
         if options.scoring is not None or data.classes is None:
             return super().game(data, options)
+        self._check(data)
         empty = options.empty_score
         return ShareGame(data, self.knn, 0.0 if empty is None else stated_score(empty))
 

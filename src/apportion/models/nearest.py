@@ -37,7 +37,7 @@ from apportion.neighbours.walks import (
 )
 
 _METRICS = {
-    "euclidean": "euclidean", "l2": "euclidean", "cosine": "cosine",
+    "euclidean": "euclidean", "l2": "euclidean", "cosine": "cosine", "precomputed": "precomputed",
     "manhattan": "manhattan", "l1": "manhattan", "cityblock": "manhattan",
 }  # fmt: skip
 

@@ -12,7 +12,7 @@ from apportion.core.memory import require_memory
 from apportion.core.threads import one_blas_thread
 from apportion.data.keys import labelled_keys, matrix_keys
 from apportion.data.ties import occurrences
-from apportion.neighbours.nearness import FeatureDistances
+from apportion.neighbours.nearness import PRECOMPUTED, FeatureDistances, GivenDistances
 from apportion.neighbours.shortlists import (
     DENSE_COLUMNS,
     LISTED,
@@ -52,6 +52,7 @@ def nearest_rows(
     metric: str = "euclidean",
     keys: Keys | None = None,
     hidden: tuple[Keys, Keys] | None = None,
+    positions: Ints | None = None,
     n_jobs: int | None = None,
 ) -> Neighbours:
     """The `k` nearest rows of `X` for each query, whatever the workers and the order of the rows.
@@ -61,8 +62,11 @@ def nearest_rows(
         queries: Rows in the same form. By default those of `X`, none of which sees itself.
         keys: One for each row, to choose among rows with equal features, as `Rows.own_keys`.
         hidden: A key for each query, and one for each row. Equal ones do not meet.
+        positions: For precomputed distances, the column of each row of `X`, as `Rows.positions`.
     """
-    search = Search(X, k, queries, metric=metric, keys=keys, hidden=hidden, n_jobs=n_jobs)
+    search = Search(
+        X, k, queries, metric=metric, keys=keys, hidden=hidden, positions=positions, n_jobs=n_jobs
+    )
     shape = len(search.turns), k
     require_memory(16 * math.prod(shape), f"Listing {k:,} neighbours a row", "Use fewer rows.")
     rows, distances = np.empty(shape, np.int64), np.empty(shape)
@@ -84,6 +88,7 @@ class Search:
         metric: str,
         keys: Keys | None,
         hidden: tuple[Keys, Keys] | None,
+        positions: Ints | None,
         n_jobs: int | None,
     ):
         rows, points = X.shape[0], matrix_keys(X)[0]
@@ -94,15 +99,20 @@ class Search:
             own = matrix_keys(queries)[0]
             self.turns = labelled_keys(own, occurrences(own, hidden and hidden[0]))
         if hidden is None:
-            positions = np.arange(rows + len(self.turns), dtype=np.uint64)
-            hidden = positions[0 if queries is None else rows :], positions
+            different = np.arange(rows + len(self.turns), dtype=np.uint64)
+            hidden = different[0 if queries is None else rows :], different
         self.hidden = hidden[0], hidden[1][order]
-        self.distances = FeatureDistances(X, X if queries is None else queries, order, metric)
         self.recall: float | None = None
 
         asked = order if queries is None else np.argsort(self.turns)
+        self.tasks, tests = self._blocks(asked), X if queries is None else queries
+        if metric == PRECOMPUTED:
+            self.distances: Any = GivenDistances(
+                tests, order if positions is None else positions[order]
+            )
+            return
+        self.distances = FeatureDistances(X, tests, order, metric)
         if rows * len(asked) <= EXACT_PAIRS or min(rows, 4 * len(asked)) <= 2 * LISTED:
-            self.tasks = self._blocks(asked)
             return
         wide = not isinstance(X, np.ndarray) and X.shape[1] > DENSE_COLUMNS
         self.rare = RareFeatures(self.distances, max(2 * k, 128)) if wide else None

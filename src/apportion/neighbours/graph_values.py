@@ -54,6 +54,7 @@ def solve_rows(planner: Planner, settings: Settings) -> Valuation:
     ranks, whole = max(NEAR, 4 * form.ranker.k), form.utility.data.unsampled
     far_game = _FarGame(planner.game, _FarValues(form, ranks))
     far = solve(replace(planner, game=far_game, method="exact"), settings).valuation
+    form.ranker.release()
     near, recall = _near_sums(form, ranks, settings)
 
     keys, strata = whole.train.keys, _strata(form.utility.data)
@@ -147,7 +148,7 @@ def _near_sums(form: ExactValues, ranks: int, settings: Settings) -> tuple[Float
         utility.odds.both[:] = -np.inf
     search = Search(
         train.X, ranks, metric=form.ranker.metric, keys=train.own_keys, hidden=data.hiding_keys(),
-        n_jobs=settings.n_jobs,
+        positions=train.positions, n_jobs=settings.n_jobs,
     )  # fmt: skip
 
     def valued(task: int) -> list[tuple[Array, ...]]:

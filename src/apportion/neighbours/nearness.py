@@ -14,6 +14,7 @@ from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.compiled import kernel, reordering_kernel
 from apportion.core.errors import InputError, require_choice, require_count
 from apportion.data.dataset import Dataset
+from apportion.data.pairwise import columns_at
 
 #: |x|^2 + |t|^2 - 2 x.t cancels when x is this near to t, relative to |t|^2. Those few are redone.
 _CANCELLATION = 1 / 256
@@ -21,7 +22,9 @@ _TILE_BYTES = 2**19  # training rows are converted a cache-sized tile at a time,
 _CENTRE_ROWS = 15
 
 
-METRICS = ("euclidean", "cosine", "manhattan")
+PRECOMPUTED = "precomputed"
+METRICS = ("euclidean", "cosine", "manhattan", PRECOMPUTED)
+_BELOW_ZERO = 1e-6  # of the largest distance: what rounding may leave of 0
 
 
 class Nearness(Protocol):
@@ -48,8 +51,10 @@ class KNN:
     ----------
     k : int, default 5
         The number of neighbours.
-    metric : {"euclidean", "cosine", "manhattan"}
-        The distance between rows.
+    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+        The distance between rows. With "precomputed", `X` holds the distances among the training
+        rows, and `X_test` those from each test row to them; given `X_test`, `X` may be None. A
+        sparse matrix lists only the pairs that are neighbours.
 
     Examples
     --------
@@ -67,7 +72,52 @@ class KNN:
 
     def nearness(self, data: Dataset, order: Ints) -> Nearness:
         """The distances from the test rows to the training rows, taken in this order."""
+        if self.metric == PRECOMPUTED:
+            return GivenDistances(data.scored.X, data.train.positions[order])
         return FeatureDistances(data.train.X, data.scored.X, order, self.metric, data.offset)
+
+
+class GivenDistances:
+    """The `Nearness` that some columns of a matrix state. A sparse one leaves other pairs out."""
+
+    pair_cost = 3e-9
+
+    def __init__(self, matrix: Any, columns: Ints):
+        if not matrix.size:
+            raise InputError(
+                "This needs distances that were not given. Give X, the square matrix of the "
+                "distances among the training rows."
+            )
+        self.matrix, self.columns = matrix, columns
+
+    def fill(self, out: Floats, tests: Ints) -> Floats:
+        given = columns_at(self.matrix[tests], self.columns)
+        if isinstance(given, np.ndarray):
+            out[:] = given
+        else:
+            out.fill(np.inf)
+            out[np.repeat(np.arange(len(out)), np.diff(given.indptr)), given.indices] = given.data
+        np.maximum(out, 0, out=out)
+        return np.zeros(len(tests))
+
+    def listed(self, tests: Ints, places: Ints) -> Floats:
+        """As `FeatureDistances.listed`."""
+        self.fill(block := np.empty((len(tests), len(self.columns))), tests)
+        return np.where(places < 0, np.inf, np.take_along_axis(block, places, 1))
+
+
+def require_distances(data: Dataset) -> None:
+    """Refuse precomputed matrices that hold no distances, as one of similarities does."""
+    remedy = "Give distances, which are 0 between equal rows and grow as rows differ."
+    for rows in data.train, data.scored:
+        cells = rows.X if isinstance(rows.X, np.ndarray) else rows.X.data
+        if (least := float(cells.min(initial=0))) < 0 and -least > _BELOW_ZERO * cells.max():
+            raise InputError(f"A precomputed distance is {least:g}. {remedy}")
+    some = data.train.take(np.arange(min(len(data.train), 64)))
+    if isinstance(some.X, np.ndarray):
+        own = some.X[np.arange(len(some)), some.positions]
+        if np.mean((own == some.X.max(axis=1)) & (own > some.X.min(axis=1))) > 0.5:
+            raise InputError(f"In X, rows are farthest from themselves. {remedy}")
 
 
 class FeatureDistances:

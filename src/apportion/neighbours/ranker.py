@@ -75,6 +75,10 @@ class Ranker:
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_spare": []}
 
+    def release(self) -> None:
+        """Free the buffers that are kept for later calls of `batches`."""
+        self._spare.clear()
+
     def blocks(self, tests: Ints) -> list[Ints]:
         """These test rows, cut into blocks."""
         return np.array_split(tests, math.ceil(len(tests) / self.block_size))
