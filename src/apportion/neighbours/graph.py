@@ -25,6 +25,7 @@ from apportion.neighbours.shortlists import (
     hide,
     in_threads,
     least,
+    streamed,
 )
 
 #: The search is exact up to this many pairs, and for few rows or few queries.
@@ -70,7 +71,7 @@ def nearest_rows(
     shape = len(search.turns), k
     require_memory(16 * math.prod(shape), f"Listing {k:,} neighbours a row", "Use fewer rows.")
     rows, distances = np.empty(shape, np.int64), np.empty(shape)
-    for found in in_threads(search.found, range(len(search.tasks)), n_jobs):
+    for found in streamed(search.found, range(len(search.tasks)), n_jobs):
         for some, *lists in found:
             rows[some], distances[some] = lists
     return Neighbours(rows, distances, search.recall)

@@ -31,7 +31,7 @@ from apportion.neighbours.exact import ExactValues, Utility, WeightedShare
 from apportion.neighbours.graph import Found, Search
 from apportion.neighbours.ranker import RankedBatch
 from apportion.neighbours.ranking import MATCH, ROW, TIED, TOLERANCE, Lineups, empty_seats
-from apportion.neighbours.shortlists import in_threads
+from apportion.neighbours.shortlists import streamed
 
 NEAR = 128  #: the ranks that the graph covers; or four for each seat
 _MOST_SEATS = 256  # with more, each test row reaches so many rows that a sample serves
@@ -156,7 +156,7 @@ def _near_sums(form: ExactValues, ranks: int, settings: Settings) -> tuple[Float
 
     sums, tasks = np.zeros((len(train), 2, 5)), range(len(search.tasks))
     with Progress(settings.progress, "groups of neighbours") as progress:
-        for done, batches in enumerate(in_threads(valued, tasks, settings.n_jobs), 1):
+        for done, batches in enumerate(streamed(valued, tasks, settings.n_jobs), 1):
             for batch in batches:
                 _add(*batch, weights, sums)
             progress.update(done, len(tasks))

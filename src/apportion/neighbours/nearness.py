@@ -115,7 +115,7 @@ def require_distances(data: Dataset) -> None:
             raise InputError(f"A precomputed distance is {least:g}. {remedy}")
     some = data.train.take(np.arange(min(len(data.train), 64)))
     if isinstance(some.X, np.ndarray):
-        own = some.X[np.arange(len(some)), some.positions]
+        own = columns_at(some.X, some.positions).diagonal()
         if np.mean((own == some.X.max(axis=1)) & (own > some.X.min(axis=1))) > 0.5:
             raise InputError(f"In X, rows are farthest from themselves. {remedy}")
 

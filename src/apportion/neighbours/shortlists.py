@@ -41,10 +41,13 @@ class Asked(NamedTuple):
     row_keys: Keys  #: by place
 
 
-def in_threads(
-    work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | None
-) -> Iterator[Any]:
+def in_threads(work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | None) -> list[Any]:
     """The answer to each task, in order."""
+    return list(streamed(work, tasks, n_jobs))
+
+
+def streamed(work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | None) -> Iterator[Any]:
+    """The same, holding only a few answers at a time."""
     with worker_pool(_call, work, n_jobs, thread_safe=True) as workers, workers.map(tasks) as found:
         yield from found
 
@@ -230,7 +233,7 @@ class Clusters:
         found = in_threads(
             lambda some: (read(some) @ centres.T).argmin(axis=1), chunks(rows), self.n_jobs
         )
-        return np.concatenate(list(found))
+        return np.concatenate(found)
 
     def _listed_by_centre(self) -> Groups:
         """Give each row its `own` cluster, and put it on the lists whose bars it clears."""
