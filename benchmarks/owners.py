@@ -5,6 +5,8 @@ python -m benchmarks.owners [gains] [errors] [timing]
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import apportion as ap
-from benchmarks.harness import run_sections, table
+from benchmarks.harness import run_sections, seconds, table
 
 _TESTS, _SAMPLES = 300, 200
 
@@ -56,5 +58,23 @@ def gains(_: argparse.Namespace) -> None:
     table(["Model and score", "First 150 rows", "150 more", "60 of junk", "3 more"], lines())
 
 
+def timing(_: argparse.Namespace) -> None:
+    """Seconds for exact values of owners and of their 50,000 rows, on 600 test rows"""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50_600, 20))
+    y = X[:, :3].sum(axis=1) + rng.normal(size=len(X)) > 0
+    value = partial(ap.value_data, X[600:], y[600:], X[:600], y[:600], progress=False)
+
+    def line(owners: int, tiers: int, k: int) -> list[Any]:
+        groups = rng.integers(0, owners, 50_000)
+        options = {"tiers": groups % tiers, "model": ap.KNN(k)}
+        assert value(groups=groups, **options).stopped == "exact"
+        of_rows, of_owners = (seconds(partial(value, groups=g, **options)) for g in (None, groups))
+        return [f"{owners:,}", tiers, k, of_rows, of_owners, of_owners / of_rows]
+
+    cases = (1000, 1, 5), (1000, 4, 5), (10, 1, 5), (10_000, 1, 5), (1000, 1, 10)
+    table(["Owners", "Tiers", "K", "Rows", "Owners as players", "Ratio"], starmap(line, cases))
+
+
 if __name__ == "__main__":
-    run_sections(__doc__, gains)
+    run_sections(__doc__, gains, timing)

@@ -118,7 +118,10 @@ class RowMethod:
     def __call__(self, game: Game, seed: int) -> Valuation:
         budget = None if self.exact else self.evaluations
         settings = Settings(budget=budget, rng=seed, n_jobs=self.n_jobs, progress=False)
-        return solve(Planner(game, self.players, self.rule, self.method), settings).completed()
+        planner = Planner(game, self.players, self.rule, self.method)
+        if self.exact and self.evaluations > 1:
+            planner = replace(planner, work=planner.assign(None, None, None))
+        return solve(planner, settings).completed()
 
 
 class Columns(Game):
@@ -195,7 +198,8 @@ def row_method(games: RowGames, columns: int, settings: Settings) -> RowMethod:
     rule, method = settings.rule, settings.method
     planner = Planner(game, players, rule, "exact" if method == "exact" else "auto")
     setup = 1e-3 + len(games.data.train) * (2e-7 + 5e-9 * len(games.data.test_weights))
-    if (form := planner.closed_form) is not None:
+    # On few columns many rows tie, and the closed form for groups is then not exact.
+    if not games.problem.players.grouped and (form := planner.closed_form) is not None:
         threads = None if settings.n_jobs is None else 1
         return RowMethod(players, rule, "exact", 1, max(setup, form.cost), threads)
     sampled = _by_orders(game, players, rule, setup)
