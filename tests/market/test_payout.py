@@ -268,7 +268,7 @@ def test_replication_on_mnist(paper_data, versions, by_the_paper):
     asymmetric = ap.payout(result, 10_000, owners=owners)
     assert asymmetric.values[0] == pytest.approx(0.7632)
     assert asymmetric.amounts[0] == 10_000
-    ordinary = ap.payout(ap.value_data(*market), 10_000, owners=owners)
+    ordinary = ap.payout(ap.value_data(*market), 10_000, owners=owners, pay_copies=True)
     assert ordinary.shares[0] == pytest.approx(1 / versions)
 
 

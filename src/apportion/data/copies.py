@@ -18,6 +18,8 @@ from apportion.data.ties import has_repeats
 
 _FALSE_SHARE = 0.02  #: of the rows that are called copies, how many may be none
 _DOUBT = 5  #: times its estimate, the rate at which a row may repeat by chance
+FAR_BEYOND = 20  #: times chance, from which on a count of rows at large shows copies
+MATERIAL = 0.005  #: a share of the rows, or of a payout, that is worth a refusal
 _COMMON = 50  #: equal rows, from which on they may be a common case, such as "no purchase"
 _CHUNK_CELLS = 2**22
 _NARROW = 64  #: columns, beyond which rows that repeat by chance are mostly zeros
@@ -33,6 +35,25 @@ def copied_rows(rows: Rows) -> Bools:
     _, first, point_of, counts = np.unique(rows.feature_keys, True, True, True)
     rates = _repeat_rates(rows, first, counts, counts > 1)
     return _beyond_chance(rates ** (counts - 1))[point_of]
+
+
+def identical_rows(train: Rows, test: Rows | None) -> Bools:
+    """Which rows equal another beyond chance, unless the test rows equal them about as often."""
+    _, set_of, sizes = np.unique(train.keys, return_inverse=True, return_counts=True)
+    repeated = sizes[set_of] > 1
+    usual = 0 if test is None else FAR_BEYOND * np.isin(test.keys, train.keys).mean()
+    return repeated & (repeated.mean() > usual and copied_rows(train))
+
+
+def copies_within_tiers(train: Rows, test: Rows | None, tier: Ints) -> int:
+    """How many rows repeat another of their tier beyond chance, if that is a `MATERIAL` share."""
+    keys = labelled_keys(train.keys, tier.astype(np.uint64))
+    ascending = np.sort(keys)
+    if np.count_nonzero(ascending[1:] == ascending[:-1]) <= MATERIAL * len(keys):
+        return 0
+    keys = keys[identical_rows(train, test)]
+    extra = len(keys) - len(np.unique(keys))
+    return extra if extra > MATERIAL * len(train) else 0
 
 
 def copied_tests(train: Rows, test: Rows) -> Bools:
@@ -130,7 +151,7 @@ def _near_chances(train: Rows, test: Rows) -> Floats:
     keys = train.feature_keys
     usual = _gap_ratios(points, keys, points[probes], keys[probes], reach)
     tail = np.sort(usual)[:_TAIL].clip(min=1e-12)
-    dimension = max(1, (_TAIL - 1) / max(np.log(tail[-1] / tail).sum(), 1))
+    dimension = np.clip((_TAIL - 1) / max(np.log(tail[-1] / tail).sum(), 1), 1, X.shape[1])
     chances = _DOUBT * _TAIL / len(usual) * (ratios / tail[-1]).clip(max=1) ** dimension
     return np.where(ratios < min(0.5, tail[-1]), chances, 1.0)
 

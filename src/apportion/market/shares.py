@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from apportion.core.arrays import Bools, Floats, Ints
+from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.errors import InputError, Message, listing, option, shown
 from apportion.core.results import IN_RUN, Valuation
 
@@ -41,8 +41,31 @@ class Ledger:
 
     def shares(self) -> Floats:
         """Each owner's part of the whole."""
-        within = _ratio(self.claims, net(self.tier, np.maximum(self.claims, 0.0))[self.tier])
-        return net(self.owner, within * (self.pools / self.pools.sum())[self.tier])
+        return net(self.owner, self._account_shares())
+
+    def tier_columns(self) -> dict[str, Array]:
+        """See `Statement.by_tier`."""
+        columns = {
+            "tier": self.result.tier_labels,
+            "gain": self.gains,
+            "charge": np.zeros(len(self.gains)),
+            "claims": net(self.tier, np.maximum(self.claims, 0.0)),
+            "share": self.pools / self.pools.sum(),
+        }
+        return {name: column[self.paid] for name, column in columns.items()}
+
+    def account_columns(self, names: Array) -> dict[str, Array]:
+        """See `Statement.accounts`."""
+        columns = {
+            "owner": names[self.owner],
+            "tier": self.result.tier_labels[self.tier],
+            "rows": np.bincount(self.account_of, self.result.rows).astype(np.int64),
+            "copies": np.bincount(self.account_of, self.result.copies).astype(np.int64),
+            "value": net(self.account_of, self.values),
+            "claim": np.maximum(self.claims, 0.0),
+            "share": self._account_shares(),
+        }
+        return {name: column[self.paid[self.tier]] for name, column in columns.items()}
 
     def bounds(self, level: float) -> tuple[Floats, Floats]:
         """Each owner's share if sampling erred against it, and if it erred in its favour."""
@@ -76,8 +99,17 @@ class Ledger:
             )
         if not self.paid.all():
             yield f"Only these tiers take part: {listing(result.tier_names[self.paid])}."
+        if (result.rows > 1).any():
+            yield (
+                "As players, owners gain by splitting into shells. ap.pay shows their shares by "
+                "rows beside these."
+            )
         if result.stopped == "interrupted":
             yield "The valuation was interrupted, so its values are rougher than planned."
+
+    def _account_shares(self) -> Floats:
+        within = _ratio(self.claims, net(self.tier, np.maximum(self.claims, 0.0))[self.tier])
+        return within * (self.pools / self.pools.sum())[self.tier]
 
     def _pools_and_claims(self) -> tuple[Floats, Floats]:
         # Copies earn nothing when they help, and still count when they harm.
@@ -95,11 +127,11 @@ class Ledger:
     def _require_shapley_values(self) -> None:
         result = self.result
         require_shapley(result.rule)
-        if IN_RUN in result.methods:
+        require_fair(result.methods)
+        if result.held_out.size:
             raise InputError(
-                "In-run values describe one fit, and are no fair shares: they do not say what the "
-                f"model would be without a row. Value the owners with {option('groups')} and "
-                f"{option('method', 'auto')}, or use a forest or nearest neighbours."
+                f"{result.held_out.size:,} rows were held out as a test set, and would earn "
+                f"nothing. Value the data again, with rows of your own as {option('X_test')}."
             )
         sums = net(result.tier_index, self.values)
         if (unvalued := np.isnan(sums)).any():
@@ -150,6 +182,16 @@ def require_shapley(rule: str) -> None:
         raise InputError(
             f"A payout needs values that sum to what the data adds, and {rule} values do not. "
             f"Value the data with {option('rule', 'shapley')}."
+        )
+
+
+def require_fair(methods: Collection[str]) -> None:
+    """Refuse the method whose values are no Shapley values."""
+    if IN_RUN in methods:
+        raise InputError(
+            "In-run values describe one fit, and are no fair shares: they do not say what the "
+            f"model would be without a row. Value the owners with {option('groups')} and "
+            f"{option('method', 'auto')}, or use a forest or nearest neighbours."
         )
 
 

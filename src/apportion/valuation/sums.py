@@ -6,23 +6,25 @@ they were independent. Each sum is therefore taken on disjoint folds of the test
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Floats, Ints
+from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.errors import require_level
 from apportion.data.dataset import Dataset
 from apportion.data.splits import folds
 from apportion.data.ties import shared_equally
 from apportion.engine.settings import Settings
 from apportion.engine.solve import solve
+from apportion.estimators.planner import Planner
 from apportion.valuation.problem import Problem
 
 #: Where a score is a mean over test rows and folds cost no more than the whole; and elsewhere.
-_FOLDS, _FEW_FOLDS = 48, 8
+_FOLDS, _FEW_FOLDS = 32, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +58,16 @@ def sum_errors(problem: Problem, settings: Settings, members: Any) -> SumErrors:
     """
     data, game = problem.scored, problem.game()
     settings = replace(settings, method=problem.model.method or settings.method, checkpoint=None)
-    additive = settings.planner(game, problem.players.tiers).closed_form is not None
+    planner = settings.planner(game, problem.players.tiers)
+    additive = planner.closed_form is not None
     fold_of, stratum = _folds(data, problem.balanced, additive, settings.generator())
     if len(stratum) == stratum[-1] + 1:
         return SumErrors(np.zeros((1, members.shape[0])), 0)
-    weights = np.bincount(fold_of, data.test_weights)
+    weights: Array = np.bincount(fold_of, data.test_weights)
     if problem.model.one_fit:
         values = _of_trees(game, fold_of, weights)
     else:
-        values = _of_each_fold(problem, settings, fold_of, additive)
+        values = _of_each_fold(problem, _for_each(settings, planner, len(weights)), fold_of)
     twins = problem.twins()
     shared = values if twins is None else (shared_equally(twins, each) for each in values)
     sums = np.array([members @ np.nan_to_num(each) for each in shared])
@@ -110,20 +113,34 @@ def _folds(
     return fold_of, np.repeat(np.arange(len(sizes)), counts)
 
 
-def _of_each_fold(
-    problem: Problem, settings: Settings, fold_of: Ints, additive: bool
-) -> Iterator[Floats]:
+def _for_each(settings: Settings, planner: Planner, count: int) -> Settings:
+    """Settings under which `count` folds together are as precise as the whole."""
+    if planner.closed_form is not None:
+        return replace(settings, method="exact")
+    work = planner.assign(settings.budget, settings.tol, settings.max_seconds)
+    if all(one.estimator.exact for one in work):
+        return settings
+    least = 1 + len(planner.precedence) + sum(one.least for one in work)
+    budget = sum(one.budget for one in work) / count
+    return replace(
+        settings,
+        budget=max(int(budget), least) if math.isfinite(budget) else None,
+        tol=settings.tol and settings.tol * math.sqrt(count),
+        max_seconds=settings.max_seconds and settings.max_seconds / count,
+    )
+
+
+def _of_each_fold(problem: Problem, settings: Settings, fold_of: Ints) -> Iterator[Floats]:
     """The values on each fold alone."""
     data, count, seed = problem.scored, int(fold_of.max()) + 1, settings.seed()
     data = replace(data, prior=data.test_summary)  # a guess is the same on every fold
-    settings = replace(settings, progress=False, method="exact" if additive else settings.method)
     for fold in range(count):
         rows = problem.row_game(data.with_tests(np.flatnonzero(fold_of == fold)))
-        own = replace(settings, rng=seed + fold + 1)
+        own = replace(settings, rng=seed + fold + 1, progress=False)
         yield solve(own.planner(problem.game(rows), problem.players.tiers), own).completed().values
 
 
-def _of_trees(game: Any, fold_of: Ints, weights: Floats) -> Iterator[Floats]:
+def _of_trees(game: Any, fold_of: Ints, weights: Floats) -> Iterator[Array]:
     """The same from one pass over the trees, which keeps a column for each fold."""
     from apportion.models.trees.in_run import Tally  # this loads kernels
 

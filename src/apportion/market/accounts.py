@@ -1,0 +1,175 @@
+"""Whose each submitted row is, and what each owner's rows in each tier are worth."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from apportion.core.arrays import Bools, Floats, Ints
+from apportion.core.results import Valuation
+from apportion.data.players import Players
+from apportion.engine.settings import Settings
+from apportion.market.claims import Claims
+from apportion.market.copies import Copies
+from apportion.market.shares import net
+from apportion.models.adapters import SHARE
+from apportion.valuation.problem import Problem
+from apportion.valuation.sums import SumErrors, membership, sum_errors
+
+_ROUNDING = 1e-10  # of the values' sizes: what is left of a sum that should be 0
+
+
+@dataclass(frozen=True, eq=False)
+class Accounts:
+    """One account for each payee in each tier.
+
+    The payees are the owners, then the `disputes`: sets of owners who submitted the same rows.
+    """
+
+    payees: int
+    payee: Ints
+    tier: Ints
+    disputes: list[tuple[int, ...]]
+    submitted: Ints  #: for each row, the account of its owner
+    credited: Ints  #: and the account that it earns for, or -1 if another stands for it
+    copied: Bools  #: which rows their owner gets nothing for, as they are copies
+    disputed: Bools  #: which rows a rival in their tier submitted too
+    of_tests: Bools  #: which are copies of test rows
+
+    @classmethod
+    def of(
+        cls, owner: Ints, tier: Ints, copies: Copies, ancestors: Mapping[int, set[int]], owners: int
+    ) -> Accounts:
+        """Credit each set of copies to its owner in the earliest tier, if there is just one."""
+        original, tiers = copies.original, int(tier.max()) + 1
+        earliest = tier == tier[original]
+        shared = np.isin(original, original[earliest & (owner != owner[original])]) & earliest
+        rivals: dict[int, set[int]] = {}
+        for row, one in zip(original[shared].tolist(), owner[shared].tolist(), strict=True):
+            rivals.setdefault(row, set()).add(one)
+        payee, disputes = owner.copy(), dict[tuple[int, ...], int]()
+        for row, some in rivals.items():
+            first = tuple(sorted(one for one in some if not some & ancestors.get(one, set())))
+            rivals[row] = set(first) if len(first) > 1 else set()
+            payee[row] = (
+                disputes.setdefault(first, owners + len(disputes)) if rivals[row] else first[0]
+            )
+        disputed = np.zeros(len(owner), dtype=bool)
+        disputed[shared] = [owner[row] in rivals[original[row]] for row in np.flatnonzero(shared)]
+
+        codes, places = np.unique(np.array([owner, payee]) * tiers + tier, return_inverse=True)
+        submitted, credited = places.reshape(2, -1)
+        stands = (original == np.arange(len(owner))) & ~copies.of_tests
+        # Of each set, one row of whoever it is credited to is no copy.
+        entitled = np.flatnonzero(earliest & (owner == payee[original]) & ~copies.of_tests)
+        copied = ~disputed
+        copied[entitled[np.unique(original[entitled], return_index=True)[1]]] = False
+        return cls(
+            owners + len(disputes), codes // tiers, codes % tiers, list(disputes), submitted,
+            np.where(stands, credited, -1), copied, disputed, copies.of_tests,
+        )  # fmt: skip
+
+    def __len__(self) -> int:
+        return len(self.payee)
+
+    def count(self, rows: Bools | None = None) -> Ints:
+        """How many of these rows, by default all, were submitted under each account."""
+        return np.bincount(self.submitted, rows, len(self)).astype(np.int64)
+
+    @property
+    def sizes(self) -> Ints:
+        """How many rows earn for each account."""
+        return np.bincount(self.credited + 1, minlength=len(self) + 1)[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """One valuation of the accounts that are still in."""
+
+    problem: Problem
+    valuation: Valuation
+    account_of: Ints  #: for each player
+
+    def errors(self, settings: Settings, accounts: int) -> SumErrors:
+        """Those of the accounts' values."""
+        return sum_errors(self.problem, settings, membership(self.account_of, accounts))
+
+
+@dataclass(frozen=True, eq=False)
+class Worth:
+    """What accounts are worth once those that do harm are left out."""
+
+    values: Floats  #: of an account that is left out, as it was then
+    luck: Floats  #: see `Claims`
+    left_out: Bools
+    rounds: list[Round]
+
+    @classmethod
+    def of(
+        cls, problem: Problem, accounts: Accounts, settings: Settings, *, grouped: bool
+    ) -> Worth:
+        """Value the accounts, and again without any that do harm, which distort the others."""
+        values, luck = np.zeros((2, len(accounts)))
+        left_out, rounds = np.zeros(len(accounts), dtype=bool), []
+        sizes, wanted = accounts.sizes, problem.players.tiers.wanted[accounts.tier]
+        while (playing := np.flatnonzero((sizes > 0) & wanted & ~left_out)).size:
+            rows = np.flatnonzero((accounts.credited >= 0) & ~left_out[accounts.credited])
+            some, account_of = _played_by(problem, rows, accounts.credited[rows], grouped)
+            rounds.append(Round(some, some.value(settings), account_of))
+            settings = replace(settings, checkpoint=None)  # it holds the first round
+            each = _above_guessing(some, rounds[-1].valuation)
+            sums = net(account_of, each)[playing]
+            values[playing] = np.where(np.abs(sums) > _ROUNDING * np.abs(each).sum(), sums, 0)
+            if not grouped:
+                spreads = np.zeros(len(accounts))
+                spreads[account_of] = _spreads(each, some.players.tiers.rank)
+                luck[playing] = (spreads * np.sqrt(sizes))[playing]
+            claims = Claims(accounts.tier[playing], sizes[playing], values[playing], luck[playing])
+            if not (harmful := claims.harmful()).any():
+                break
+            left_out[playing[harmful]] = True
+        return cls(values, luck, left_out, rounds)
+
+    def errors(self, settings: Settings) -> SumErrors:
+        """Those of `values`: from the last round, and for accounts left out from the first."""
+        last = self.rounds[-1].errors(settings, len(self.values))
+        if len(self.rounds) == 1:
+            return last
+        first = self.rounds[0].errors(settings, len(self.values))
+        deviations = np.zeros((max(len(first.deviations), len(last.deviations)), len(self.values)))
+        for errors, some in (first, self.left_out), (last, ~self.left_out):
+            deviations[: len(errors.deviations), some] = errors.deviations[:, some]
+        return SumErrors(deviations, min(first.dof, last.dof))
+
+
+def _played_by(problem: Problem, rows: Ints, account: Ints, grouped: bool) -> tuple[Problem, Ints]:
+    """The problem whose players are these rows or their accounts, and each player's account."""
+    before = problem.players
+    _, first, of_row = np.unique(account if grouped else rows, True, True)
+    tiers = before.tiers.take(before.of_row[rows[first]])
+    some = problem.trained_on(rows)
+    players = Players(tiers, of_row, np.arange(len(first)), grouped)
+    return some.with_rows(some.data.train, players), account[first]
+
+
+def _above_guessing(problem: Problem, result: Valuation) -> Floats:
+    """The values if an empty seat were right as often as a guess, so that filling it earns nothing.
+
+    Every other score starts from that of a guess already.
+    """
+    values, data, options = np.nan_to_num(result.values), problem.scored, problem.options
+    if options.empty_score is not None or problem.model.score_name(data, options.scoring) != SHARE:
+        return values
+    seats, tiers = problem.model.knn.k, problem.players.tiers
+    filled = np.minimum(np.cumsum(np.bincount(problem.players.row_tiers)), seats) / seats
+    guessed = np.diff(filled, prepend=0) / np.count_nonzero(data.test_summary)
+    return values - (guessed * tiers.wanted / np.bincount(tiers.rank))[tiers.rank]
+
+
+def _spreads(values: Floats, tier: Ints) -> Floats:
+    """For each value, the standard deviation in its tier."""
+    sizes = np.bincount(tier)
+    means = net(tier, values) / sizes
+    return np.sqrt(net(tier, (values - means[tier]) ** 2) / sizes)[tier]

@@ -1,0 +1,263 @@
+"""Which submitted rows are copies, exact or noisy, of each other or of the buyer's test rows.
+
+No distance is small in itself. The test rows, which no owner wrote, show how near to a row an
+independent one comes by chance, and only what exceeds that is called a copy.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from apportion.core.arrays import Bools, Floats, Ints, Keys
+from apportion.core.threads import cached_property
+from apportion.data.copies import FAR_BEYOND, copied_tests, identical_rows
+from apportion.data.dataset import Rows
+from apportion.data.inputs import TEST, TRAINING
+from apportion.data.prepare import fit_encoding
+from apportion.models.adapters import GameOptions, adapt
+from apportion.neighbours.graph import nearest_rows
+from apportion.valuation.problem import Problem
+
+_LISTED = 32  #: neighbours of each row. The farther half shows whose rows lie around it
+_YARDSTICK = 3  #: the distance to this many test rows is the spacing that the buyer can resolve
+_BETWEEN_OWNERS = 2  #: how many times chance a count must be, where it is of one owner's rows
+_FALSE_ALARM = 1e-4  #: for each way of looking, over all owners
+_MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Copies:
+    """What was found among the training rows."""
+
+    of_tests: Bools  #: which rows are copies of test rows
+    #: For each row the one that stands for its copies, which is of their earliest tier.
+    original: Ints
+
+
+def find_copies(problem: Problem, owner: Ints, *, merge: bool, n_jobs: int | None) -> Copies:
+    """The copies among the rows of these owners. Without `merge`, only those of test rows."""
+    finder = _Finder(measurable(problem), owner, n_jobs)
+    of_tests = np.zeros(len(owner), dtype=bool) if problem.data.test is None else finder.of_tests()
+    return Copies(of_tests, finder.originals(~of_tests) if merge else np.arange(len(owner)))
+
+
+def measurable(problem: Problem) -> Problem:
+    """The problem under nearest neighbours, with features between which they can measure."""
+    data = problem.data
+    if problem.model.ranks:
+        return problem
+    features = [rows.X for rows in (data.train, data.scored)]
+    if isinstance(features[0], np.ndarray):
+        features = [np.nan_to_num(X) for X in features]
+    encoding = fit_encoding(
+        *features, first_tier=problem.players.first_rows, contents=problem.contents
+    )
+    train = replace(data.train, X=encoding.transform(features[0], TRAINING))
+    test = data.test and replace(data.test, X=encoding.transform(features[1], TEST))
+    data = replace(data, train=train, test=test, offset=encoding.offset)
+    return replace(problem, data=data, model=adapt(None), options=GameOptions())
+
+
+class _Finder:
+    def __init__(self, problem: Problem, owner: Ints, n_jobs: int | None):
+        data, self.tier = problem.data, problem.players.row_tiers
+        self.train, self.test, self.has_classes = data.train, data.test, data.classes is not None
+        self.account = np.unique(owner * (self.tier.max() + 1) + self.tier, return_inverse=True)[1]
+        self.metric, self.n_jobs = problem.model.knn.metric, n_jobs
+
+    @cached_property
+    def to_tests(self) -> list[tuple[Ints, Floats]]:
+        """For the training rows, then for the test rows: their nearest test rows, and how far."""
+        assert self.test is not None
+        count = max(min(_YARDSTICK, len(self.test) - 1), 1)
+        return [self._nearest(self.test, count, rows) for rows in (self.train, None)]
+
+    def of_tests(self) -> Bools:
+        """Which rows lie nearer to a test row than test rows do to each other."""
+        train, test = self.train, self.test
+        assert test is not None
+        gaps, usual = (_ratio(far[:, 0], far[:, -1]) for _, far in self.to_tests)
+        nearest = self.to_tests[0][0][:, 0]
+        found = _beyond_chance(gaps, usual, nearest, self.account, _BETWEEN_OWNERS)
+        others = np.isin(self.account, self.account[found], invert=True)  # may be too small to tell
+        found |= others & _beyond_chance(gaps, usual, nearest, 1 * others, FAR_BEYOND)
+        exact = np.isin(train.feature_keys, test.feature_keys)
+        if exact.mean() > FAR_BEYOND * np.mean(self.to_tests[1][1][:, 0] == 0):
+            found |= np.isin(train.feature_keys, test.feature_keys[copied_tests(train, test)])
+        return found
+
+    def originals(self, present: Bools) -> Ints:
+        """Link copies, keep one row of each linked set, and look again among what is left."""
+        original, rows = np.arange(len(present)), np.flatnonzero(present)
+        if len(rows) < 2:
+            return original
+        some = self.train.take(rows)
+        equal = np.flatnonzero(identical_rows(some, self.test))
+        first, set_of = np.unique(some.keys[equal], True, True)[1:]
+        links = np.array([equal, equal[first][set_of]])
+        original[rows] = rows[self._merged(rows, links, np.zeros(len(rows)))]
+        for _ in range(_MOST_ROUNDS):
+            rows = rows[original[rows] == rows]
+            some = self.train.take(rows)
+            listed, distances = self._of_same_label(some, None)
+            if self.test is None:  # the rows of other owners are the next best to independent
+                usual = self._of_same_label(some, some, self.account[rows].astype(np.uint64))[1]
+                links = self._between_owners(rows, listed, distances, usual)
+            else:
+                usual = self._of_same_label(some, self.test)[1]
+                links = self._unresolved(rows, listed, distances, usual)
+                links = (
+                    links if links.size else self._between_owners(rows, listed, distances, usual)
+                )
+            if not links.size:
+                break
+            remoteness = np.where(listed < 0, 0, distances).sum(axis=1)
+            step = np.arange(len(present))
+            step[rows] = rows[self._merged(rows, links, remoteness)]
+            original = step[original]
+        return original
+
+    def _unresolved(self, rows: Ints, listed: Ints, distances: Floats, from_tests: Floats) -> Ints:
+        """Links between rows that the test rows cannot tell apart, however many and whoever's."""
+        # Far from all test rows it is the spacing of the nearest ones, lest all rows look alike.
+        among_tests = self.to_tests[1][1][:, -1]
+        spacings = [np.minimum(far[:, -1], among_tests[at[:, 0]]) for at, far in self.to_tests]
+        gaps = _ratio(distances, spacings[0][rows, None])
+        usual = _ratio(from_tests[:, 0], spacings[1])
+        first, clusters = np.where(gaps[:, 0] < 0.5, gaps[:, 0], 1), _clusters(listed[:, 0])
+        for group in self.account[rows], np.zeros_like(rows):  # accounts may be too small to tell
+            if (found := _beyond_chance(first, usual, clusters, group, FAR_BEYOND)).any():
+                break
+        widest = np.full(group.max() + 1, -1.0)
+        np.maximum.at(widest, group[found], first[found])
+        linked, places = np.nonzero(gaps <= widest[group, None])
+        return np.array([linked, listed[linked, places]])
+
+    def _between_owners(
+        self, rows: Ints, listed: Ints, distances: Floats, from_tests: Floats
+    ) -> Ints:
+        """Links to each row's nearest, where that is too often one owner's or an earlier tier's.
+
+        Among independent rows the nearest is no likelier to be anybody's than the next few are.
+        Noise on a copy hides the gap to its original, but not who holds that.
+        """
+        account, tier = self.account[rows], self.tier[rows]
+        earlier, known = tier[listed] < tier[:, None], listed >= 0
+        others = np.where(earlier, account.max() + 1, account[listed])
+        pairs = account[:, None] * (account.max() + 2) + others
+        pair = np.unique(pairs, return_inverse=True)[1].reshape(pairs.shape)
+        farther = known & (2 * np.arange(_LISTED) >= known.sum(axis=1, keepdims=True) - 1)
+        around = np.bincount(pair.ravel(), _ratio(farther, farther.sum(axis=1)[:, None], 0).ravel())
+        # An owner whose rows all lie together, as one patient's or one town's do, has copied none.
+        holding = np.unique(
+            account * len(self.train) + self._labels(self.train)[rows], True, True, True
+        )
+        part = (known & ~earlier) / holding[3][holding[2]][listed]
+        chances = np.maximum(around, np.bincount(pair.ravel(), part.ravel())) + 1
+        gaps, usual = (_ratio(far[:, 0], _last(far)) for far in (distances, from_tests))
+        gaps[tier[listed[:, 0]] > tier] = 1
+        clusters = _clusters(listed[:, 0])
+        found = _beyond_chance(gaps, usual, clusters, pair[:, 0], _BETWEEN_OWNERS, chances)
+        return np.array([np.flatnonzero(found), listed[found, 0]])
+
+    def _merged(self, rows: Ints, links: Ints, remoteness: Floats) -> Ints:
+        """For each row, the most central of the earliest rows that links lead to."""
+        set_of = _components(len(rows), links)
+        order = np.lexsort((self.train.own_keys[rows], remoteness.round(9), self.tier[rows]))
+        return order[np.unique(set_of[order], return_index=True)[1]][set_of]
+
+    def _of_same_label(
+        self, rows: Rows, queries: Rows | None, apart: Keys | None = None
+    ) -> tuple[Ints, Floats]:
+        """`_nearest` among rows of the query's class. Rows with other labels are no copies.
+
+        Where the rows are the queries, those with equal keys `apart` do not meet.
+        """
+        labels, asked = self._labels(rows), self._labels(rows if queries is None else queries)
+        listed, distances = (
+            np.full((len(asked), _LISTED), -1),
+            np.full((len(asked), _LISTED), np.inf),
+        )
+        for label in np.intersect1d(labels, asked):
+            among, some = np.flatnonzero(labels == label), np.flatnonzero(asked == label)
+            own = None if queries is None else queries.take(some)
+            hidden = None if apart is None else (apart[some], apart[among])
+            at, distances[some] = self._nearest(rows.take(among), _LISTED, own, hidden)
+            listed[some] = np.where(at < 0, -1, among[at])
+        return listed, distances
+
+    def _labels(self, rows: Rows) -> Ints:
+        return rows.y if self.has_classes else np.zeros(len(rows), np.int64)
+
+    def _nearest(
+        self, rows: Rows, count: int, queries: Rows | None, hidden: tuple[Keys, Keys] | None = None
+    ) -> tuple[Ints, Floats]:
+        return nearest_rows(
+            rows.X, count, queries and queries.X, metric=self.metric, keys=rows.own_keys,
+            hidden=hidden, n_jobs=self.n_jobs,
+        )[:2]  # fmt: skip
+
+
+def _beyond_chance(
+    gaps: Floats,
+    usual: Floats,
+    clusters: Ints,
+    group: Ints,
+    times: float,
+    chances: Floats | None = None,
+) -> Bools:
+    """In each group, as many rows of the smallest gaps as chance leaves unexplained.
+
+    Args:
+        gaps: Each row's; 1 stands for none.
+        usual: A sample of the gaps of independent rows.
+        clusters: Rows of one cluster have their gaps for one reason, and count as one witness.
+        times: How many times chance a group's count of small gaps must be.
+        chances: How many draws of `usual` each group amounts to. By default, its rows.
+    """
+    from scipy.special import bdtrc
+
+    found, sizes, usual = np.zeros(len(gaps), dtype=bool), np.bincount(group), np.sort(usual)
+    draws = sizes if chances is None else chances
+    order = np.lexsort((gaps, group))
+    seen = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[group[order]] + 1
+    below = np.searchsorted(usual, gaps[order], side="right")
+    surplus = seen - times * draws[group[order]] * (below + 1) / (len(usual) + 1)
+    surplus[gaps[order] >= 1] = 0
+    for one in np.unique(group[order][(surplus > 0) & (seen > 1)]):
+        start = np.searchsorted(group[order], one)
+        end = start + int(surplus[start : start + sizes[one]].argmax())
+        rows = order[start : end + 1]
+        witnesses = np.unique(clusters[rows], return_counts=True)[1]
+        together = (witnesses**2).sum() / len(rows)
+        count, trials = max(round(len(rows) / together), 1), draws[one] / together
+        doubt = bdtrc(count - 1, count + below[end], trials / (trials + len(usual)))
+        if doubt * np.count_nonzero(sizes > 1) < _FALSE_ALARM:
+            excess = len(rows) - int(draws[one] * below[end] / len(usual))
+            found[rows[np.lexsort((clusters[rows], gaps[rows]))[:excess]]] = True
+    return found
+
+
+def _components(count: int, links: Ints) -> Ints:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(links.shape[1], dtype=bool), tuple(links)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _clusters(nearest: Ints) -> Ints:
+    """The sets that rows make when each is linked to its nearest."""
+    rows = np.flatnonzero(nearest >= 0)
+    return _components(len(nearest), np.array([rows, nearest[rows]]))
+
+
+def _last(distances: Floats) -> Floats:
+    return np.where(np.isfinite(distances), distances, 0).max(axis=1)
+
+
+def _ratio(parts: Floats, wholes: Floats, otherwise: float = 1) -> Floats:
+    known = np.isfinite(parts) & (wholes > 0) & np.isfinite(wholes)
+    return np.divide(parts, wholes, out=np.full(known.shape, float(otherwise)), where=known)
