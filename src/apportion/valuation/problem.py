@@ -14,7 +14,7 @@ from apportion.core.game import Game
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation, with_absent_players
 from apportion.core.threads import cached_property
-from apportion.data.copies import copied_tests
+from apportion.data.copies import copied_tests, copies_within_tiers
 from apportion.data.dataset import Dataset, Rows, balance, take_rows
 from apportion.data.dated import split_dated
 from apportion.data.encoding import ContentOptions, Embed, Names
@@ -25,7 +25,7 @@ from apportion.data.splits import scored_on_itself
 from apportion.data.ties import shared_equally, twin_players, with_tie_keys
 from apportion.engine.settings import Settings
 from apportion.engine.solve import completed
-from apportion.models.adapters import Adapter, GameOptions, TreeAdapter, adapt, has_trees
+from apportion.models.adapters import SHARE, Adapter, GameOptions, TreeAdapter, adapt, has_trees
 from apportion.models.game import DataGame, ModelGame
 from apportion.neighbours.graph_values import solve_rows
 
@@ -249,8 +249,12 @@ class Problem:
             fields = {name: shared_equally(twins, array) for name, array in fields.items()}
         if (untested := self._untested(result)).any():  # so that no verdict falls on them
             fields["reweighted_stderr"] = np.where(untested, np.inf, fields["reweighted_stderr"])
+        fields["origin"], counts = self._scoring_facts(), dict(result.counts)
         if len(players) == len(data.train):
-            fields |= {"row_hashes": data.train.keys, "origin": self._origin()}
+            fields["row_hashes"] = data.train.keys
+            fields["origin"] |= self._origin()
+        if copies := copies_within_tiers(data.train, self.data.test, players.row_tiers):
+            counts["copies within a tier"] = copies
         return replace(
             result,
             **fields,
@@ -258,7 +262,7 @@ class Problem:
             rows=np.bincount(players.of_row),
             copies=np.bincount(players.of_row[self._earlier_copies()], minlength=len(players)),
             notes=(*data.notes, *result.notes, *self.overlap_notes),
-            counts={**result.counts, "test rows in training": int(self.copied_tests.sum())},
+            counts={**counts, "test rows in training": int(self.copied_tests.sum())},
         )
 
     def twins(self) -> Ints | None:
@@ -301,6 +305,15 @@ class Problem:
             earliest = np.minimum.reduceat(ranks, np.flatnonzero(new))
             copies[order] = ranks > earliest[np.cumsum(new) - 1]
         return copies
+
+    def _scoring_facts(self) -> dict[str, Any]:
+        """What `payout` needs to tell a cheat: also the share of correct neighbours of a guess."""
+        data = self.scored
+        facts: dict[str, Any] = {"test rows": len(data.scored)}
+        if self.model.score_name(data, self.options.scoring) == SHARE:
+            guess = 1 / int(np.count_nonzero(data.test_summary))
+            facts |= {"guess": guess, "balanced": bool(data.is_balanced)}
+        return facts
 
     def _origin(self) -> dict[str, Any]:
         """See `Valuation.origin`."""
