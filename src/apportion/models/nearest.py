@@ -20,6 +20,7 @@ from apportion.models.game import DataGame, ModelGame
 from apportion.models.learner import Learner, Method, UnsupportedError, require_settings
 from apportion.neighbours.exact import Share, SquaredError, Utility, Vote, closed_form
 from apportion.neighbours.nearness import KNN
+from apportion.neighbours.owners import owner_values
 from apportion.neighbours.ranker import Ranker
 from apportion.neighbours.ranking import ROW, TOLERANCE
 from apportion.neighbours.swap import share_gains
@@ -240,7 +241,9 @@ class ShareGame(DataGame):
 
     def closed_form(self, precedence: Precedence, rule: Rule) -> ClosedForm | None:
         if not np.array_equal(self.player_of, np.arange(len(self.player_of))):
-            return None
+            return owner_values(
+                self.data, self.knn, self.player_of, precedence, rule, self.empty_score
+            )
         return closed_form(
             Share, self.data, self.knn, precedence, rule, self.empty_score, self.seats
         )

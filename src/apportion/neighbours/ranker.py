@@ -38,16 +38,17 @@ class Ranker:
     Args:
         rank: Each row's tier.
         strict: Order tied rows by their keys, which ignore the input order. Else they share seats.
+        by_keys: List rows that share seats in the order of their keys, not of the input.
     """
 
-    def __init__(self, data: Dataset, knn: KNN, rank: Ints, *, strict: bool):
+    def __init__(self, data: Dataset, knn: KNN, rank: Ints, *, strict: bool, by_keys: bool = False):
         assert data.test is not None
         train, self.test = data.train, data.test
         if len(train) > MOST_ROWS:
             raise InputError(f"{len(train):,} rows exceed {MOST_ROWS:,}. Value them as a stream.")
         self.k, self.metric, self.strict = knn.k, knn.metric, strict
         keys = train.own_keys
-        order = np.argsort(keys) if strict else np.arange(len(train))
+        order = np.argsort(keys) if strict or by_keys else np.arange(len(train))
         self.order = order[np.argsort(rank[order], kind="stable")] if rank.any() else order
         self.bounds = np.concatenate([[0], np.cumsum(np.bincount(rank))])
         self.train = Side(train.y[self.order].astype(np.float64), keys[self.order])
