@@ -166,7 +166,7 @@ class Members:
         if len(known) > _TRIAL_ROWS:
             best = fitted(known, best.sharpness)
         blocks = (slice(start, start + _BLOCK) for start in range(0, len(X), _BLOCK))
-        return np.vstack(in_threads(lambda at: best(X[at], folds[at]), blocks, self.n_jobs))
+        return np.vstack([*in_threads(lambda at: best(X[at], folds[at]), blocks, self.n_jobs)])
 
     @cached_property
     def _outputs(self) -> Any:

@@ -19,7 +19,7 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 
 #: Log likelihood that the rate may give up. Where classes overlap, noise and doubt look alike, and
 #: the likelihood is flat from 0 to about the truth. So the estimate is the upper end of the flat.
-_FLAT = 0.7
+_FLAT = 2.0
 _STEP = 0.03  # between the roots of the rates that are tried
 _FIT_CELLS, _FIT_ROWS = 2 * 10**6, 20_000
 _SHRINKAGE = 3.0  # of the members' weights towards each other
@@ -246,7 +246,7 @@ class _Pool:
         plain = self.fit(base)
         gain = self.fit(base, pairs) - plain
         pairs = pairs[(self.matrix - base)[*pairs.T] > 0.05]
-        return pairs if gain > len(pairs) * max(4, 0.001 * len(self.y)) else pairs[:0]
+        return pairs if gain > len(pairs) * max(8, 0.005 * len(self.y)) else pairs[:0]
 
     def _log(self, shares: Array) -> Array:
         return np.log(shares.clip(min=0) + np.float32(self.floor))

@@ -177,8 +177,10 @@ class Review(Tabular):
 
 
 def flags(noise: Noise, y: Array) -> Bools:
-    """The labels that are likelier wrong than right."""
-    return noise.chance > 0.5
+    """The leading rows that make the expected F1 highest."""
+    ranked = np.sort(noise.chance)[::-1]
+    expected = np.cumsum(ranked) / (np.arange(1, len(ranked) + 1) + ranked.sum())
+    return noise.chance >= max(ranked[expected.argmax()], 0.2)
 
 
 def _confusions(noise: Noise, y: Ints, labels: list[Any]) -> tuple[tuple[Any, Any, float], ...]:
