@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from apportion.cleaning.evidence import HOLDOUT, Choices, Trial, choices, on_held_rows, set_aside
 from apportion.cleaning.reviewed import Review, flags
+from apportion.cleaning.slices import Division
 from apportion.core.arrays import Array, Bools, ColumnLike, Ints, Seed, TableLike
 from apportion.core.errors import InputError, Message, listing, option
 from apportion.core.memory import require_memory
@@ -143,7 +145,13 @@ def review_of(
             evidence = choices(held_out, keep, tried.suggested, trial.level, is_trial_run)
             notes.insert(0, _trial_note(held, is_trial_run, bool(stated)))
             shown.update(2, runs)
-    return Review.of(problem, settings, noise, evidence, judge.model.name, trial.level, notes)
+    again = partial(_blind_to, replace(problem, players=players), settings, trial.level)
+    model = judge.model.name
+    return Review.of(problem, settings, noise, evidence, model, trial.level, notes, again)
+
+
+def _blind_to(problem: Problem, settings: Settings, level: float, division: Division) -> Review:
+    return review_of(division.hidden_from(problem), settings, Trial(0, level))
 
 
 def _noise(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from apportion.cleaning.evidence import Choices
+from apportion.cleaning.slices import Division, Slices, slices_of
 from apportion.cleaning.verdicts import normal_reach
-from apportion.core.arrays import Array, Bools, Floats, Ints
+from apportion.core.arrays import Array, Bools, ColumnLike, Floats, Ints
 from apportion.core.errors import Message, listing, option
 from apportion.core.printing import printable
 from apportion.core.results import Tabular, freeze, sealed, summary
@@ -83,6 +84,7 @@ class Review(Tabular):
     _problem: Problem  # of single rows in one tier, under nearest neighbours
     _settings: Settings
     _noise: Noise
+    _blind_to: Callable[[Division], Review]  # reviews again, without a column among the features
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -97,6 +99,7 @@ class Review(Tabular):
         model: str,
         level: float,
         notes: Sequence[str],
+        blind_to: Callable[[Division], Review],
     ) -> Review:
         """Put what is believed in the user's own terms."""
         classes, y = problem.data.classes, problem.data.train.y
@@ -117,6 +120,7 @@ class Review(Tabular):
             _problem=problem,
             _settings=settings,
             _noise=noise,
+            _blind_to=blind_to,
         )
 
     @cached_property
@@ -147,6 +151,18 @@ class Review(Tabular):
         from apportion.cleaning.queue import write_queue
 
         write_queue(self, self.queue(most), Path(path).expanduser())
+
+    def by(self, column: ColumnLike | str, *, period: str | None = None) -> Slices:
+        """Each source's or period's rate of wrong labels and its worth, with intervals.
+
+        `column` has an entry for each row, or names a feature. Dates go by the `period` "day",
+        "week", "month" or "year"; by default, by months if they span 3 to 120 of them.
+        """
+        return self._sliced(Division.of(self._problem, column, period))
+
+    def _sliced(self, division: Division) -> Slices:
+        review = self._blind_to(division) if division.features else self
+        return slices_of(review._problem, review.rate, division, self.level)
 
     def __len__(self) -> int:
         return len(self.chance)
