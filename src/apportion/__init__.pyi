@@ -25,11 +25,13 @@ from .explaining.explain import explain as explain
 from .explaining.explanation import Explanation as Explanation
 from .files.folders import read_images as read_images
 from .loading import load as load
-from .market.payout import Statement as Statement
+from .market.pay import pay as pay
 from .market.payout import payout as payout
+from .market.statement import Statement as Statement
 from .models.scores import Probability as Probability
 from .neighbours.nearness import KNN as KNN
 from .report.findings import Findings as Findings
+from .report.statements import write_statements as write_statements
 from .report.writing import write_report as write_report
 from .valuation.cells import CellValuation as CellValuation
 from .valuation.cells import value_cells as value_cells
