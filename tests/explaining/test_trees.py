@@ -195,7 +195,12 @@ def test_catboost(either_way, kinds, classes, options):
     kind = catboost.CatBoostClassifier if classes else catboost.CatBoostRegressor
     model = kind(8, depth=4, verbose=0, allow_writing_files=False, thread_count=1, **options)
     model.fit(X, y)
-    check(model, lambda rows: model.predict(rows, "RawFormulaVal"), X, output="raw")
+    check(
+        model,
+        lambda rows: model.predict(rows[X.columns], "RawFormulaVal"),
+        X.iloc[:, ::-1],
+        output="raw",
+    )
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)
@@ -277,8 +282,8 @@ def test_linear_models():
 @pytest.mark.parametrize(
     ("model", "note"),
     [
-        (LGBMClassifier(**LIGHT), "output='raw' explains those exactly"),
-        (LGBMRegressor(**LIGHT, objective="poisson"), "output='raw' explains those exactly"),
+        (LGBMClassifier(**LIGHT), "output='raw' explains the raw scores"),
+        (LGBMRegressor(**LIGHT, objective="poisson"), "output='raw' explains the raw scores"),
         (LGBMRegressor(**LIGHT, linear_tree=True), "their leaves hold linear models"),
         (make_pipeline(PCA(3), linear_model.Ridge()), "its step PCA may combine columns"),
     ],

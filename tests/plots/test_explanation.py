@@ -56,3 +56,38 @@ def test_refusals(result, ax):
         ap.plots.overlay(result, ax=ax)
     with pytest.raises(ap.InputError, match="from 0 to 2"):
         ap.plots.waterfall(result, 3, ax=ax)
+    with pytest.raises(ap.InputError, match="'e' is no single column"):
+        ap.plots.dependence(result, "e", ax=ax)
+
+
+def test_a_beeswarm_colours_categories(result, ax):
+    dots = ap.plots.beeswarm(result, ax=ax).collections[0]
+    x, y, also_y = dots.get_facecolors()[
+        np.round(dots.get_offsets()[:, 1]) == labels(ax).index("c")
+    ]
+    assert y.tolist() == also_y.tolist() != x.tolist()
+    assert [text.get_text() for text in ax.artists[0].get_texts()] == ["x", "y"]
+
+
+def test_bars_are_split_by_output(ax):
+    result = ap.explain(lambda x: x @ np.array([[3, 6, 0], [0, 3, 0]]), [[1, 1]], [[0, 0]])
+    bars = ap.plots.bar(result, ax=ax).patches
+    assert [bar.get_width() for bar in bars] == pytest.approx([1, 0, 2, 1, 0, 0])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1", "2"]
+
+
+def test_a_dependence_plot_orders_categories_by_value(result, ax):
+    across, up = ap.plots.dependence(result, "c", colour="a", ax=ax).collections[0].get_offsets().T
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["y", "x"]
+    assert (across.round().tolist(), up.tolist()) == ([1, 0, 0], result.values[:, 2].tolist())
+
+
+def test_a_dependence_plot_shows_gaps_and_the_strongest_interaction(ax):
+    rows = np.array([[1, 1, 2], [np.nan, 0, 3], [4, 2, 1]])
+    result = ap.explain(
+        lambda x: np.nan_to_num(x[:, 0]) * x[:, 2] + x[:, 1], rows, rows, interactions=True
+    )
+    across = ap.plots.dependence(result, 0, ax=ax).collections[0].get_offsets()[:, 0]
+    assert across[1] < across[0] == 1
+    assert ax.get_xticklabels()[0].get_text() == "gap"
+    assert ax.figure.axes[1].get_ylabel() == "2"

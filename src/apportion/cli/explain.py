@@ -1,9 +1,12 @@
-"""`apportion explain`: fit a named model on a table, and say what drives its predictions."""
+"""`apportion explain`: say what drives the predictions of a saved booster or a named model."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 import apportion as ap
 from apportion.cli.arguments import (
@@ -18,7 +21,7 @@ from apportion.cli.arguments import (
 from apportion.cli.flags import FileFlags, ModelFlags, PlayerFlags, RunFlags, TableFlags, flag
 from apportion.cli.outputs import (
     PLOTS,
-    TABLES,
+    RESULTS,
     check_outputs,
     finish,
     write_plot,
@@ -34,7 +37,7 @@ if TYPE_CHECKING:
     from apportion.engine.settings import Settings
     from apportion.explaining.explanation import Explanation
 
-_FEATURES_SHOWN = 15
+_FEATURES_SHOWN, _PAIRS_SHOWN = 15, 5
 
 
 # A field with `init=False` is a shared flag that means nothing here.
@@ -51,9 +54,10 @@ class _Table(TableFlags):
 
 @dataclass(frozen=True, kw_only=True)
 class _Model(ModelFlags):
-    model: Annotated[str, flag("NAME", f"{', '.join(MODEL_NAMES)}. Default: boosting.")] = (
-        "boosting"
-    )
+    model: Annotated[
+        str,
+        flag("NAME", f"{', '.join(MODEL_NAMES)}, or a saved booster's file. Default: boosting."),
+    ] = "boosting"
     scoring: None = field(default=None, init=False)
     empty_score: None = field(default=None, init=False)
 
@@ -79,6 +83,12 @@ class _Question:
     first: Annotated[
         list[str] | None, flag("A,B", "Columns that come before the rest. Repeat for later tiers.")
     ] = None
+    output: Annotated[
+        str, flag("KIND", "prediction (default), or raw for scores such as log-odds.")
+    ] = "prediction"
+    interactions: Annotated[
+        bool, typer.Option("--interactions", help="Also find the pairs of features that interact.")
+    ] = False
     method: Annotated[
         str, flag("NAME", "auto (default), exact, paired_orders, kernel or unbiased_kernel.")
     ] = "auto"
@@ -91,29 +101,47 @@ def run(
     work: _Run,
     files: FileFlags,
     out: Annotated[
-        Path | None, flag("FILE", "Write a line for each row and feature: .csv, .parquet or .json.")
+        Path | None,
+        flag(
+            "FILE", "Write a line for each row and feature: .csv, .parquet or .json; or all: .npz."
+        ),
     ] = None,
     plot: Annotated[Path | None, flag("FILE", "Draw the features: .png, .svg or .pdf.")] = None,
 ) -> None:
-    """Fit a model on a table, and say what each column adds to its predictions.
+    """Say what each column adds to the predictions of a saved model, or of one fitted here.
 
     \b
     apportion explain train.csv --label income --out shap.csv
     apportion explain train.csv --label income --test new.csv --first age,sex --plot shap.png
+    apportion explain rows.csv --model booster.txt --output raw --interactions
     """
-    check_outputs([source.train, source.test], (out, TABLES), (plot, PLOTS))
+    check_outputs([source.train, source.test, model.file], (out, RESULTS), (plot, PLOTS))
     require_count("rows", question.rows)
     require_count("background", question.background)
-    loaded = load_table(source, PlayerFlags(), files, predicting=True)
+    loaded = load_table(source, PlayerFlags(), files, predicting=True, needs_label=not model.file)
     settings = settings_of(work, question.method)
     with connected(work):
         result = _explained(loaded, model, question, settings)
-    print(_summary(result, model.model))
+    name = model.file.name if model.file else f"the {model.model} model"
+    print(_summary(result, name, question.output))
     if out:
         write_result(result, loaded.id_name, out)
     if plot:
         _draw(result, plot)
     finish([out, plot], "To keep every value, add --out shap.csv.", result.stopped)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Fitted:
+    """A model, and how it reads the files."""
+
+    model: Any
+    train: Any  #: the rows of FILE, encoded
+    encode: Callable[[Any], Any]
+    columns: list[Any]  #: of the file
+    sources: Any  #: for each encoded column, its place among those
+    classes: Any
+    notes: Sequence[str]
 
 
 def _explained(
@@ -122,7 +150,47 @@ def _explained(
     """The model reads encoded columns, and those from one column of the file act as one."""
     import numpy as np
 
-    from apportion.data.prepare import prepare_with_coding, row_ids
+    from apportion.data.prepare import row_ids
+    from apportion.explaining.predictor import OUTPUTS
+
+    require_choice("output", question.output, OUTPUTS)
+    generator = settings.generator()
+    explained = loaded.X if loaded.X_test is None else loaded.X_test
+    rows = explained[: question.rows]
+    fitted = _saved(loaded, flags, rows) if flags.file else _named(loaded, flags, generator)
+    groups, tiers = _players(question, [str(name) for name in fitted.columns])
+    result = ap.explain(
+        fitted.model,
+        fitted.encode(rows),
+        fitted.train[generator.permutation(len(fitted.train))[: question.background]],
+        output=question.output,
+        interactions=question.interactions,
+        groups=[groups[source] for source in fitted.sources],
+        tiers=[tiers[source] for source in fitted.sources],
+        ids=row_ids(explained, loaded.ids)[: question.rows],
+        method=question.method,
+        budget=settings.budget,
+        tol=settings.tol,
+        max_seconds=settings.max_seconds,
+        rng=settings.rng,
+        n_jobs=settings.n_jobs,
+        progress=settings.progress,
+    )
+    used, first = np.unique(fitted.sources, return_index=True)
+    classes, outputs = fitted.classes, result.output_names
+    return replace(
+        result,
+        data=np.asarray(rows)[: len(result), used],
+        feature_of=result.feature_of[first],
+        output_names=classes if classes is not None and len(classes) == len(outputs) else outputs,
+        notes=(*loaded.notes, *fitted.notes, *result.notes),
+    )
+
+
+def _named(loaded: Loaded, flags: ModelFlags, generator: Any) -> _Fitted:
+    import numpy as np
+
+    from apportion.data.prepare import prepare_with_coding
     from apportion.data.suspects import leaving_out
     from apportion.models.adapters import adapt
 
@@ -149,40 +217,39 @@ def _explained(
             "Give rows of two classes or more."
         )
     in_file_order = np.argsort(coding.encoding.sources, kind="stable")
-    sources = coding.encoding.sources[in_file_order]
-    groups, tiers = _players(question, [str(name) for name in coding.encoding.columns])
-
     model, train = chosen.model, _dense(data.train.X)[:, in_file_order]
-    generator = settings.generator()
     if "random_state" in model.get_params():
         model.set_params(random_state=int(generator.integers(2**32)))
-    model.fit(train, data.train.y)
-
-    explained = X if loaded.X_test is None else loaded.X_test
-    rows = explained[: question.rows]
-    result = ap.explain(
-        model,
-        _dense(coding.encoding.transform(rows, "test data"))[:, in_file_order],
-        train[generator.permutation(len(train))[: question.background]],
-        groups=[groups[source] for source in sources],
-        tiers=[tiers[source] for source in sources],
-        ids=row_ids(explained, loaded.ids)[: question.rows],
-        method=question.method,
-        budget=settings.budget,
-        tol=settings.tol,
-        max_seconds=settings.max_seconds,
-        rng=settings.rng,
-        n_jobs=settings.n_jobs,
-        progress=settings.progress,
+    return _Fitted(
+        model=model.fit(train, data.train.y),
+        train=train,
+        encode=lambda rows: _dense(coding.encoding.transform(rows, "test data"))[:, in_file_order],
+        columns=list(coding.encoding.columns),
+        sources=coding.encoding.sources[in_file_order],
+        classes=data.classes,
+        notes=data.notes,
     )
-    used, first = np.unique(sources, return_index=True)
-    classes, outputs = data.classes, result.output_names
-    return replace(
-        result,
-        data=np.asarray(rows)[: len(result), used],
-        feature_of=result.feature_of[first],
-        output_names=classes if classes is not None and len(classes) == len(outputs) else outputs,
-        notes=(*loaded.notes, *data.notes, *result.notes),
+
+
+def _saved(loaded: Loaded, flags: ModelFlags, rows: Any) -> _Fitted:
+    """Its classes are the labels in sorted order, if the file has them."""
+    import numpy as np
+    import pandas as pd
+
+    from apportion.models.trees.columns import BoosterColumns
+    from apportion.models.trees.saved import until_best
+
+    booster, train = choose_model(flags, loaded).model, pd.DataFrame(loaded.X)
+    columns = BoosterColumns.of(booster, train)
+    labels = [] if loaded.y is None else pd.Series(loaded.y).dropna().drop_duplicates()
+    return _Fitted(
+        model=until_best(booster),
+        train=columns.numbers(train),
+        encode=lambda rows: columns.numbers(pd.DataFrame(rows)),
+        columns=list(train.columns),
+        sources=columns.places,
+        classes=np.sort(labels),
+        notes=list(columns.notes(pd.concat([train, pd.DataFrame(rows)]))),
     )
 
 
@@ -200,29 +267,44 @@ def _players(question: _Question, columns: list[str]) -> tuple[list[str], list[i
     return column_groups(question.together, columns), tiers
 
 
-def _summary(result: "Explanation", model: str) -> str:
+def _summary(result: "Explanation", model: str, output: str) -> str:
     one = result.output() if len(result.output_names) == 2 else result  # two mirror each other
-    axes = (0, *range(2, one.values.ndim))
-    sizes, errors = one.importance.to_numpy(), one.stderr.mean(axis=axes)
-    order = (-sizes).argsort(kind="stable")
-    rows = [(one.feature_names[i], f"{sizes[i]:.3g}", f"{errors[i]:.2g}") for i in order]
-    subject = (
-        "predictions" if one is result else f"probability of class {shown(one.output_names[0])}"
-    )
+    subject = "raw scores" if output == "raw" else "predictions"
+    if one is not result:
+        subject = f"probability of class {shown(one.output_names[0])}"
     size = f"{len(result):,} row{'s' * (len(result) != 1)}"
-    how = f"{result.method}, {result.evaluations:,} coalitions a row"
-    lines = [
-        printable(f"Explained the {model} model's {subject} for {size} ({how})."),
-        "",
-        *table([("feature", "mean |value|", "mean stderr"), *rows[:_FEATURES_SHOWN]]),
-    ]
-    if len(rows) > _FEATURES_SHOWN:
-        lines.append(f"  and {len(rows) - _FEATURES_SHOWN:,} more")
+    how = f"{result.evaluations:,} coalitions a row" if result.evaluations else "exact"
+    lines = [printable(f"Explained {model}'s {subject} for {size} ({result.method}, {how}).")]
+    lines += ["", *_feature_lines(one)]
+    if one.interactions is not None and len(one.feature_names) > 1:
+        lines += ["", *_pair_lines(one.feature_names, one.interactions)]
     return "\n".join([*lines, *[""] * bool(result.notes), *note_lines(result.notes)])
+
+
+def _feature_lines(result: "Explanation") -> list[str]:
+    sizes = result.importance.to_numpy()
+    errors = result.stderr.mean(axis=(0, *range(2, result.values.ndim)))
+    order = (-sizes).argsort(kind="stable")
+    rows = [(result.feature_names[i], f"{sizes[i]:.3g}", f"{errors[i]:.2g}") for i in order]
+    rows = [("feature", "mean |value|", "mean stderr"), *rows[:_FEATURES_SHOWN]]
+    more = len(order) - _FEATURES_SHOWN
+    lines = table([row if errors.any() else row[:2] for row in rows])
+    return [*lines, *[f"  and {more:,} more"] * (more > 0)]
+
+
+def _pair_lines(names: Any, interactions: Any) -> list[str]:
+    import numpy as np
+
+    sizes = 2 * np.abs(interactions).mean(axis=(0, *range(3, interactions.ndim)))
+    first, second = np.triu_indices(len(names), 1)
+    largest = np.argsort(-sizes[first, second], kind="stable")[:_PAIRS_SHOWN]
+    pairs = zip(first[largest], second[largest], strict=True)
+    rows = [(f"{names[i]} and {names[j]}", f"{sizes[i, j]:.3g}") for i, j in pairs]
+    return table([("pair", "mean |interaction|"), *rows])
 
 
 def _draw(result: "Explanation", path: Path) -> None:
     lines = min(len(result.feature_names), _FEATURES_SHOWN)
     many = ap.plots.beeswarm if len(result.output_names) <= 2 else ap.plots.bar
     draw = many if len(result) > 1 else ap.plots.waterfall
-    write_plot(partial(draw, result, most=lines), (8, 1.6 + 0.36 * lines), path)
+    write_plot(partial(draw, result, most=lines), (8, 1.6 + 0.45 * lines), path)

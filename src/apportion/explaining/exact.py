@@ -30,8 +30,8 @@ _CHECKED = 256  #: rows of each chunk, besides those that hold a column's extrem
 _USUAL_ENUMERATED = 11  #: features of a tier, without a budget
 _CHUNK_NUMBERS = 2**20
 _USE_RAW = (
-    "This output is no sum over the model's {parts}. Its raw scores are (a classifier's "
-    "log-odds): {option} explains those exactly, and far faster."
+    "This output is no sum over the model's {parts}. {option} "
+    "explains the raw scores, such as log-odds, exactly and far faster."
 )
 
 
@@ -40,11 +40,13 @@ class _Sum(Protocol):
 
     method: str
     chunk: int  #: how many rows to give it at a time
-    columns: Floats  #: (columns, background and rows): the numbers that it reads
     rounding: float  #: the relative error of the model's own predictions
     magnitude: float  #: of their largest term
 
     def __call__(self, rows: Ints) -> Floats: ...
+
+    def extremes(self, rows: Ints) -> Ints:
+        """The places among these rows where a misreading of the model is likeliest to show."""
 
 
 class _NoClosedForm(Exception):
@@ -108,9 +110,10 @@ class _Question:
 
         def check(rows: Ints, values: Floats) -> None:
             """The values sum to the model's own predictions only if it was read rightly."""
-            held = form.columns[:, self.rows.background + rows]
             spread = np.arange(0, len(rows), math.ceil(len(rows) / _CHECKED))
-            some = np.unique(np.r_[spread, held.argmin(axis=1), held.argmax(axis=1)])
+            some = np.unique(
+                np.r_[spread, form.extremes(rows), np.abs(values).sum(axis=(1, 2)).argmax()]
+            )
             own = self._predictions(self.predict, rows[some])
             slack = form.rounding * (form.magnitude + np.abs(own).max() + np.abs(base).max())
             if not np.abs(base + values[some].sum(axis=1) - own).max() <= slack:
@@ -156,9 +159,9 @@ class _Question:
             raise _NoClosedForm(_unused(f"it has none under {option('order_weights')}"))
         inputs, players = last_inputs(self.predict, rows, self.player_of)
         form: _Sum
+        about = self.precedence, rows.background
         if is_linear(last):
-            count = len(self.precedence.rank)
-            form = _LinearValues(last.coef_, inputs, players, count, rows.background, self.pairs)
+            form = _LinearValues(last.coef_, inputs, players, *about, pairs=self.pairs)
         else:
             from apportion.explaining.tree_values import EnsembleValues  # it loads Numba
 
@@ -166,10 +169,7 @@ class _Question:
                 trees = read_ensemble(last, inputs)
             except UnreadableTrees as reason:
                 raise _NoClosedForm(_unused(str(reason))) from None
-            players = players[trees.sources]
-            form = EnsembleValues(
-                trees, players, self.precedence, rows.background, pairs=self.pairs
-            )
+            form = EnsembleValues(trees, players[trees.sources], *about, pairs=self.pairs)
         if not (self.predict.raw or self._is_raw()):
             parts = "features" if is_linear(last) else "trees"
             raise _NoClosedForm(_USE_RAW.format(parts=parts, option=option("output", "raw")))
@@ -177,9 +177,11 @@ class _Question:
 
     def _is_raw(self) -> bool:
         """Whether the predictions are the raw scores, with no link between them."""
+        scores = Predictor(self.predict.model, "raw")
+        if scores.function == self.predict.function:
+            return True
         some = np.arange(-min(self.rows.background, 8), min(self.rows.rows, 8))
-        own = self._predictions(self.predict, some)
-        raw = self._predictions(Predictor(self.predict.model, "raw"), some)
+        own, raw = self._predictions(self.predict, some), self._predictions(scores, some)
         return own.shape == raw.shape and np.allclose(own, raw, 1e-6, 1e-6 * np.abs(own).max())
 
     def _predictions(self, predict: Predictor, rows: Ints) -> Floats:
@@ -257,19 +259,28 @@ class _LinearValues:
         weights: Floats,
         inputs: Any,
         player_of: Ints,
-        players: int,
+        precedence: Precedence,
         background: int,
+        *,
         pairs: bool,
     ):
-        self.columns = np.asarray(inputs.toarray() if hasattr(inputs, "nnz") else inputs, float).T
-        self.weights, self.player_of = np.atleast_2d(weights).T, player_of
-        self.players, self.background, self.pairs = players, background, pairs
-        self.mean = self.columns[:, :background].mean(axis=1)
+        from scipy.sparse import csr_array
+
+        self.inputs = csr_array(inputs) if hasattr(inputs, "nnz") else np.asarray(inputs, float)
+        self.weights, self.background, self.pairs = np.atleast_2d(weights).T, background, pairs
+        self.players, columns = len(precedence.rank), np.arange(len(player_of))
+        self.owns = csr_array(
+            (np.ones(len(columns)), (player_of, columns)), (self.players, len(columns))
+        )
+        self.mean = self.inputs[:background].mean(axis=0, dtype=float)
         self.magnitude = float((np.abs(self.mean) @ np.abs(self.weights)).max())
         self.chunk = max(_CHUNK_NUMBERS // self.weights.size, 1)
 
+    def extremes(self, rows: Ints) -> Ints:
+        return np.zeros(0, int)
+
     def __call__(self, rows: Ints) -> Floats:
-        shifts = self.columns[:, self.background + rows].T - self.mean
-        values = np.zeros((len(rows), self.players, self.weights.shape[1]))
-        np.add.at(values, (slice(None), self.player_of), shifts[..., None] * self.weights)
+        shifts = (self.inputs[self.background + rows] - self.mean).T
+        parts = (shifts[:, :, None] * self.weights[:, None]).reshape(len(shifts), -1)
+        values = (self.owns @ parts).reshape(self.players, len(rows), -1).swapaxes(0, 1)
         return values[:, :, None] * np.eye(self.players)[..., None] if self.pairs else values

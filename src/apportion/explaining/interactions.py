@@ -36,7 +36,7 @@ class EnumeratedPairs:
         game, rank = self.game_of(rows), self.precedence.rank
         empty = game.coalitions(np.zeros((1, len(rank)), bool))[0]
         found = np.zeros((len(rank), len(rank), *empty.shape))
-        for tier in np.flatnonzero(self.precedence.wanted):
+        for tier in np.flatnonzero(self.precedence.wanted).tolist():
             members = self.precedence.members(tier)
             for start in range(0, 2 ** len(members), _CODES):
                 within = Codes(start, min(start + _CODES, 2 ** len(members))).masks(len(members))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Array, Ints
+from apportion.core.arrays import Ints
 from apportion.explaining.mixing import Mixer
 from apportion.explaining.predictor import Predictor
 from apportion.models.trees.kinds import features_for
@@ -57,13 +57,15 @@ def last_inputs(predict: Predictor, rows: Mixer, player_of: Ints) -> tuple[Any, 
     inputs = features_for(predict.model, table)
     # For each column, a row that differs there from the first. Mixes of those two rows then spell
     # out the column's player, a binary digit each.
-    witnesses, witness_of = np.unique(_changes(inputs).argmax(axis=0), return_inverse=True)
+    witnesses, witness_of = np.unique(
+        np.ravel(_changes(inputs).argmax(axis=0)), return_inverse=True
+    )
     players, first = np.zeros(inputs.shape[1], int), np.zeros(1, int)
     for digit in range(int(player_of.max()).bit_length()):
         mask = (player_of >> digit & 1 > 0)[None, None]
         mixes = rows.mix(mask, np.append(0, witnesses) - rows.background, first)
         changed = _changes(features_for(predict.model, predict.ordered(mixes)))
-        players |= np.ravel(changed[1 + witness_of.ravel(), np.arange(len(players))]) << digit
+        players |= np.ravel(changed[1 + witness_of, np.arange(len(players))]) << digit
     return inputs, players
 
 
@@ -71,7 +73,10 @@ def _changes(inputs: Any) -> Any:
     """Which cells differ from those of the first row."""
     import pandas as pd
 
-    cells: Array = inputs.toarray() if hasattr(inputs, "nnz") else np.asarray(inputs)
-    gaps = pd.isna(cells)
+    if hasattr(inputs, "nnz"):
+        cells = inputs.tocsr().astype(float)
+        cells.data[np.isnan(cells.data)] = np.inf
+        return cells != cells[np.zeros(cells.shape[0], int)]
+    gaps = pd.isna(cells := np.asarray(inputs))
     cells = np.where(gaps, 0, cells)
     return (cells != cells[0]) | (gaps != gaps[0])

@@ -10,7 +10,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats
 from apportion.core.errors import InputError, listing, option, require_choice
-from apportion.models.internals import histogram_scores
+from apportion.models.internals import histogram_scores, stated_task
 from apportion.models.template import fitted_names, in_order, library
 from apportion.models.trees.kinds import features_for, kind_of, last_step
 from apportion.models.trees.nodes import has_trees
@@ -31,7 +31,8 @@ class Predictor:
         self.function = _prediction(model)
         if not callable(self.function):
             raise InputError(f"model is {model!r}. Give a fitted model or a function of rows.")
-        self.model = getattr(model, "__self__", model)  #: of a method, the model behind it
+        owner = getattr(model, "__self__", model)
+        self.model = getattr(owner, "best_estimator_", owner)  #: behind any method or search
         self.fitted_on, self.raw = fitted_names(model), output == "raw"
         if self.raw:
             self.function = _raw_scores(self.model)
@@ -106,7 +107,7 @@ def _raw_scores(model: Any) -> Callable[[Any], Any]:
         return lambda X: (
             (X if hasattr(X, "nnz") else np.asarray(X)) @ model.coef_.T + model.intercept_
         )
-    if has_trees(model) or (hasattr(model, "predict") and not hasattr(model, "classes_")):
+    if has_trees(model) or stated_task(model) == "regression":
         return _prediction(model)
     raise InputError(
         f"{option('output', 'raw')} needs a model with raw scores, and a {type(model).__name__} "

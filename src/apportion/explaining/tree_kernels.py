@@ -66,7 +66,7 @@ def _goes_left(node: Any, words: Array, number: float) -> bool:
 
 
 @lean_kernel
-def _count_bits(bits: int) -> int:
+def _count_bits(bits: Any) -> int:
     count = 0
     while bits:
         bits &= bits - 1

@@ -46,7 +46,7 @@ class EnsembleValues:
 
     def __call__(self, rows: Ints) -> Floats:
         """(rows, players, outputs), or with pairs (rows, players, players, outputs)."""
-        columns = self.columns.take(np.r_[: self.background, self.background + rows], axis=1)
+        columns = self._columns_of(self.background, rows)
         found = np.zeros((self.targets, len(rows), self.cells * self.width))
         classes = np.zeros(2**KEY_BITS, np.uint32)
         for tier in np.unique(self.rank):
@@ -54,7 +54,7 @@ class EnsembleValues:
             seats = np.where(self.rank == tier, self.player_of + FIXED_SEATS, fixed)
             nodes, starts = self.trees.nodes, self.trees.starts[:-1]
             asks = (self.rank == tier)[nodes["column"]] & (nodes["left"] >= 0)
-            for tree in np.flatnonzero(np.logical_or.reduceat(asks, starts)):
+            for tree in np.flatnonzero(np.logical_or.reduceat(asks, starts)).tolist():
                 sums = found[self.trees.targets[tree]]
                 if self.tabulated[tree]:
                     self._tabulate(tree, columns, seats, sums, classes)
@@ -66,6 +66,16 @@ class EnsembleValues:
             return found
         low, high = np.sort(np.indices((self.players, self.players)), axis=0)
         return found[:, high * (high + 1) // 2 + low]
+
+    def extremes(self, rows: Ints) -> Ints:
+        """The places among these rows of each column's first gap, or else its least and most."""
+        held = self.columns[:, self.background + rows]
+        return np.r_[held.argmin(axis=1), held.argmax(axis=1)]
+
+    def _columns_of(self, background: int, rows: Ints) -> Floats:
+        """Of so many background rows, and then of these rows."""
+        kept: Ints = np.r_[:background, self.background + rows]
+        return self.columns.take(kept, axis=1)
 
     def _tree(self, tree: int) -> tuple[Array, Floats, Array, int]:
         trees, own = self.trees, slice(self.trees.starts[tree], self.trees.starts[tree + 1])
@@ -104,8 +114,9 @@ class EnsembleValues:
         if rows * self.background <= _ALWAYS_WALKED:
             return np.zeros_like(narrow), rows
         few, tried = min(self.background, WORD), min(rows, _TRIAL_ROWS)
-        columns = self.columns.take(np.r_[:few, self.background : self.background + tried], axis=1)
-        seats, found = self.player_of + FIXED_SEATS, np.zeros((tried, self.cells * self.width))
+        columns = self._columns_of(few, np.arange(tried))
+        seats = self.player_of + FIXED_SEATS
+        found = np.zeros((tried, self.cells * self.width))
         steps = np.array([self._walk(t, columns, seats, found) for t in range(len(narrow))]) / tried
         walking, leaves = _STEP * steps * self.background / few, np.diff(self.trees.starts) / 2
         filling = leaves * _LEAF + _TABLE_WALKS * _STEP * steps

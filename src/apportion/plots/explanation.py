@@ -171,9 +171,9 @@ def beeswarm(
     heights = np.arange(len(order))[:, None] + offsets
     features.dots(ax, values.ravel(), heights.ravel(), np.vstack([p.colours for p in painted]))
     for place in np.flatnonzero(keyed):
-        where = {"bbox_to_anchor": (0, place + 0.36), "bbox_transform": ax.get_yaxis_transform()}
         entries = features.key_entries(painted[place], longest=18)
-        key = Legend(ax, *entries, loc="center left", ncols=_SWARM_KINDS, **where, **_SMALL_KEY)
+        key = Legend(ax, *entries, loc="center left", ncols=_SWARM_KINDS, **_SMALL_KEY)
+        key.set_bbox_to_anchor((0, place + 0.36), ax.get_yaxis_transform())
         ax.add_artist(key).set_in_layout(False)
     ax.axvline(0, color=style.NEUTRAL, linewidth=1, zorder=0)
     if any(len(paint.numbers) for paint in painted):

@@ -17,8 +17,11 @@ from apportion.core.arrays import Array, Floats, Ints
 from apportion.plots import style
 from apportion.plots.style import label
 
-#: Okabe and Ito's colours, beginning with those least like the scale for numbers.
-PALETTE = (style.NEGATIVE, "#56b4e9", "#cc79a7", "#000000", "#e69f00", "#009e73", style.POSITIVE)
+#: Okabe and Ito's colours, beginning with those least like the scale for numbers, and two more.
+PALETTE = (
+    style.NEGATIVE, "#56b4e9", "#cc79a7", "#000000", "#e69f00", "#009e73", style.POSITIVE,
+    "#f0e442", "#882255", "#999933",
+)  # fmt: skip
 _SCALE = colormaps["viridis"].with_extremes(bad=style.NEUTRAL)
 _MOST_VECTOR_DOTS = 5_000
 

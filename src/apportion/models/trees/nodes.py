@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
-from apportion.core.columns import factorize
 from apportion.core.memory import require_memory
 from apportion.models.internals import histogram_input, histogram_nodes
 from apportion.models.trees.kinds import FOREST, TREE, kind_of, single_trees, tree_input
-from apportion.models.trees.saved import native_library, xgboost_categories, xgboost_model
+from apportion.models.trees.saved import xgboost_categories, xgboost_model
 
 #: A row goes left if its number is at most `threshold`. A split with `words` is on categories
 #: instead, and sends left those whose bit is set in that many words from `first_word`.
@@ -62,7 +61,9 @@ def read_ensemble(model: Any, X: Any) -> Ensemble:
 
 
 def _kind(model: Any) -> str | None:
-    return native_library(model) or kind_of(model)
+    home, name = type(model).__module__.partition(".")[0], type(model).__name__
+    general = home in _READERS and re.search("Ranker|Model|^Booster|^CatBoost$", name)
+    return home if general else kind_of(model)
 
 
 def _ensemble(
@@ -75,21 +76,29 @@ def _ensemble(
     words: Any = (),
     sources: Ints | None = None,
     rounding: float = 1e-9,
+    absent: float = 0.0,
 ) -> Ensemble:
-    """Of the (rows, columns) features, only those in a split are kept."""
+    """Of the (rows, columns) features, only those in a split are kept.
+
+    `absent` is what a sparse matrix holds where it stores nothing.
+    """
     read = np.where(nodes["left"] < 0, -1, nodes["column"]) + 1
     in_use = np.bincount(read, minlength=features.shape[1] + 1)[1:] > 0
     nodes["column"] = np.append(0, np.cumsum(in_use) - 1)[read]
-    used, starts = np.flatnonzero(in_use), np.cumsum([0, *sizes])
-    require_memory(16 * features.shape[0] * len(used), "The table", "Give fewer rows at a time.")
-    kept = features[:, used]
+    used, starts, rows = np.flatnonzero(in_use), np.cumsum([0, *sizes]), features.shape[0]
+    require_memory(16 * rows * len(used), "The table", "Give fewer rows at a time.")
+    if hasattr(features, "nnz"):
+        cells, columns = features.tocsc()[:, used].tocoo(), np.full((len(used), rows), absent)
+        columns[cells.col, cells.row] = cells.data
+    else:
+        columns = np.ascontiguousarray(features.T[used], float)
     return Ensemble(
         nodes=nodes,
         leaves=np.ascontiguousarray(leaves.reshape(len(nodes), -1), float),
         starts=starts,
         targets=np.zeros(len(starts) - 1, int) if targets is None else targets,
         words=np.array(words, np.uint32),
-        columns=np.ascontiguousarray((kept.toarray() if hasattr(kept, "nnz") else kept).T, float),
+        columns=columns,
         sources=used if sources is None else sources[used],
         rounding=rounding,
     )
@@ -196,22 +205,20 @@ def _lightgbm(model: Any, X: Any) -> Ensemble:
     width = booster.num_model_per_iteration()
     if "\naverage_output" in text:
         leaves /= len(counts) // width
-    features = _lightgbm_input(booster, X)
-    for place in np.unique(column[zero_is_gap & ~categorical]):
-        features[np.abs(features[:, place]) <= _LIGHTGBM_ZERO, place] = np.nan
     targets, words = np.arange(len(counts)) % width, field("cat_threshold")
-    return _ensemble(nodes, leaves, sizes, features, targets=targets, words=words)
+    features = _lightgbm_input(booster, X)
+    found = _ensemble(nodes, leaves, sizes, features, targets=targets, words=words)
+    for at in np.flatnonzero(np.isin(found.sources, column[zero_is_gap & ~categorical])):
+        found.columns[at, np.abs(found.columns[at]) <= _LIGHTGBM_ZERO] = np.nan
+    return found
 
 
-def _lightgbm_input(booster: Any, X: Any) -> Floats:
+def _lightgbm_input(booster: Any, X: Any) -> Any:
     if hasattr(X, "iloc"):
         known = zip(X.select_dtypes("category"), booster.pandas_categorical or (), strict=False)
-        return _coded(X, dict(known)).copy()
-    if hasattr(X, "nnz"):
-        require_memory(16 * X.shape[0] * X.shape[1], "The table", "Give fewer rows at a time.")
-        X = X.toarray()
-    whole = isinstance(X, np.ndarray) and X.dtype.kind in "iu"
-    return np.array(X, np.float32 if whole else float).astype(float, copy=False)
+        return _coded(X, dict(known))
+    whole = isinstance(X, np.ndarray) and X.dtype.kind in "iu"  # which it rounds
+    return X if hasattr(X, "nnz") else np.asarray(X).astype(np.float32 if whole else float)
 
 
 def _xgboost(model: Any, X: Any) -> Ensemble:
@@ -249,61 +256,43 @@ def _xgboost(model: Any, X: Any) -> Ensemble:
             nodes["first_word"][root + node], nodes["words"][root + node] = len(words), len(bits)
             words.extend(bits)
     weights = np.array(grower.get("weight_drop", stored.get("weight_drop", np.ones(len(trees)))))
-    return _ensemble(
+    found = _ensemble(
         nodes,
         conditions * weights[: len(trees)].astype(float).repeat(sizes),
         sizes,
-        _xgboost_input(booster, X, getattr(model, "missing", np.nan)),
+        _xgboost_input(booster, X).astype(np.float32),
         targets=np.array(stored["tree_info"][: len(trees)], int),
         words=words,
         rounding=1e-7 * (len(trees) + 32),
+        absent=np.nan,
     )
+    found.columns[found.columns == np.float32(getattr(model, "missing", np.nan))] = np.nan
+    return found
 
 
-def _xgboost_input(booster: Any, X: Any, missing: float) -> Array:
-    if hasattr(X, "nnz"):  # what a sparse matrix leaves out is a gap
-        require_memory(8 * X.shape[0] * X.shape[1], "The table", "Give fewer rows at a time.")
-        cells, features = X.tocoo(), np.full(X.shape, np.nan, np.float32)
-        features[cells.row, cells.col] = cells.data
-    elif hasattr(X, "columns"):
-        frame = X if hasattr(X, "iloc") else X.to_pandas()
-        known = {frame.columns[at]: names for at, names in xgboost_categories(booster).items()}
-        features = _coded(frame, known).astype(np.float32)
-    else:
-        features = np.array(X, np.float32)
-    features[features == np.float32(missing)] = np.nan
-    return features
+def _xgboost_input(booster: Any, X: Any) -> Any:
+    if not hasattr(X, "columns"):
+        return X
+    frame = X if hasattr(X, "iloc") else X.to_pandas()
+    known = xgboost_categories(booster)
+    return _coded(frame, {frame.columns[at]: names for at, names in known.items()})
 
 
 def _catboost(model: Any, X: Any) -> Ensemble:
-    import pandas as pd
-
     with tempfile.TemporaryDirectory() as folder:
         model.save_model(str(path := Path(folder, "model.json")), format="json")
         stored = json.loads(path.read_bytes())
-    info, frame = (
-        stored["features_info"],
-        pd.DataFrame(X.to_pandas() if hasattr(X, "schema") else X),
-    )
-    if info.keys() & {"text_features", "embedding_features"}:
-        raise UnreadableTrees("they read text or embeddings")
-    features = np.empty(frame.shape, np.float32)
-    for place, (_, column) in enumerate(frame.items()):
-        categorical = place in model.get_cat_feature_indices()
-        features[:, place] = (
-            factorize(column.to_numpy())[0]
-            if categorical
-            else column.to_numpy(np.float32, na_value=np.nan)
-        )
-    splits = _catboost_splits(info)
+    splits, categorical = _catboost_splits(stored["features_info"]), model.get_cat_feature_indices()
+    X = X.to_pandas() if hasattr(X, "to_pandas") else X
+    features = _catboost_input(X, categorical)
     if "trees" in stored:
-        if model.get_cat_feature_indices():
+        if categorical:
             raise UnreadableTrees("categories are read only under grow_policy='SymmetricTree'")
         trees, words = [_nested_tree(tree, splits) for tree in stored["trees"]], []
     else:
         trees = stored["oblivious_trees"]
         levels = [[split["split_index"] for split in tree["splits"] or ()] for tree in trees]
-        words = _probe_categories(model, frame, features, splits, levels)
+        words = _probe_categories(model, X, features, splits, levels)
         trees = [
             _symmetric_tree(splits[own[::-1]], tree["leaf_values"])
             for tree, own in zip(trees, levels, strict=True)
@@ -313,8 +302,22 @@ def _catboost(model: Any, X: Any) -> Ensemble:
     return _ensemble(nodes, leaves * stored["scale_and_bias"][0], sizes, features, words=words)
 
 
+def _catboost_input(X: Any, categorical: list[int]) -> Any:
+    """Each category that occurs gets a code."""
+    import pandas as pd
+
+    if hasattr(X, "nnz"):
+        return X.astype(np.float32)
+    frame = pd.DataFrame(X).copy(deep=False)
+    for place in categorical:
+        frame.isetitem(place, pd.factorize(frame.iloc[:, place])[0])
+    return frame.to_numpy(np.float32, na_value=np.nan)
+
+
 def _catboost_splits(info: dict[str, Any]) -> Array:
     """Its distinct splits, as it numbers them. One on categories has a word, but no set as yet."""
+    if info.keys() & {"text_features", "embedding_features"}:
+        raise UnreadableTrees("they read text or embeddings")
     numbers, categories = info.get("float_features", []), info.get("categorical_features", [])
     splits = [
         (border, one["flat_feature_index"], 0, 0, 0, 0, one["nan_value_treatment"] != "AsTrue")
@@ -334,7 +337,7 @@ def _catboost_splits(info: dict[str, Any]) -> Array:
 
 
 def _probe_categories(
-    model: Any, frame: Any, codes: Array, splits: Array, levels: list[list[int]]
+    model: Any, X: Any, codes: Array, splits: Array, levels: list[list[int]]
 ) -> list[int]:
     """Fill in the sets of `splits`. Bit k of a leaf's index says that level k sent a row right."""
     seen_at = {at: (tree, k) for tree, own in enumerate(levels) for k, at in enumerate(own)}
@@ -342,7 +345,7 @@ def _probe_categories(
     for column in model.get_cat_feature_indices():
         if own := [at for at in seen_at if splits[at]["column"] == column]:
             one_of_each = np.unique(codes[:, column], return_index=True)[1]
-            leaves = model.calc_leaf_indexes(frame.iloc[one_of_each])
+            leaves = model.calc_leaf_indexes(getattr(X, "iloc", X)[one_of_each])
             for at in own:
                 tree, level = seen_at[at]
                 bits = _bits(np.flatnonzero(leaves[:, tree] >> level & 1 == 0))
