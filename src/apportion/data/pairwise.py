@@ -64,6 +64,17 @@ def _matrix(features: Any, columns: int, part: str) -> Any:
     return features.matrix() if is_table(features) else features
 
 
+def takes_pairs(model: Any) -> bool:
+    """Whether it reads a precomputed kernel or distances, with a column for each training row."""
+    if steps := getattr(model, "steps", None):
+        return takes_pairs(next((s for _, s in steps if s not in (None, "passthrough")), None))
+    settings = (getattr(model, name, None) for name in ("kernel", "metric"))
+    if any(isinstance(one, str) and one == "precomputed" for one in settings):
+        return True
+    inner = getattr(model, "estimator", None)
+    return type(model).__name__ == "KernelCenterer" or (inner is not None and takes_pairs(inner))
+
+
 def columns_at(X: Any, positions: Ints) -> Any:
     """What some rows of a pairwise matrix hold for the training rows at these positions."""
     if positions.max(initial=0) >= X.shape[1]:

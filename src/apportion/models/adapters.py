@@ -15,16 +15,18 @@ from apportion.core.memory import require_memory
 from apportion.data.dataset import Dataset
 from apportion.data.encoding import Takes
 from apportion.data.inputs import TEST, TRAINING, read
+from apportion.data.pairwise import takes_pairs
 from apportion.models.game import DataGame, ModelGame, require_agreement, stated_score
 from apportion.models.internals import require_valid_settings, stated_task
 from apportion.models.learner import Learner, UnsupportedError
 from apportion.models.nearest import Nearest, NearestGame, ShareGame, neighbour_search
 from apportion.models.scores import plain_scoring
 from apportion.models.stepwise import GradientSteps, OwnModel
-from apportion.models.template import Template, contained, is_booster, library, parts, takes_pairs
+from apportion.models.template import Template, contained, is_booster, library, parts
 from apportion.models.trees import kinds
 from apportion.models.trees.saved import as_trained, native_width, refittable
-from apportion.neighbours.nearness import KNN, PRECOMPUTED, require_distances
+from apportion.neighbours.nearness import KNN, PRECOMPUTED
+from apportion.neighbours.precomputed import require_distances
 
 SHARE = "share of correct neighbours"
 TRUE_LABEL = "probability of the true label"

@@ -12,21 +12,18 @@ from apportion.core.memory import require_memory
 from apportion.core.threads import one_blas_thread
 from apportion.data.keys import labelled_keys, matrix_keys
 from apportion.data.ties import occurrences
-from apportion.neighbours.nearness import PRECOMPUTED, FeatureDistances, GivenDistances
-from apportion.neighbours.shortlists import (
+from apportion.neighbours.clusters import (
     DENSE_COLUMNS,
     LISTED,
-    Asked,
     Clusters,
+    Crowds,
     Groups,
-    RareFeatures,
     by_label,
     chunks,
-    hide,
-    in_threads,
-    least,
-    streamed,
 )
+from apportion.neighbours.nearness import PRECOMPUTED, FeatureDistances
+from apportion.neighbours.precomputed import GivenDistances
+from apportion.neighbours.shortlists import Asked, RareFeatures, hide, in_threads, least, streamed
 
 #: The search is exact up to this many pairs, and for few rows or few queries.
 EXACT_PAIRS = 4 * 10**8
@@ -176,34 +173,3 @@ class Search:
         ranks = np.argsort(distances)[:, : self.k]
         places, distances = (np.take_along_axis(each, ranks, 1) for each in (places, distances))
         return asked.queries, np.where(places < 0, -1, self.order[places]), distances
-
-
-class Crowds:
-    """Rows at a point that holds far more than a query asks for. They would fill every list.
-
-    Others see only some of them. They themselves meet in random groups, so that all are seen.
-
-    Args:
-        numbers: Each row's number among those at its point.
-        size: Of such a group, at the least.
-    """
-
-    def __init__(self, points: Keys, numbers: Keys, size: int):
-        self.size, self.points = size, points
-        crowded = np.isin(points, points[numbers == 2 * size])
-        self.listed = np.flatnonzero(~crowded | (numbers < size))
-        places = np.flatnonzero(crowded)
-        places = places[np.lexsort((numbers[places], points[places]))]
-        self.crowds = np.split(places, np.flatnonzero(numbers[places] == 0))[1:]
-
-    def beside(self, groups: Groups) -> Groups:
-        """The groups of the `listed` rows, and those of the crowds."""
-        own, members, lists = groups.own.copy(), groups.members.copy(), groups.lists.copy()
-        for crowd in self.crowds:
-            around = groups.candidates(own[crowd[0]])
-            around = around[self.points[around] != self.points[crowd[0]]]
-            for some in np.array_split(crowd, len(crowd) // self.size):
-                own[some] = len(members)
-                members.append(some)
-                lists.append(around)
-        return Groups(own, members, lists)

@@ -14,17 +14,17 @@ from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.compiled import kernel, reordering_kernel
 from apportion.core.errors import InputError, require_choice, require_count
 from apportion.data.dataset import Dataset
-from apportion.data.pairwise import columns_at
+from apportion.neighbours.precomputed import GivenDistances
 
 #: |x|^2 + |t|^2 - 2 x.t cancels when x is this near to t, relative to |t|^2. Those few are redone.
 _CANCELLATION = 1 / 256
 _TILE_BYTES = 2**19  # training rows are converted a cache-sized tile at a time, never all at once
+_TILE_ROWS = 2**12
 _CENTRE_ROWS = 15
 
 
 PRECOMPUTED = "precomputed"
 METRICS = ("euclidean", "cosine", "manhattan", PRECOMPUTED)
-_BELOW_ZERO = 1e-6  # of the largest distance: what rounding may leave of 0
 
 
 class Nearness(Protocol):
@@ -77,49 +77,6 @@ class KNN:
         return FeatureDistances(data.train.X, data.scored.X, order, self.metric, data.offset)
 
 
-class GivenDistances:
-    """The `Nearness` that some columns of a matrix state. A sparse one leaves other pairs out."""
-
-    pair_cost = 3e-9
-
-    def __init__(self, matrix: Any, columns: Ints):
-        if not matrix.size:
-            raise InputError(
-                "This needs distances that were not given. Give X, the square matrix of the "
-                "distances among the training rows."
-            )
-        self.matrix, self.columns = matrix, columns
-
-    def fill(self, out: Floats, tests: Ints) -> Floats:
-        given = columns_at(self.matrix[tests], self.columns)
-        if isinstance(given, np.ndarray):
-            out[:] = given
-        else:
-            out.fill(np.inf)
-            out[np.repeat(np.arange(len(out)), np.diff(given.indptr)), given.indices] = given.data
-        np.maximum(out, 0, out=out)
-        return np.zeros(len(tests))
-
-    def listed(self, tests: Ints, places: Ints) -> Floats:
-        """As `FeatureDistances.listed`."""
-        self.fill(block := np.empty((len(tests), len(self.columns))), tests)
-        return np.where(places < 0, np.inf, np.take_along_axis(block, places, 1))
-
-
-def require_distances(data: Dataset) -> None:
-    """Refuse precomputed matrices that hold no distances, as one of similarities does."""
-    remedy = "Give distances, which are 0 between equal rows and grow as rows differ."
-    for rows in data.train, data.scored:
-        cells = rows.X if isinstance(rows.X, np.ndarray) else rows.X.data
-        if (least := float(cells.min(initial=0))) < 0 and -least > _BELOW_ZERO * cells.max():
-            raise InputError(f"A precomputed distance is {least:g}. {remedy}")
-    some = data.train.take(np.arange(min(len(data.train), 64)))
-    if isinstance(some.X, np.ndarray):
-        own = columns_at(some.X, some.positions).diagonal()
-        if np.mean((own == some.X.max(axis=1)) & (own > some.X.min(axis=1))) > 0.5:
-            raise InputError(f"In X, rows are farthest from themselves. {remedy}")
-
-
 class FeatureDistances:
     """The `Nearness` of the rows of `X_test` to the rows `X[order]`.
 
@@ -133,9 +90,7 @@ class FeatureDistances:
         dense = isinstance(X, np.ndarray)
         _refuse_underflow(X if dense else X.data)
         self.scales, squared = self._scales(X)[order], metric != "manhattan"
-        self.X: Any = (
-            _for_kernels(X) if dense else SparseRows(X[order], self.scales, squared=squared)
-        )
+        self.X: Any = X if dense else SparseRows(X[order], self.scales, squared=squared)
         self.pair_cost = 5e-9 + 3e-11 * X_test.size / X_test.shape[0]
 
     def fill(self, out: Floats, tests: Ints) -> Floats:
@@ -146,7 +101,9 @@ class FeatureDistances:
         else:
             points = _dense_points(X, scales)
             if self.metric == "manhattan":
-                _manhattan(self.X, self.order, points, out)
+                for start in range(0, len(self.order), _TILE_ROWS):
+                    rows = self.order[start : start + _TILE_ROWS]
+                    _manhattan(*_for_kernels(self.X, rows), points, out[:, start:])
                 lengths = np.abs(points).sum(axis=1)
             else:
                 self._euclidean(out, points)
@@ -163,7 +120,8 @@ class FeatureDistances:
             self.X.listed(out, X, scales, places)
         else:
             points, squared = _dense_points(X, scales), self.metric != "manhattan"
-            _listed(self.X, self.order, self.scales, points, places, squared, out)
+            X, rows = _for_kernels(self.X, self.order[places])
+            _listed(X, rows, self.scales, points, places, squared, out)
         if self.metric == "cosine":
             out[((self.scales[places] == 0) | (scales == 0)[:, None]) & (places >= 0)] = np.sqrt(2)
         return out
@@ -173,6 +131,7 @@ class FeatureDistances:
         if isinstance(self.X, SparseRows):
             return self.X.matrix[places][:, columns].toarray()
         rows = self.X[self.order[places]]
+        rows = rows if _is_readable(rows) else rows.astype(np.float64)
         return rows * self.scales[places, None] if self.metric == "cosine" else rows
 
     def tests(self, tests: Ints, columns: Ints | None) -> Floats:
@@ -197,11 +156,11 @@ class FeatureDistances:
         tile, products = np.empty((step, left.shape[1])), np.empty(len(points) * step)
         for start in range(0, len(self.order), step):
             rows, scales = self.order[start : start + step], self.scales[start : start + step]
-            right = tile[: len(rows)]
-            _refuse_overflow(_load_tile(self.X, rows, scales, centre, right))
+            right, (X, rows) = tile[: len(rows)], _for_kernels(self.X, rows)
+            _refuse_overflow(_load_tile(X, rows, scales, centre, right))
             product = products[: len(points) * len(rows)].reshape(len(points), len(rows))
             np.matmul(left, right.T, out=product)
-            _take_roots(product, self.X, rows, scales, points, squares, out, start)
+            _take_roots(product, X, rows, scales, points, squares, out, start)
 
     def _scales(self, X: Any) -> Floats:
         if self.metric != "cosine":
@@ -241,11 +200,16 @@ def _squared_lengths(X: Array) -> Floats:
     return np.einsum("ij,ij->i", X, X, dtype=np.float64, casting="unsafe")
 
 
-def _for_kernels(X: Array) -> Array:
-    """X itself, unless Numba cannot read its type."""
-    if X.dtype == np.float16:
-        return X.astype(np.float32)
-    return X if X.dtype.isnative and X.itemsize <= 8 else X.astype(np.float64)
+def _is_readable(X: Array) -> bool:
+    return X.dtype != np.float16 and X.dtype.isnative and X.itemsize <= 8
+
+
+def _for_kernels(X: Array, rows: Ints) -> tuple[Array, Ints]:
+    """X and the rows; or if Numba cannot read its type, a copy of them alone, and their places."""
+    if _is_readable(X):
+        return X, rows
+    distinct, places = np.unique(rows, return_inverse=True)
+    return X[distinct].astype(np.float64), places.reshape(rows.shape)
 
 
 @reordering_kernel
@@ -311,13 +275,13 @@ def _manhattan(X: Array, order: Ints, points: Floats, out: Floats) -> None:
 
 @reordering_kernel
 def _listed(
-    X: Array, order: Ints, scales: Floats, points: Floats, places: Ints, squared: bool, out: Floats
+    X: Array, rows: Ints, scales: Floats, points: Floats, places: Ints, squared: bool, out: Floats
 ) -> None:
     for t in range(len(points)):
         for i in range(places.shape[1]):
             place = places[t, i]
             if place >= 0:
-                row, scale, total = np.uint64(order[place]), scales[place], 0.0
+                row, scale, total = np.uint64(rows[t, i]), scales[place], 0.0
                 for f in range(points.shape[1] if squared else 0):
                     total += (X[row, f] * scale - points[t, f]) ** 2
                 for f in range(0 if squared else points.shape[1]):
