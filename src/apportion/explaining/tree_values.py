@@ -11,8 +11,10 @@ from apportion.explaining.interactions import order_shares
 from apportion.explaining.tree_kernels import BACKGROUND, FIXED_SEATS, KEY_BITS, ROW, WORD
 from apportion.models.trees.nodes import Ensemble
 
-_MOST_ROWS, _LEAST_TABULATED, _LEAST_MERGED, _CHUNK_NUMBERS = 2**15, 2**11, 2**11, 2**22
-_CHUNK_SECONDS, _TRIAL_ROWS = 1.0, 4
+#: A chunk has as many rows as these allow; but fewer than the last would not repay their tables.
+_CHUNK_NUMBERS, _CHUNK_SECONDS, _MOST_ROWS, _LEAST_TABULATED = 2**22, 1.0, 2**15, 2**11
+_LEAST_MERGED = 2**11  #: among fewer rows, too few are alike
+_TRIAL_ROWS = 4
 _ALWAYS_WALKED = 1_000  #: pairs of a row and a background row
 #: Rough seconds for a step of a walk, for a leaf's table, and for each row and level above a leaf.
 _STEP, _LEAF, _LEAF_ROW = 1e-8, 4e-6, 4e-10
@@ -120,9 +122,8 @@ class EnsembleValues:
         steps = np.array([self._walk(t, columns, seats, found) for t in range(len(narrow))]) / tried
         walking, leaves = _STEP * steps * self.background / few, np.diff(self.trees.starts) / 2
         filling = leaves * _LEAF + _TABLE_WALKS * _STEP * steps
-        tabulating = filling / rows + leaves * self.depths * _LEAF_ROW * (
-            1 + self.background / rows
-        )
+        passing = leaves * self.depths * _LEAF_ROW * (rows + self.background)
+        tabulating = (filling + passing) / rows
         tabulated = narrow & (tabulating < walking)
         seconds = np.where(tabulated, tabulating, walking).sum() * self.tiers
         least = _LEAST_TABULATED if tabulated.mean() > 0.5 else 1
