@@ -103,18 +103,20 @@ def load_table(
     )
 
 
-def load_with_owners(flags: ValueFlags, owner: str | None) -> Loaded:
-    """Read the files, and the column that holds each row's owner."""
+def load_with_owners(flags: Any, owner: str | None, schema: Schema | None = None) -> Loaded:
+    """`load_table` for the `flags` of a file or a stream, with the column of each row's owner."""
     group = flags.players.group
     if owner is None or owner == group:
-        return load_table(flags.table, flags.players, flags.files)
+        return load_table(flags.table, flags.players, flags.files, schema=schema)
     if group is not None:
         raise InputError(
             f"{option('owner', owner)} and {option('groups', group)} both say whom to pay. Keep "
             "--owner to value single rows, or --group to value each owner's rows as one."
         )
     # Read as groups are: as names, and out of the features.
-    loaded = load_table(flags.table, replace(flags.players, group=owner), flags.files)
+    loaded = load_table(
+        flags.table, replace(flags.players, group=owner), flags.files, schema=schema
+    )
     return replace(loaded, groups=None, owners=loaded.groups)
 
 
