@@ -17,8 +17,8 @@ from apportion.core.memory import require_memory
 from apportion.data.inputs import BATCH, TEST, TRAINING, finite_keys, gapped_keys, is_table, read
 
 #: What a model reads: features that are always encoded, any numbers, numbers between which it
-#: measures distances, or frames as they are.
-Takes: TypeAlias = Literal["encoded", "numbers", "distances", "frames"]
+#: measures distances, frames as they are, or precomputed distances or kernels.
+Takes: TypeAlias = Literal["encoded", "numbers", "distances", "frames", "pairwise"]
 
 #: A model's name on the Hugging Face hub, its folder, or a function from a list to its vectors.
 Embed: TypeAlias = str | PathLike[str] | Callable[[list[Any]], Any] | None

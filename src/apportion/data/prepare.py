@@ -25,6 +25,7 @@ from apportion.data.labels import (
     stray_stops,
     with_classes,
 )
+from apportion.data.pairwise import PairwiseEncoding, refuse_pairwise
 from apportion.data.suspects import leak_notes
 
 
@@ -76,6 +77,8 @@ def prepare_with_coding(
     """
     if (X_test is None) != (y_test is None):
         raise InputError("A test set needs both X_test and y_test. Give both or neither.")
+    if not complete:
+        refuse_pairwise(takes, "Here rows are added later")
     features = read(X, TRAINING)
     test_features = None if X_test is None else read(X_test, TEST)
     refusals = Refusals()
@@ -108,7 +111,7 @@ def prepare_with_coding(
     refusals.refuse()
 
     train, test = _rows(*encoding.keyed(features, TRAINING), labels, classes), None
-    notes = encoding.notes + notes + leak_notes(features, train.y)
+    notes = encoding.notes + notes + (() if takes == "pairwise" else leak_notes(features, train.y))
     if test_labels is not None:
         test = _rows(*encoding.keyed(test_features, TEST), test_labels, classes)
     require_same_order(test_weights, "test_weights", X if test is None else X_test)
@@ -133,7 +136,9 @@ def fit_encoding(
     test = None if X_test is None else read(X_test, TEST)
     rows = slice(None) if first_tier is None or len(first_tier) == train.shape[0] else first_tier
     contents = contents or ContentOptions()
-    if not is_table(train):
+    if takes == "pairwise" and not contents.given:
+        return PairwiseEncoding.fit(train, test, scale)
+    if not is_table(train) or takes == "pairwise":
         if contents.given:
             keyword = option("text" if contents.embed is None else "embed")
             raise InputError(f"The features are an array of numbers. Leave out {keyword}.")

@@ -12,6 +12,7 @@ import numpy as np
 from apportion.core.arrays import Array, Ints
 from apportion.data.encoding import Encoding
 from apportion.data.inputs import TRAINING, is_table, read
+from apportion.data.pairwise import PairwiseEncoding
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -29,7 +30,7 @@ class Previews:
     @classmethod
     def of(cls, X: Any, encoding: Encoding | None = None) -> Self:
         """With the kinds that the encoding found, or else that the cells show."""
-        if X is None:
+        if X is None or isinstance(encoding, PairwiseEncoding):
             return cls(None, {})
         features = read(X, TRAINING)
         if not is_table(features):

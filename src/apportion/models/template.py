@@ -19,6 +19,7 @@ from apportion.core.arrays import Array, Ints
 from apportion.core.errors import InputError, listing, option, shown
 from apportion.core.threads import one_blas_thread, thread_pools, warnings_sent_to
 from apportion.data.dataset import Dataset, Rows
+from apportion.data.pairwise import columns_at, takes_pairs
 from apportion.models.learner import Method, StandIn, objects, plain_labels, responses, widened
 from apportion.models.named import BOOSTERS
 
@@ -70,8 +71,8 @@ def fitted_names(function: Any) -> list[str]:
     if isinstance(function, partial):
         return fitted_names(function.func)
     model = getattr(function, "__self__", function)
-    # As scikit-learn, LightGBM's booster and XGBoost's booster call them.
-    for attribute in "feature_names_in_", "feature_name", "feature_names":
+    # As scikit-learn, LightGBM's booster, XGBoost's booster and CatBoost call them.
+    for attribute in "feature_names_in_", "feature_name", "feature_names", "feature_names_":
         if (names := getattr(model, attribute, None)) is not None:
             return list(map(str, names() if callable(names) else names))
     return []
@@ -136,6 +137,7 @@ class Template:
             # The same optimum, without a matrix of all pairs of the many terms of a text.
             if getattr(part, "solver", None) == "newton-cholesky" and _is_wide(data.train.X):
                 part.solver = "newton-cg"
+        self.pairwise = takes_pairs(self.model)
         self.labels = None if data.classes is None else plain_labels(data.classes)
         self.boosted = any(is_booster(part) for part in parts(self.model))
         #: XGBoost takes only the labels 0, 1, ... of the classes that it sees.
@@ -158,6 +160,8 @@ class Template:
         """A fresh copy that was fitted on these rows, and the classes that they have."""
         present = None if self.labels is None else np.flatnonzero(np.bincount(rows.y))
         model = self.fresh(present)
+        if self.pairwise:
+            model = _OnColumns(model, rows.positions)
         model.fit(rows.X, self.targets(rows.y, present))
         return model, present
 
@@ -206,6 +210,19 @@ class Template:
                 f"{listing(labels)}. For a regressor, set {option('task', 'regression')}."
             )
         return present[found] if self.renumbers else found
+
+
+class _OnColumns:
+    """A model of a precomputed matrix, which is shown only the columns of its own training rows."""
+
+    def __init__(self, model: Any, positions: Ints):
+        self.model, self.positions = model, positions
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(object.__getattribute__(self, "model"), name)
+        if not name.startswith(("fit", "predict", "decision_function", "score")):
+            return found
+        return lambda X, *more: found(columns_at(X, self.positions), *more)
 
 
 def _allow_two_classes(part: Any) -> None:

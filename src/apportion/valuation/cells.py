@@ -17,6 +17,7 @@ from apportion.core.storage import PathLike
 from apportion.data.column_players import column_players
 from apportion.data.encoding import Embed, Names
 from apportion.data.inputs import TRAINING, is_table, read
+from apportion.data.pairwise import refuse_pairwise
 from apportion.data.players import Players
 from apportion.data.ties import shared_equally
 from apportion.engine.settings import Settings
@@ -220,6 +221,7 @@ def value_cells(
 def cells_of(problem: Problem, settings: Settings, column_groups: Any = None) -> CellValuation:
     """As `value_cells`."""
     require_choice("method", settings.method, METHODS)
+    refuse_pairwise(problem.model.takes, "Cells are valued by leaving out columns")
     players, encoding = problem.players, problem.coding.encoding
     block_of, blocks = _blocks(encoding.columns, column_groups)
     # A column without any value encodes to nothing. It does not play, and is worth 0.

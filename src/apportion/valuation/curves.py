@@ -19,7 +19,7 @@ from apportion.data.prepare import require_same_order, row_ids
 from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
 from apportion.engine.workers import worker_pool
-from apportion.models.adapters import shipped
+from apportion.models.adapters import shipped, training_features
 from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 from apportion.valuation.retraining import retrain
@@ -139,7 +139,7 @@ class Curves(Tabular):
 
 def curves(
     result: Valuation | ColumnLike,
-    X: TableLike,
+    X: TableLike | None,
     y: ColumnLike,
     X_test: TableLike,
     y_test: ColumnLike,
@@ -215,6 +215,7 @@ def curves(
     if tiers is None and isinstance(result, Valuation) and len(result) == len(row_ids(X)):
         tiers, tier_order, tier_period = result.tiers, list(result.tier_names), None
     settings = Settings(rng=rng, n_jobs=n_jobs, progress=progress).seeded()
+    X = training_features(X, X_test, model)
     players = Players.of(
         X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
         groups=groups,
