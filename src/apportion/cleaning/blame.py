@@ -208,7 +208,7 @@ def blame_of(problem: Problem, settings: Settings, test_ids: Array | None, most:
         positions=rows,
         labels=labels,
         values=values[order],
-        features=_features(train, rows),
+        features=_features(train, rows, players.ids[rows]),
         notes=(*data.notes, *game.notes),
         _train=train,
         _test=test,
@@ -226,6 +226,9 @@ def _strongest(test: int, values: Floats, most: int) -> Iterator[tuple[Array, ..
         yield np.full(len(rows), test), np.full(len(rows), side), rows, values[rows]
 
 
-def _features(previews: Previews, rows: Ints) -> dict[str, Array]:
+def _features(previews: Previews, rows: Ints, ids: Array) -> dict[str, Array]:
     cells = previews.cells(rows) if previews.width <= _MOST_FEATURES else {}
+    for name, kind in previews.kinds.items():
+        if kind == "images" and np.array_equal(cells.get(name, ()), ids):
+            del cells[name]
     return dict(sorted(cells.items(), key=lambda item: previews.kinds.get(item[0]) != "text"))

@@ -124,10 +124,13 @@ def run(
         trial = trial_of(tried, problem, loaded)
         review = review_of(problem, settings, trial, stated, loaded.ids)
     name = id_name(loaded.X, loaded.ids, table.id)
-    by = [repr(review.by(column, period=slices.period)) for column in columns.values()]
-    print(_summary(review, name, by, loaded.notes))
+    try:
+        if out:
+            write_queue(review, queue := queue_of(review, most, name, stored), out)
+    finally:  # After a long run, a full disk should not cost the summary too.
+        by = [repr(review.by(column, period=slices.period)) for column in columns.values()]
+        print(_summary(review, name, by, loaded.notes))
     if out:
-        write_queue(review, queue := queue_of(review, most, name, stored), out)
         print(
             f"\nWrote {len(queue):,} of {review.flagged.sum():,} flagged rows to {printable(out)}. "
             "Under `decision`, write keep, drop, relabel\nor the right label. Then run "

@@ -75,7 +75,7 @@ class Queue:
 
     def find(self, name: str) -> str | None:
         """Its own spelling of a heading, if it has that column."""
-        return find_name(name, self.cells)
+        return find_name(name, self.cells) or find_name(name.replace("_", " "), self.cells)
 
     def column(self, name: str) -> Sequence[str]:
         """The cells of a column that it must have."""

@@ -36,7 +36,7 @@ _TRUTHS = {
 }
 _VECTOR = re.compile(rf"\[\s*(?>{NUMBER})(?:[\s,]+(?>{NUMBER}))*\s*\]", re.IGNORECASE)
 _MISSING = re.compile(MISSING)
-_NUMBER = re.compile(r"([-+(]?)[$€£¥]? ?(-?)([\d.,' \u2019]*\d\.?)(e[-+]?\d+)?\)? ?([%$€£¥]?)")
+_NUMBER = re.compile(r"[-+(\u2212]?[$€£¥]? ?-?([\d.,' \u2019]*\d)(e[-+]?\d+)?[-)]? ?[%$€£¥]?")
 _SPELLINGS = {mark: re.compile(spelling) for mark, spelling in SPELLINGS.items()}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE_PART = re.compile(rf"\d+|{'|'.join(_MONTHS)}")
@@ -132,8 +132,8 @@ def _plain(text: str) -> str:
 def _readings(text: str) -> dict[str, tuple[float, float]]:
     if not (found := _NUMBER.fullmatch(text)):
         return {}
-    opening, minus, digits, power, _ = found.groups("")
-    sign = -1 if minus or opening in ("-", "(") else 1
+    digits, power = found.groups("")
+    sign = -1 if {*text.replace("e-", "")} & {*"-(\u2212"} else 1
     read = {}
     for mark, character in ("point", "."), ("comma", ","):
         if _SPELLINGS[mark].fullmatch(digits):

@@ -58,7 +58,7 @@ class Sheet:
             )
             width = max(len(name) + 2, letters, _NARROWEST) + 2
             self._sheet.column_dimensions[self._letter(name)].width = min(width, _WIDEST)
-            self._styles[name]["alignment"] = Alignment(vertical="top", wrap_text=width > _WIDEST)
+            self._styles[name]["alignment"] = Alignment("left", "top", wrap_text=width > _WIDEST)
         self._sheet.freeze_panes = "B2"
         self._sheet.auto_filter.ref = f"A1:{letter(frame.shape[1])}{len(frame) + 1}"
         for name, found in shown.items():
@@ -83,7 +83,7 @@ class Sheet:
         """Write it, whole or not at all."""
         with naming_failure(path), replacing(path) as scratch, scratch.open("wb") as file:
             self._sheet.append(
-                [self._cell(name, {"font": Font(bold=True)}) for name in self._frame]
+                [self._cell(name, {"font": Font("Calibri", 11, bold=True)}) for name in self._frame]
             )
             for row in self._frame.itertuples(index=False, name=None):
                 self._sheet.append(list(map(self._cell, row, self._styles.values())))
