@@ -13,12 +13,13 @@ from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players
 from apportion.engine.settings import Settings
 from apportion.estimators.base import Estimator
+from apportion.models.adapters import training_features
 from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 
 
 def value_data(
-    X: TableLike,
+    X: TableLike | None,
     y: ColumnLike,
     X_test: TableLike | None = None,
     y_test: ColumnLike | None = None,
@@ -122,6 +123,7 @@ def value_data(
         rule=rule, method=method, budget=budget, tol=tol, max_seconds=max_seconds, rng=rng,
         n_jobs=n_jobs, checkpoint=checkpoint, progress=progress,
     ).seeded()  # fmt: skip
+    X = training_features(X, X_test, model)
     players = Players.of(
         X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
         order_weights=order_weights, groups=groups, ids=ids,
