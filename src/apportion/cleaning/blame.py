@@ -17,7 +17,7 @@ from apportion.data.players import Players
 from apportion.data.prepare import row_ids
 from apportion.data.previews import Previews
 from apportion.engine.settings import Settings
-from apportion.models.adapters import has_trees
+from apportion.models.adapters import has_trees, training_features
 from apportion.valuation.problem import Problem
 
 _EFFECTS = "hurt", "helped"
@@ -117,7 +117,7 @@ class Blame(Tabular):
 
 
 def blame(
-    X: TableLike,
+    X: TableLike | None,
     y: ColumnLike,
     X_test: TableLike,
     y_test: ColumnLike,
@@ -163,6 +163,7 @@ def blame(
     array([2])
     """
     settings = Settings(method="trees" if has_trees(model) else "auto")
+    X = training_features(X, X_test, model)
     players = Players.of(X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, ids=ids)
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scale=scale, task=task, trees="named",

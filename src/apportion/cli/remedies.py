@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable
 from apportion.core.errors import Message
 from apportion.core.printing import bullets
 
-_FLAGS = {"tiers": "tier", "groups": "group", "ids": "id", "X_test": "test", "rng": "seed"}
+_FLAGS = {
+    "tiers": "tier", "groups": "group", "owners": "owner", "ids": "id", "X_test": "test",
+    "rng": "seed",
+}  # fmt: skip
 
 
 def with_flags(message: str) -> str:
