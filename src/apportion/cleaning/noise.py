@@ -24,6 +24,7 @@ _STEP = 0.03  # between the roots of the rates that are tried
 _FIT_CELLS, _FIT_ROWS = 2 * 10**6, 20_000
 _SHRINKAGE = 3.0  # of the members' weights towards each other
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
+_LEAST_CHANCE = 0.1  # of a flagged row
 _PAIRS = 6  # confusions that may get a rate of their own
 _NOISY_WORTH = 30  # what all doubtful rows count for, in trusted rows
 
@@ -78,6 +79,19 @@ class Noise:
                 variance += share * (1 - share) / self.trusted
             bounds.append(float(chance.mean() + side * reach * np.sqrt(variance)))
         return share, max(min(bounds[0], share), 0.0), min(max(bounds[1], share), 1.0)
+
+    def flagged(self) -> Bools:
+        """The most urgent rows, as many as make the expected F1 highest."""
+        urgency = self.chance / (1 - self.chance + 1e-12) * self._harmlessness()
+        urgency[self.chance < _LEAST_CHANCE] = 0
+        order = np.argsort(-urgency)
+        found = np.cumsum(self.chance[order])
+        last = order[np.argmax(found / (np.arange(1, len(order) + 1) + found[-1]))]
+        return (urgency >= urgency[last]) & (urgency > 0)
+
+    def _harmlessness(self) -> Floats | float:
+        """How little is lost if each row is flagged by mistake, in proportion."""
+        return 1.0
 
     def take(self, rows: Ints) -> Self:
         """For some of the rows, as it stands."""
@@ -154,6 +168,11 @@ class ClassNoise(Noise):
             chance, joint.argmax(axis=1), rate, Profile(np.array([rate]), np.zeros(1)), y=y,
             belief=belief, matrix=matrix, protected=protected,
         )  # fmt: skip
+
+    def _harmlessness(self) -> Floats:
+        """A rare class misses a row more than a common one does."""
+        sizes = 1 + self.belief.sum(axis=0, dtype=float)
+        return np.sqrt(sizes[self.y] / sizes[self.suggested])
 
     def among(self, rows: Ints) -> ClassNoise:
         """The rows may have their own mix of classes, too."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from apportion.cleaning.evidence import HOLDOUT, Choices, Trial, choices, on_held_rows, set_aside
-from apportion.cleaning.reviewed import Review, flags
+from apportion.cleaning.reviewed import Review
 from apportion.cleaning.slices import Division
 from apportion.core.arrays import Array, Bools, ColumnLike, Ints, Seed, TableLike
 from apportion.core.errors import InputError, Message, listing, option
@@ -140,7 +140,7 @@ def review_of(
             is_trial_run = data.test is None
             taken = np.flatnonzero(~held if is_trial_run else ~np.append(sure[~sure], held))
             tried = noise_of(taken, [])
-            keep = ~flags(tried, rows.y[taken[~sure[taken]]])
+            keep = ~tried.flagged()
             held_out = on_held_rows(judge, held)
             evidence = choices(held_out, keep, tried.suggested, trial.level, is_trial_run)
             notes.insert(0, _trial_note(held, is_trial_run, bool(stated)))

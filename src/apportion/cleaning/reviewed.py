@@ -108,7 +108,7 @@ class Review(Tabular):
             ids=problem.players.ids,
             labels=y if classes is None else classes[y],
             chance=noise.chance,
-            flagged=flags(noise, y),
+            flagged=noise.flagged(),
             suggested=noise.suggested if classes is None else classes[noise.suggested],
             wrong=share,
             wrong_interval=(low, high),
@@ -190,13 +190,6 @@ class Review(Tabular):
         if self.evidence is not None:
             lines.append(f"  {self.evidence.conclusion()}")
         return summary(lines, self.notes)
-
-
-def flags(noise: Noise, y: Array) -> Bools:
-    """The leading rows that make the expected F1 highest."""
-    ranked = np.sort(noise.chance)[::-1]
-    expected = np.cumsum(ranked) / (np.arange(1, len(ranked) + 1) + ranked.sum())
-    return noise.chance >= max(ranked[expected.argmax()], 0.2)
 
 
 def _confusions(noise: Noise, y: Ints, labels: list[Any]) -> tuple[tuple[Any, Any, float], ...]:
