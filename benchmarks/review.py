@@ -194,9 +194,8 @@ def cost(arguments: argparse.Namespace) -> None:
         y, found = truth ^ wrong, []
         taken = seconds(lambda: found.append(ap.review(X, y, holdout=0)), 1)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        theirs = peer(
-            arguments.cleanlab, "cleanlab_labels", {"models": ["boosting"]}, X=numbers(X), y=y
-        )
+        settings = {"models": ["boosting"], "threads": -1}
+        theirs = peer(arguments.cleanlab, "cleanlab_labels", settings, X=numbers(X), y=y)
         ranks = found[0].chance, theirs["suspicion"][0]
         precisions = [average_precision_score(wrong, one) for one in ranks]
         return [name, f"{len(y):,}", taken, theirs["seconds"][0], peak, *precisions]

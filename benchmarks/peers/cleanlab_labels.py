@@ -13,7 +13,6 @@ from cleanlab.regression.learn import CleanLearning
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.sparse import csr_matrix
 from sklearn.ensemble import (
-    HistGradientBoostingClassifier,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -26,7 +25,6 @@ CLASSIFIERS = {
     "logistic": LogisticRegression(max_iter=1000),
     "weak penalty": LogisticRegression(C=10, max_iter=1000),
     "boosting": LGBMClassifier(verbose=-1),
-    "histograms": HistGradientBoostingClassifier(random_state=0),
     "forest": RandomForestClassifier(200, oob_score=True, random_state=0),
 }
 REGRESSORS = {
@@ -51,8 +49,10 @@ def targets(name, X, y):
     return -issues["label_quality"].to_numpy(), issues["is_label_issue"].to_numpy()
 
 
-def measure(models, y, X=None, data=None, indices=None, indptr=None):
+def measure(models, y, X=None, data=None, indices=None, indptr=None, threads=1):
     X = csr_matrix((data, indices, indptr)) if X is None else X
+    for models_by_name in CLASSIFIERS, REGRESSORS:
+        models_by_name["boosting"].set_params(n_jobs=threads)
     found = []
     for name in models:
         start = time.perf_counter()

@@ -13,7 +13,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.interpolate import Akima1DInterpolator
 from scipy.optimize import minimize
-from scipy.special import softmax
+from scipy.special import gammaln, softmax
 
 from apportion.core.arrays import Array, Bools, Floats, Ints
 
@@ -25,7 +25,6 @@ _FIT_CELLS, _FIT_ROWS = 2 * 10**6, 20_000
 _SHRINKAGE = 3.0  # of the members' weights towards each other
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
 _LEAST_CHANCE = 0.1  # of a flagged row
-_PAIRS = 6  # confusions that may get a rate of their own
 _NOISY_WORTH = 30  # what all doubtful rows count for, in trusted rows
 
 
@@ -114,27 +113,26 @@ class ClassNoise(Noise):
     @classmethod
     def of(cls, predictions: Sequence[Array], y: Ints, classes: int) -> ClassNoise:
         """From the doubtful labels alone, which are taken to be wrong at random."""
-        pool = _Pool(predictions, y)
+        pool, sizes = _Pool(predictions, y), np.bincount(y, minlength=classes)
         pool.fit(np.eye(classes))
-        predicted = pool.belief(predictions).argmax(axis=1)
-        caps = _caps(predicted, y, classes)
+        belief = pool.belief(predictions)
+        caps, ways = _caps(belief.argmax(axis=1), y, classes), _destinations(belief, y)
 
         def spread(rate: float) -> Floats:
-            return _completed(np.minimum(rate / (classes - 1), np.minimum.outer(caps, caps)))
+            return _capped(rate * ways, sizes, caps)
 
-        def profile(pairs: Ints) -> Profile:
-            return Profile.of(lambda rate: pool.fit(spread(rate), pairs), 0.9 - 0.9 / classes)
+        def profile(own: Bools) -> Profile:
+            return Profile.of(lambda rate: pool.fit(spread(rate), ways, own), 0.9 - 0.9 / classes)
 
-        rates = profile(pairs := np.zeros((0, 2), int))
-        if len(pairs := pool.one_way_pairs(spread(rates.ends(0)[0]), predicted, y, caps)):
-            rates = profile(pairs)
-        pool.fit(spread(rate := rates.ends(_FLAT)[1]), pairs)
+        rates = profile(own := np.zeros(classes, dtype=bool))
+        if (own := pool.noisier(spread(rates.ends(0)[0]), ways, caps > sizes)).any():
+            rates = profile(own)
+        pool.fit(spread(rate := rates.ends(_FLAT)[1]), ways, own)
         noise = cls._given(pool.belief(predictions), y, pool.matrix, caps == 0)
-        # The profile's rate leaves out the pairs' own, and ignores the caps.
-        shares = np.bincount(y, minlength=classes) / len(y)
-        extra = shares @ (spread(rate).diagonal() - pool.matrix.diagonal())
-        knots = np.linspace(0, rates.rates[-1], 50)
-        real = [extra + 1 - shares @ spread(knot).diagonal() for knot in knots]
+        # The profile's rates leave out the caps, and what noisier classes add.
+        extra = sizes @ (spread(rate) - pool.matrix).diagonal()
+        knots = np.linspace(0, np.sqrt(rates.rates[-1]), 20) ** 2
+        real = [1 + (extra - sizes @ spread(knot).diagonal()) / len(y) for knot in knots]
         rates = replace(rates, rates=np.interp(rates.rates, knots, real).clip(1e-9, 0.99))
         return replace(noise, rate=rates.ends(_FLAT)[1], rates=rates)
 
@@ -217,62 +215,56 @@ class _Pool:
             logits += weight * self._log(one)
         return softmax(logits, axis=1)
 
-    def fit(self, base: Floats, pairs: Ints | None = None) -> float:
-        """The best log likelihood under this noise, and more of it for some (true, given) pairs."""
-        true, given = np.zeros((2, 0), int) if pairs is None else pairs.T
-        members, classes, rows = len(self.weights), len(self.biases), np.arange(len(self.y))
-
-        def adopt(numbers: Floats) -> None:
-            self.weights, self.biases, extras = np.split(numbers, [members, members + classes])
-            self.matrix = base.copy() if len(extras) else base
-            self.matrix[true, given] += extras / 10
-            np.subtract.at(self.matrix, (true, true), extras / 10)
+    def fit(self, base: Floats, ways: Floats | None = None, own: Bools | None = None) -> float:
+        """The best log likelihood under this noise. The classes `own` may add more, along `ways`."""
+        members, classes = len(self.weights), len(self.biases)
+        free = np.flatnonzero([] if own is None else own)
+        steps = (
+            np.zeros((0, classes)) if ways is None else (ways[free] - np.eye(classes)[free]) / 10
+        )
 
         def loss(numbers: Floats) -> tuple[float, Floats]:
-            adopt(numbers)
+            self.weights, self.biases, extras = np.split(numbers, [members, members + classes])
+            self.matrix = base.copy()
+            self.matrix[free] += extras[:, None] * steps
             belief = softmax(np.tensordot(self.weights, self.logs, 1) + self.biases, axis=1)
             joint = belief * self.matrix.T[self.y]
             likelihood = joint.sum(axis=1).clip(min=1e-12)
             scaled = self.counts / likelihood
             slopes = joint * scaled[:, None] - belief * self.counts[:, None]
-            moved = (self.y[:, None] == given) * 1.0 - (self.y[:, None] == true)
             apart = self.weights - self.weights.mean()
-            height = self.counts @ np.log(likelihood)
             gradient = (
                 np.tensordot(self.logs, slopes, 2) - 2 * _SHRINKAGE * apart,
                 slopes.sum(axis=0) - self.biases,
-                scaled @ (belief[rows[:, None], true] * moved) / 10,
+                scaled @ (belief[:, free] * steps.T[self.y]),
             )
             penalty = _SHRINKAGE * apart @ apart + self.biases @ self.biases / 2
-            return penalty - height, -np.concatenate(gradient)
+            return penalty - self.counts @ np.log(likelihood), -np.concatenate(gradient)
 
-        room = 10 * (base[true, true] - base[true, given]) / 2 / np.bincount(true)[true]
+        room = 10 * (base[free, free] - 0.5).clip(min=0)
         bounds = [self.limits] * members + [(None, None)] * classes + [(0, top) for top in room]
-        start = np.concatenate([self.weights, self.biases, room / 2])
         best = minimize(
-            loss, start, jac=True, method="L-BFGS-B", bounds=bounds,
-            options={"ftol": 0.005 / len(rows), "maxiter": 60},
+            loss, np.concatenate([self.weights, self.biases, room / 2]), jac=True, bounds=bounds,
+            method="L-BFGS-B", options={"ftol": 0.005 / len(self.y), "maxiter": 60},
         )  # fmt: skip
-        adopt(best.x)
-        return -float(best.fun)
+        return -float(loss(best.x)[0])
 
-    def one_way_pairs(self, base: Floats, predicted: Ints, y: Ints, caps: Floats) -> Ints:
-        """The confusions that are clearly commoner than this noise allows."""
-        wrong = (predicted != y) & (caps[predicted] > 0) & (caps[y] > 0)
-        codes, counts = np.unique(predicted[wrong] * len(caps) + y[wrong], return_counts=True)
-        codes = codes[np.argsort(-counts, kind="stable")[:_PAIRS]]
-        pairs = np.column_stack(np.divmod(codes, len(caps)))
+    def noisier(self, base: Floats, ways: Floats, eligible: Bools) -> Bools:
+        """The classes whose labels are clearly wrong more often than this noise allows.
+
+        The bar is high, since a class that is seldom certain looks much the same.
+        """
         plain = self.fit(base)
-        gain = self.fit(base, pairs) - plain
-        pairs = pairs[(self.matrix - base)[*pairs.T] > 0.05]
-        return pairs if gain > len(pairs) * max(8, 0.005 * len(self.y)) else pairs[:0]
+        gain = self.fit(base, ways, eligible) - plain
+        found = (base - self.matrix).diagonal() > 0.05
+        return found & (gain > max(8, 0.005 * len(self.y)) + 4 * (found.sum() - 1))
 
     def _log(self, shares: Array) -> Array:
         return np.log(shares.clip(min=0) + np.float32(self.floor))
 
 
 def _caps(predicted: Ints, y: Ints, classes: int) -> Floats:
-    """The highest rate at which rows may pass into and out of each class.
+    """The most rows that may pass into each class, and out of it.
 
     Noise could explain away all of a class that the features do not show. So what it may claim
     goes by the class's rows that were predicted, beyond those that guessing would get.
@@ -281,7 +273,38 @@ def _caps(predicted: Ints, y: Ints, classes: int) -> Floats:
     said, given = (np.bincount(one, minlength=classes) / len(y) for one in (predicted, y))
     guessed = len(y) * said * given
     luck = 1 + np.sqrt(guessed * (1 - said) * (1 - given))
-    return _PER_RECOGNISED * (hits - guessed - luck).clip(min=0) / len(y)
+    return _PER_RECOGNISED * (hits - guessed - luck).clip(min=0)
+
+
+def _capped(errors: Floats, sizes: Ints, caps: Floats) -> Floats:
+    """The noise matrix within the caps. A trace stays, which still puts a class's rows in order."""
+    for axis in 0, 1:
+        passing = (sizes[:, None] * errors).sum(axis=axis, keepdims=True).clip(min=1e-12)
+        errors = errors * (caps.reshape(passing.shape) / passing).clip(1e-3, 1)
+    return _completed(errors)
+
+
+def _destinations(belief: Array, y: Ints) -> Floats:
+    """(true, given): where each class's wrong labels go, by the clearer half of its rows.
+
+    They are spread as evenly as the counts allow, by a Dirichlet prior of the likeliest strength.
+    """
+    classes, predicted = belief.shape[1], belief.argmax(axis=1)
+    order = np.lexsort((belief.max(axis=1), predicted))
+    sizes = np.bincount(predicted, minlength=classes)
+    clear = order[np.arange(len(y)) >= (np.cumsum(sizes) - sizes / 2)[predicted[order]]]
+    others = 1 - np.eye(classes)
+    counts = np.bincount(predicted[clear] * classes + y[clear], minlength=classes**2)
+    counts = counts.reshape(classes, classes) * others
+
+    def evidence(each: float) -> float:
+        whole = each * (classes - 1)
+        cells = gammaln(counts[counts > 0] + each) - gammaln(each)
+        return cells.sum() - (gammaln(counts.sum(axis=1) + whole) - gammaln(whole)).sum()
+
+    each = max((1e4, 10, 3, 1, 0.3, 0.1, 0.03, 0.01), key=lambda a: evidence(a) + 2 * (a == 1e4))
+    ways = counts + max(each, 1 / classes) * others
+    return ways / ways.sum(axis=1, keepdims=True)
 
 
 def _completed(errors: Floats) -> Floats:
