@@ -175,3 +175,10 @@ def test_a_pipeline_gets_its_frame_unless_text_is_named():
 def test_text_must_name_a_column(X, message):
     with pytest.raises(ap.InputError, match=message):
         ap.value_data(X, [0], text="b")
+
+
+def test_half_an_emoji_and_a_sorted_target():
+    texts = [*(f"the parcel came {days} days late" for days in range(29)), "too bad \ud83d"]
+    notes = ap.value_data(pd.Series(texts, dtype=object), np.arange(30) / 7).notes
+    assert "free text" in notes[0]
+    assert not any("repeats the label" in note for note in notes)

@@ -16,6 +16,7 @@ FORMS = {
     "lists": lambda: pd.DataFrame({"v": V.tolist()}),
     "series": lambda: pd.Series(list(V)),
     "matrix": lambda: {"v": V},
+    "batches of one": lambda: {"v": V[:, None]},
     "spelt": lambda: {"v": list(map(str, V.tolist()))},
     "polars lists": lambda: pl.DataFrame({"v": V.tolist()}),
     "polars arrays": lambda: pl.DataFrame({"v": V}),

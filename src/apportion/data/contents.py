@@ -141,9 +141,8 @@ class Embedded:
 Content: TypeAlias = Terms | Vectors | Pixels | Embedded
 
 
-def content_kinds(samples: Mapping[Any, ColumnSample], text: Any = None) -> dict[Any, str]:
-    """The columns that hold TEXT, IMAGES or VECTORS. `text` names some that hold the first."""
-    named = [] if text is None else [text] if isinstance(text, str | int) else list(text)
+def content_kinds(samples: Mapping[Any, ColumnSample], named: Sequence[Any] = ()) -> dict[Any, str]:
+    """The columns that hold TEXT, IMAGES or VECTORS. Those `named` hold the first."""
     if unknown := [name for name in named if name not in samples]:
         raise InputError(
             f"{option('text')} names {listing(unknown)}, and the features are "

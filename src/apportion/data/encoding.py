@@ -45,9 +45,16 @@ class ContentOptions:
     progress: bool | None = None
 
     @property
+    def named(self) -> list[Any]:
+        """The columns that `text` names."""
+        if self.text is None:
+            return []
+        return [self.text] if isinstance(self.text, str | int) else list(self.text)
+
+    @property
     def given(self) -> bool:
         """Whether any of them asks for an encoding."""
-        return self.text is not None or self.embed is not None
+        return bool(self.named) or self.embed is not None
 
 
 class Encoding(ABC):

@@ -42,7 +42,9 @@ class Images:
         first = _source(cells[0])
         if not isinstance(first, str | PurePath):
             is_file = isinstance(first, bytes) and first.startswith(_SIGNATURES)
-            return is_file or _is_pillows(first) or getattr(first, "ndim", 0) in (2, 3)
+            shape = getattr(first, "shape", ())
+            is_array = len(shape) in (2, 3) and max(shape) < np.prod(shape)  # and no vector
+            return is_file or is_array or _is_pillows(first)
         names = [str(_source(cell)) for cell in cells]
         paths = [name for name in names if is_image_name(name) and "://" not in name]
         if 2 * len(paths) <= len(names):

@@ -168,9 +168,10 @@ def _blocks(features: Any) -> Iterator[tuple[Any, Array]]:
     if not is_table(features):
         yield range(features.shape[1]), features
         return
+    rows = features.shape[0]
     for name, column in features.columns.items():
-        if column.holds_objects:
-            continue
+        if column.holds_objects or (column.holds == TEXT and np.ptp(column.codes) + 1 == rows):
+            continue  # cells that all differ would count upwards, as a sorted target may
         cells = column.codes if column.holds == TEXT else column.cells().view(np.float64)
         yield [name], cells[:, None]
 

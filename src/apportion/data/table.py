@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,16 @@ from apportion.core.threads import cached_property
 from apportion.data.images import Images
 from apportion.data.keys import column_keys, number_cells, text_cells
 from apportion.files.options import FOLDER
-from apportion.files.spelling import DATES, DURATIONS, LARGEST, NUMBERS, TEXT, Spellings, Text
+from apportion.files.spelling import (
+    DATES,
+    DURATIONS,
+    LARGEST,
+    NUMBERS,
+    TEXT,
+    Spellings,
+    Text,
+    encodable,
+)
 
 _KINDS = dict.fromkeys("biuf", NUMBERS) | {"M": DATES, "m": DURATIONS}  #: by NumPy's letter
 _NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
@@ -126,7 +136,8 @@ class Column:
             cells = series.array.__arrow_array__().to_pandas(date_as_object=False)
             series = cells.set_axis(series.index)
         if series.dtype == object:
-            series = series.infer_objects()
+            with suppress(UnicodeEncodeError):  # which `spelled` mends
+                series = series.infer_objects()
         return cls(name, series, part, folder)
 
     @cached_property
@@ -355,8 +366,8 @@ def plain_name(name: Any) -> Any:
 def spelled(values: Any) -> Text:
     """A pandas index as text, in which 1 and 1.0 read the same."""
     if not isinstance(values.dtype, pd.StringDtype):
-        whole = (isinstance(value, float) and value.is_integer() for value in values)
-        values = [str(int(v) if is_whole else v) for v, is_whole in zip(values, whole, strict=True)]
+        plain = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
+        values = [encodable(str(value)) for value in plain]
     return pa.chunked_array(pd.array(values, "string[pyarrow]").__arrow_array__()).combine_chunks()
 
 

@@ -1,18 +1,15 @@
-"""Encodings of tables: the features that each column becomes, as a matrix or in its frame."""
+"""Encodings of tables: all columns' features, as a matrix or in their frame."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
-from apportion.core.arrays import Array, Floats, Ints, Keys
-from apportion.core.columns import declared_order
-from apportion.core.errors import InputError, Refusals, listing, shown
+from apportion.core.arrays import Floats, Ints, Keys
+from apportion.core.errors import InputError, Refusals, listing
 from apportion.data.contents import (
     Content,
     content_cells,
@@ -26,20 +23,28 @@ from apportion.data.encoding import (
     Encoding,
     OutlierTransform,
     Takes,
-    centres_and_spreads,
     divisors,
     offset_of,
-    ordinary_range,
     outlier_notes,
+)
+from apportion.data.features import (
+    Cyclic,
+    Feature,
+    Numeric,
+    OneHot,
+    Ordinal,
+    Quantity,
+    Zeros,
+    centre_and_spread,
+    fit_features,
 )
 from apportion.data.inputs import BATCH, TEST, read
 from apportion.data.suspects import leaving_out, refuse_ids, refuse_totals, scarce_notes
-from apportion.data.table import Column, ColumnSample, Table, as_table, days, plain_name, spelled
+from apportion.data.table import ColumnSample, Table, as_table, plain_name
 from apportion.files.spelling import DATES, NUMBERS, TEXT
 
 _WIDE = 256  #: more one-hot columns than this make the result sparse
 _BLOCK_ROWS = 4096
-_DAY = 86_400_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,96 +161,6 @@ class FrameEncoding(TableEncoding):
         return None
 
 
-@dataclass(frozen=True, eq=False)
-class Quantity:
-    """A number per cell: the number itself, or days for a date or a duration."""
-
-    TAG = "Measure"
-    name: Any
-    kind: str
-    centre: float  #: the mean, which also fills missing cells
-    spread: float  #: the standard deviation; 0 if constant
-    taming: OutlierTransform | None = None  #: applied first. The field's name is stored
-
-    def values(self, column: Column) -> Floats:
-        """NaN where missing."""
-        values = column.measured(self.kind)
-        return values if self.taming is None else self.taming(values)
-
-
-@dataclass(frozen=True, eq=False)
-class Ordinal:
-    """A cell's place among ordered categories."""
-
-    TAG = "Rank"
-    name: Any
-    order: list[str]
-    centre: float
-    spread: float
-    kind = "ordinal"
-
-    def values(self, column: Column) -> Floats:
-        """NaN where missing."""
-        return _ranks(column, self.order)
-
-
-@dataclass(frozen=True, eq=False)
-class Cyclic:
-    """One coordinate of a timestamp's place on the circle of a day or a week."""
-
-    TAG = "Cycle"
-    name: Any
-    zone: str | None  #: whose clock tells the time of day
-    period: int  #: in days
-    shift: float  #: in turns: 0 for the sine, 1/4 for the cosine
-    kind = "cyclic"
-    centre = 0.0
-    spread = 1.0  # the two coordinates together already vary as much as one standardised column
-
-    def values(self, column: Column) -> Floats:
-        """NaN where missing."""
-        turns = _clock(column, self.zone) % (self.period * _DAY) / (self.period * _DAY)
-        return np.where(column.present, np.sin(2 * np.pi * (turns + self.shift)), np.nan)
-
-
-@dataclass(frozen=True, eq=False)
-class OneHot:
-    """A column per known category, and a last one for all others. Missing is the category ''."""
-
-    TAG = "OneHot"
-    name: Any
-    known: list[str]
-    kind = TEXT
-
-    @property
-    def width(self) -> int:
-        """The number of encoded columns."""
-        return len(self.known) + 1
-
-    def positions(self, column: Column) -> Ints:
-        """Which of its columns is 1 in each row."""
-        found = pd.Index(self.known).get_indexer([*column.spellings.texts.to_pylist(), ""])
-        return np.where(found < 0, len(self.known), found)[column.codes]
-
-
-@dataclass(frozen=True, eq=False)
-class Zeros:
-    """Zeros that hold the place of a column without values."""
-
-    TAG = "Blank"
-    name: Any
-    kind = "zeros"
-    centre = spread = 0.0
-
-    def values(self, column: Column) -> Floats:
-        """0 in every row."""
-        return np.zeros(len(column.series))
-
-
-Numeric: TypeAlias = Quantity | Ordinal | Cyclic | Zeros
-Feature: TypeAlias = Numeric | OneHot
-
-
 def fit_table(
     train: Table,
     rows: Ints | slice,
@@ -269,14 +184,14 @@ def fit_table(
     if takes == "frames" and not (options.given or stacked):
         refusals.refuse()
         numeric = [sample for sample in samples.values() if scale and sample.train.holds == NUMBERS]
-        features = [feature for sample in numeric for feature in _fit_features(sample)]
+        features = [feature for sample in numeric for feature in fit_features(sample)]
         features, changes = _without_outliers(features, samples, takes)
         done = (f"Standardised {_count(features)} of numbers.",) if features else ()
         return FrameEncoding(names, features, bool(scale), done + changes, flat=train.flat)
     for table in filter(None, (train, tests)):
         with refusals.collected():
             refuse_totals(table)
-    kinds = content_kinds(samples, options.text)
+    kinds = content_kinds(samples, options.named)
     features = _checked_features({n: s for n, s in samples.items() if n not in kinds}, refusals)
     if not features and not kinds:
         raise InputError("No feature column has any value. Give columns that describe the rows.")
@@ -309,7 +224,7 @@ def _checked_features(samples: dict[Any, ColumnSample], refusals: Refusals) -> l
     """The features of all columns, or one refusal of everything that is wrong."""
 
     def checked(name: Any) -> Sequence[Feature]:
-        found = _fit_features(samples[name])
+        found = fit_features(samples[name])
         if found and found[0].kind in (NUMBERS, TEXT):
             refuse_ids(samples[name], categories=found[0].kind == TEXT)
         return found
@@ -318,69 +233,6 @@ def _checked_features(samples: dict[Any, ColumnSample], refusals: Refusals) -> l
     refused = [name for name in samples if name not in features]
     refusals.refuse(leaving_out(refused) if len(refused) > 1 and features else "")
     return [feature for found in features.values() for feature in found]
-
-
-def _fit_features(sample: ColumnSample) -> Sequence[Feature]:
-    """How to encode one column. One without any value gets no feature."""
-    name = sample.train.name
-    for column in sample.columns:
-        column.refuse(column.nested, "is no single value", "Join its parts, or give each a column.")
-    if (order := declared_order(sample.train.series)) is not None:
-        texts = spelled(pd.Index(order)).to_pylist()
-        ranks = sample.gather(lambda column: _ranks(column, texts))
-        return [Ordinal(name, texts, *_moments(ranks))] if sample.filled else []
-    if not sample.filled:
-        return []
-    kind = sample.kind()
-    if kind == TEXT:
-        missing = [] if sample.complete else [""]
-        return [OneHot(name, missing + sorted(sample.spellings.texts.to_pylist()))]
-    quantity = Quantity(name, kind, *_moments(sample.gather(lambda column: column.measured(kind))))
-    return [quantity, *_cycles(sample)] if kind == DATES else [quantity]
-
-
-def _moments(values: Floats) -> tuple[float, float]:
-    missing = np.isnan(values)
-    centres, spreads = centres_and_spreads((values[~missing] if missing.any() else values)[:, None])
-    return float(centres[0]), float(spreads[0])
-
-
-def _ranks(column: Column, order: list[str]) -> Floats:
-    found = pd.Index(order).get_indexer(column.spellings.texts.to_pylist())
-    column.refuse(
-        column.spread(found < 0, False),
-        f"is not among its ordered categories ({listing(order)})",
-        "Correct it, or add it to the training column's categories.",
-    )
-    return column.spread(found, np.nan)
-
-
-def _cycles(sample: ColumnSample) -> list[Cyclic]:
-    """Timestamps also tell the time of day and of the week; plain dates do not."""
-    dates = sample.filled[0].dates
-    zone = pa.array(dates[:0]).type.tz
-    times = sample.gather(lambda c: np.where(c.present, _clock(c, zone) % _DAY, np.nan))
-    moments = sample.gather(lambda column: days(column.dates))
-    first, last = ordinary_range(moments)  # 9999-12-31 23:59:59 tells no time of day
-    if not np.ptp(times[(first <= moments) & (moments <= last)]):
-        return []
-    return [
-        Cyclic(sample.train.name, zone, period, shift) for period in (1, 7) for shift in (0, 0.25)
-    ]
-
-
-def _clock(column: Column, zone: str | None) -> Array:
-    """Microseconds since 1970 on the clocks of a time zone."""
-    dates = column.dates
-    if dates.tz is not None and zone is not None:
-        dates = dates.tz_convert(zone).tz_localize(None)
-    elif (dates.tz is None) != (zone is None) and column.present.any():
-        here, there = ("lacks", "has") if zone else ("has", "lacks")
-        raise InputError(
-            f"Column {shown(column.name)} {here} a time zone in the {column.part}, and {there} "
-            "one in the training data. Give it a time zone in both or in neither."
-        )
-    return dates.as_unit("us").asi8
 
 
 def _without_outliers(
@@ -392,7 +244,7 @@ def _without_outliers(
         if isinstance(feature, Quantity):
             values = samples[feature.name].gather(feature.values)
             if transform := OutlierTransform.fit(values, takes):
-                moments = _moments(transform(values))
+                moments = centre_and_spread(transform(values))
                 changed[feature] = Quantity(feature.name, feature.kind, *moments, transform)
     notes = outlier_notes({f.name: f.taming for f in changed.values() if f.taming})
     return [changed.get(feature, feature) for feature in features], notes

@@ -55,4 +55,5 @@ def _vector(cell: Any) -> Array:
         vector = widened(np.asarray(untensored(cell)))
     except ValueError:
         return np.zeros(0)
-    return vector if vector.ndim == 1 and vector.dtype.kind in "biuf" else np.zeros(0)
+    straight = vector.size in vector.shape  # as a model's batch of one is
+    return vector.ravel() if straight and vector.dtype.kind in "biuf" else np.zeros(0)

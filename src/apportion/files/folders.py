@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from apportion.core.errors import InputError, listing
 from apportion.core.storage import PathLike
 from apportion.files.options import PARQUET, is_image_name
+from apportion.files.spelling import encodable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,7 +82,7 @@ def image_cells(folder: Path) -> Cells:
             f"{folder} holds {listing(dict.fromkeys(labels))}, which are no classes. Name the "
             "subfolder with the training images."
         )
-    if odd := [name for name in names if name != name.encode(errors="replace").decode()]:
+    if odd := [name for name in names if name != encodable(name)]:
         raise InputError(f"The name of {odd[0]!r} in {folder} is not UTF-8. Rename the file.")
     columns = {IMAGE: pa.array(names, pa.string()), LABEL: pa.array(labels, pa.string())}
     cells = Cells(folder, columns, pd.Index(names, name="path"), typed=True)

@@ -14,6 +14,7 @@ from apportion.core.errors import InputError
 from apportion.core.memory import require_memory
 from apportion.files.cells import Cells, trimmed
 from apportion.files.delimited import utf8_text
+from apportion.files.spelling import encodable
 
 _BYTES_PER_BYTE = 8  #: that Python's objects take, for a byte of the file
 
@@ -88,7 +89,7 @@ def _object(line: bytes, number: int, path: Path) -> dict[str, Any]:
 def _flattened(fields: dict[str, Any], start: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, cell in fields.items():
-        named = _whole(start + name)
+        named = encodable(start + name)
         flat |= _flattened(cell, f"{named}.") if isinstance(cell, dict) else {named: cell}
     return flat
 
@@ -101,10 +102,7 @@ def _column(cells: list[Any]) -> pa.Array:
             return pa.array(cells)
         except (pa.ArrowException, OverflowError, UnicodeError):
             pass
-    texts = (c if c is None else _whole(c) if isinstance(c, str) else json.dumps(c) for c in cells)
+    texts = (
+        c if c is None else encodable(c) if isinstance(c, str) else json.dumps(c) for c in cells
+    )
     return pa.array(texts, pa.string())
-
-
-def _whole(text: str) -> str:
-    """Without halves of an emoji, which JSON can spell and UTF-8 cannot."""
-    return text.encode(errors="replace").decode()

@@ -120,6 +120,11 @@ class Spellings:
         return pc.utf8_trim_whitespace(self.texts)
 
 
+def encodable(text: str) -> str:
+    """The text without halves of emoji, which JSON and Python can spell and UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def matches(text: Text, pattern: str) -> Any:
     """Whether each whole cell matches, whatever its case; null for an empty one."""
     import pyarrow.compute as pc
