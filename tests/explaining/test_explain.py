@@ -122,7 +122,7 @@ def test_no_feature_of_a_linear_model_is_dropped():
 def test_each_class_is_explained_as_if_alone(method):
     rows, labels = load_iris(return_X_y=True)
     model = LogisticRegression(max_iter=500).fit(rows, np.array(["a", "b", "c"])[labels])
-    options = {"X": rows[::40], "background": rows[::11], "method": method}
+    options = {"X": rows[::40], "background": rows[::11], "method": method, "budget": 2_048}
     result = ap.explain(model, **options)
     alone = ap.explain(lambda x: model.predict_proba(x)[:, 1], **options)
     assert result.values.shape == (4, 4, 3)

@@ -7,6 +7,7 @@ from .base import Subproblem as Subproblem
 from .by_size import BySize as BySize
 from .exact import Enumeration as Enumeration
 from .kernel import Kernel as Kernel
+from .odd import Odd as Odd
 from .permutation import Permutation as Permutation
 from .permutation import Truncated as Truncated
 from .stratified import Complementary as Complementary

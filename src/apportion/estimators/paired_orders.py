@@ -20,6 +20,7 @@ from apportion.estimators.base import Draws, Estimate, Estimator, State, Subprob
 #: Predictions for one explained row, beyond which a round stops growing.
 ROUND_PREDICTIONS = 2**14
 _GROWTH = 8
+_EVIDENCE = 50  #: pairs of orders over all background rows, before their errors may stop a run
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class PairedOrders(Estimator):
 
     def least_budget(self, players: int) -> int:
         return 2 + 4 * (players - 1)
+
+    def can_stop(self, players: int, spent: int) -> bool:
+        """Each background row has draws of its own, so with many the errors are soon known."""
+        pairs = spent // (2 * players - 2)
+        return pairs * self.background >= _EVIDENCE or super().can_stop(players, spent)
 
     def start(self, problem: Subproblem) -> State:
         return moments.no_observations((self.background, problem.players, np.size(problem.empty)))

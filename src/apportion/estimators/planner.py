@@ -21,6 +21,7 @@ from apportion.estimators.base import Estimator
 from apportion.estimators.by_size import BySize
 from apportion.estimators.exact import Enumeration, Omissions
 from apportion.estimators.kernel import Kernel
+from apportion.estimators.odd import Odd
 from apportion.estimators.permutation import Permutation, Truncated
 from apportion.estimators.stratified import Complementary, Stratified
 
@@ -37,6 +38,7 @@ SAMPLERS: dict[str, Estimator] = {
         Complementary("bernstein"),
         Kernel(),
         Kernel(unbiased=True),
+        Odd(),
     )
 }
 
@@ -155,11 +157,14 @@ class Planner:
             return Omissions()
         if self.method == "exact":
             return Enumeration()
-        weighted = tier_weights(self.precedence, tier, tier) is not None
-        by_steps = weighted or self._steps_win(tier, players, orders)
-        sampler = self.sampler or (Permutation() if by_steps else BySize())
+        sampler = self.sampler or self._sampler(tier, players, orders)
         tiny = players <= 6 and Enumeration().least_budget(players) <= sampler.least_budget(players)
         return Enumeration() if tiny else sampler
+
+    def _sampler(self, tier: int, players: int, orders: float) -> Estimator:
+        """What `auto` takes where it does not enumerate."""
+        weighted = tier_weights(self.precedence, tier, tier) is not None
+        return Permutation() if weighted or self._steps_win(tier, players, orders) else BySize()
 
     def _steps_win(self, tier: int, players: int, orders: float) -> bool:
         """Whether permutations beat sampling by size, when the budget pays for so many orders."""
@@ -200,9 +205,13 @@ class Planner:
         if max_seconds:  # half an enumeration is worth nothing
             fitting = max_seconds / (4 * self.game.costs.coalition)
             budget = min(budget, fitting if self._states_costs else min(fitting, 256))
-        if item.players > Enumeration.most_players or 2**item.players - 2 > budget:
-            return None
-        return replace(item, estimator=Enumeration(), budget=2**item.players - 2)
+        exact = self._enumeration(item, budget)
+        return exact and replace(item, estimator=exact, budget=exact.least_budget(item.players))
+
+    def _enumeration(self, item: Assignment, budget: float) -> Estimator | None:
+        """The estimator that gives the tier exact values within the budget, if there is one."""
+        fits = item.players <= Enumeration.most_players and 2**item.players - 2 <= budget
+        return Enumeration() if fits else None
 
     def _share(
         self, work: list[Assignment], budget: float, max_seconds: float | None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from apportion.core.arrays import Bools, Floats, Ints
 from apportion.core.game import Costs, Game, differ
 from apportion.explaining.mixing import Mixer
+from apportion.explaining.predictor import Predictor
 
 _SECONDS_PER_INPUT = 1e-7
 
@@ -26,7 +27,7 @@ class FeatureGame(Game):
 
     def __init__(
         self,
-        predict: Callable[[Any], Floats],
+        predict: Predictor,
         mixer: Mixer,
         rows: Ints,
         player_of: Ints,
@@ -40,6 +41,11 @@ class FeatureGame(Game):
         self.background = mixer.background
         cost = _SECONDS_PER_INPUT * self.background * len(rows)
         self.costs = Costs(cost, cost)
+
+    def of_rows(self, rows: Ints) -> FeatureGame:
+        """The same game for other explained rows."""
+        sizes = {"outputs": self.outputs, "batch_size": self.batch_size}
+        return FeatureGame(self.predict, self.mixer, rows, self.player_of, **sizes)
 
     def _utility(self, members: Ints) -> Any:
         return self.coalitions(np.isin(np.arange(self.n), members)[None])[0]
