@@ -81,7 +81,7 @@ def test_a_copy_under_another_name_is_a_copy(paths):
         (lambda path: path.write_bytes(path.read_bytes()[:-30]), "truncated"),
         (lambda path: Image.new("L", (6, 4)).save(path, "EPS"), "damaged, or no image"),
         (lambda path: Image.new("L", (5, 5)).save(path), "differs in size.* embed="),
-        (lambda path: Image.new("L", (99, 99)).save(path), "differs in size.* embed="),
+        (lambda path: Image.new("L", (99, 99)).save(path), "more pixels.* embed="),
     ],
 )
 def test_an_unusable_image_is_named(paths, spoil, message):
@@ -97,6 +97,12 @@ def test_large_images_need_embed():
     assert ap.value_data(large, Y, embed=brightness).values == pytest.approx(
         ap.value_data(np.array(brightness(large)), Y).values
     )
+
+
+def test_photographs_are_refused_before_all_are_read(paths):
+    Image.new("L", (99, 99)).save(paths[0])
+    with pytest.raises(ap.InputError, match="more pixels"):
+        ap.value_data([*paths[:11], "absent.png"], Y)
 
 
 def test_recurring_names_of_absent_files_are_categories():

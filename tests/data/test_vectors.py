@@ -46,6 +46,11 @@ def test_beside_other_columns_one_factor_sets_the_weight():
     assert np.array_equal(fit_encoding(X, scale=False).transform(X)[:, 2:], V)
 
 
+def test_constant_vectors_are_not_blown_up():
+    X = pd.DataFrame({"a": V[:, 0], "v": [[0.1, 0.7]] * 30})
+    assert fit_encoding(X).transform(X)[0, 1:].tolist() == [0.1, 0.7]
+
+
 def test_a_later_tier_does_not_change_the_weight():
     X = pd.DataFrame({"a": V[:, 0], "v": [*V[:20], *100 * V[20:]]})
     first = ap.value_data(X[10:20], Y[10:20], X[:10], Y[:10]).values

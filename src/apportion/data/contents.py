@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from apportion.core.arrays import Array, Ints, Keys
 from apportion.core.errors import InputError, Message, listing, option, shown
 from apportion.core.memory import require_memory
 from apportion.data.embedding import Embedder
-from apportion.data.encoding import ContentOptions
+from apportion.data.encoding import ContentOptions, centres_and_spreads
 from apportion.data.images import SMALL_SIDE
 from apportion.data.keys import matrix_keys, text_cells
 from apportion.data.table import Column, ColumnSample, Table
@@ -25,7 +25,6 @@ from apportion.files.spelling import TEXT, Text
 IMAGES, VECTORS = "images", "vectors"
 #: Texts share so few terms that all lie at nearly one distance. Only this much tells them apart.
 _TERMS_VARIANCE = 1 / 4
-_BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,9 +206,8 @@ def _variance(content: Content, sample: ColumnSample) -> float:
     if isinstance(content, Terms):
         return _TERMS_VARIANCE
     matrix = sample.gather(content.matrix)
-    centre = matrix.mean(axis=0, dtype=np.float64)
-    blocks = np.array_split(matrix, len(matrix) // _BLOCK_ROWS + 1)
-    return float(sum(((block - centre) ** 2).sum() for block in blocks)) / len(matrix)
+    blocks = (matrix[:, start : start + 16] for start in range(0, content.width, 16))  # for memory
+    return float(sum((centres_and_spreads(block)[1] ** 2).sum() for block in blocks))
 
 
 def content_cells(column: Column, kind: str, vectors: Array | None = None) -> Keys:
@@ -253,23 +251,25 @@ def _fit(sample: ColumnSample, kind: str, embedder: Embedder | None) -> Content:
         return Vectors(name, vector_width(sample) or 0)
     if embedder and embedder.reads(kind):
         return Embedded(name, kind, embedder, _embedded(sample.train, kind, embedder).shape[1])
-    if kind == TEXT:
-        texts = sample.spellings.texts
-        return Terms(
-            name, Tfidf.fit(texts, sample.test.spellings.texts if sample.test else texts[:0])
-        )
+    if kind == IMAGES:
+        return Pixels(name, _usual_shape(sample))
+    texts = sample.spellings.texts
+    return Terms(name, Tfidf.fit(texts, sample.test.spellings.texts if sample.test else texts[:0]))
+
+
+def _usual_shape(sample: ColumnSample) -> tuple[int, ...]:
+    """In colour if any image is. The first one goes ahead, to refuse photographs at once."""
+    first = replace(sample.train, series=sample.train.series.iloc[:1])
+    for column in first, *sample.columns:
+        large = np.array([pixels is None for pixels in column.images.pixels])
+        _refuse_images(column, large, f"has more pixels than {SMALL_SIDE} by {SMALL_SIDE}")
     shapes = Counter(sample.gather(_shapes))
-    if (shape := shapes.most_common(1)[0][0]) is None:
-        large = np.array([pixels is None for pixels in sample.filled[0].images.pixels])
-        _refuse_images(
-            sample.filled[0], large, f"has more pixels than {SMALL_SIDE} by {SMALL_SIDE}"
-        )
-    return Pixels(name, (*shape, 3) if (*shape, 3) in shapes else shape)
+    shape = shapes.most_common(1)[0][0]
+    return (*shape, 3) if (*shape, 3) in shapes else shape
 
 
 def _shapes(column: Column) -> Array:
-    images = column.images.pixels
-    return np.fromiter((None if one is None else one.shape for one in images), object, len(images))
+    return np.fromiter(map(np.shape, column.images.pixels), object, len(column.series))
 
 
 def _refuse_images(column: Column, unfit: Array, fault: str) -> None:

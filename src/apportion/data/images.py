@@ -56,10 +56,15 @@ class Images:
         source = _source(self._cells[row])
         return self._found(source) if isinstance(source, str | PurePath) else None
 
-    def picture(self, row: int) -> Image:
-        """The row's image as a viewer shows it, in RGB."""
+    def picture(self, row: int, side: int | None = None) -> Image:
+        """The row's image as a viewer shows it, in RGB; on request no larger than `side`."""
         with self._naming(row):
-            return _plain(self._opened(self._content(row))).convert("RGB")
+            image = self._opened(content := self._content(row))
+            if side and isinstance(content, bytes):
+                image.draft(None, (side, side))  # a JPEG is then decoded at a fraction of its size
+            picture = _plain(image).convert("RGB")
+        picture.thumbnail((side, side) if side else picture.size)
+        return picture
 
     @property
     def keys(self) -> Keys:

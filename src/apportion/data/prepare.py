@@ -140,7 +140,7 @@ def fit_encoding(
         return PairwiseEncoding.fit(train, test, scale)
     if not is_table(train) or takes == "pairwise":
         if contents.given:
-            keyword = option("text" if contents.embed is None else "embed")
+            keyword = option("text" if contents.named else "embed")
             raise InputError(f"The features are an array of numbers. Leave out {keyword}.")
         return MatrixEncoding.fit(train, rows, test, bool(scale), takes)
     from apportion.data.table_encoding import fit_table

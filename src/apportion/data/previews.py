@@ -77,13 +77,7 @@ class Previews:
         """Each row's first image in RGB, no wider or higher than `side`."""
         if not (columns := self._holding("images")):
             return None
-
-        def thumbnail(row: int) -> Image:
-            picture = columns[0].images.picture(row)
-            picture.thumbnail((side, side))
-            return picture
-
-        return list(map(thumbnail, rows))
+        return [columns[0].images.picture(row, side) for row in rows]
 
     def paths(self, rows: Iterable[int]) -> list[Path | None] | None:
         """The file of each row's first image, if the images are files."""

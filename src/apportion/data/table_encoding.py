@@ -196,11 +196,7 @@ def fit_table(
     if not features and not kinds:
         raise InputError("No feature column has any value. Give columns that describe the rows.")
     contents = fit_contents(samples, {n: kinds[n] for n in sorted(kinds, key=_place)}, options)
-    plain = (
-        not kinds
-        and len(features) == len(names)
-        and all(feature.kind == NUMBERS for feature in features)
-    )
+    plain = [feature.kind for feature in features] == [NUMBERS] * len(names)
     gaps = {c.name for sample in samples.values() for c in sample.columns if not c.present.all()}
     own_model = takes != "encoded"
     if scale is None:
