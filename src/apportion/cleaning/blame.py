@@ -213,7 +213,7 @@ def blame_of(problem: Problem, settings: Settings, test_ids: Array | None, most:
         notes=(*data.notes, *game.notes),
         _train=train,
         _test=test,
-        _test_positions=np.arange(test.features.shape[0])[problem.tests][tests],
+        _test_positions=np.arange(len(row_ids(problem.given_test)))[problem.tests][tests],
     )
 
 
