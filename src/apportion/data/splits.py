@@ -17,6 +17,7 @@ _MOST_TWINS = 5
 #: By default, all rows are test rows while that makes at most this many pairs.
 MOST_PAIRS = 10**9
 LEAST_TEST_ROWS = 1000
+_BESIDE_GRAPH = 0.5  # of that sample: enough, when it need not reach each row's neighbourhood
 
 
 def held_out(
@@ -60,14 +61,21 @@ def _points(rows: Rows, copied: Bools | None) -> Ints:
 
 
 def scored_on_itself(
-    data: Dataset, test_rows: int | None, rng: np.random.Generator, *, balanced: bool
+    data: Dataset,
+    test_rows: int | None,
+    rng: np.random.Generator,
+    *,
+    balanced: bool,
+    graph: bool = False,
 ) -> Dataset:
     """The data set with its own rows, or a sample of them, as test rows.
 
     Copies must not vouch for each other, so they make one test row, which sees none of them. Rows
-    that repeat by chance are evidence like any other.
+    that repeat by chance are evidence like any other. Where a `graph` can stand beside a sample
+    of many rows, the weights of all of them are kept.
     """
-    train = data.train
+    train, graph = data.train, graph and len(data.train) ** 2 > MOST_PAIRS
+    share = _BESIDE_GRAPH if graph and test_rows is None else 1
     if test_rows is None:
         test_rows = max(LEAST_TEST_ROWS, MOST_PAIRS // len(train))
     require_count("test_rows", test_rows)
@@ -82,10 +90,11 @@ def scored_on_itself(
     if counted > test_rows:
         # Renaming a class changes a row's key, and must not change the sample.
         keys = (train.keys if data.classes is None else train.feature_keys)[rows]
-        weights = _priority_sample(keys, weights, test_rows, rng)
+        boost = 1 + _rarity(data)[train.y[rows]] if graph and data.classes is not None else 1
+        weights = _priority_sample(keys, boost * weights, round(share * test_rows), rng) / boost
         if balanced:
             weights = balance(weights, train.y[rows])
-    kept, is_large = np.flatnonzero(weights), len(train) ** 2 > MOST_PAIRS
+    kept = np.flatnonzero(weights)
     if len(kept) < counted:
         notes[-1] = Message(
             f"Without a test set, a seeded sample of {counts[kept].sum():,.0f} of the "
@@ -98,9 +107,15 @@ def scored_on_itself(
         test_weights=weights[kept] / weights[kept].sum(),
         test_counts=counts[kept],
         copied=copied,
-        all_weights=data.test_weights if len(kept) < counted and is_large else None,
+        all_weights=data.test_weights if graph and len(kept) < counted else None,
         notes=(*data.notes, *notes),
     )
+
+
+def _rarity(data: Dataset) -> Floats:
+    """What balancing multiplies each class's weight by. Verdicts need both weightings."""
+    shares = data.test_summary
+    return np.divide(1 / np.count_nonzero(shares), shares, out=0 * shares, where=shares > 0)
 
 
 def _representatives(data: Dataset, copied: Bools, room: int) -> tuple[Ints, Floats, Floats]:

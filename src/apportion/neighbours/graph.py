@@ -27,9 +27,9 @@ from apportion.neighbours.shortlists import Asked, RareFeatures, hide, in_thread
 
 #: The search is exact up to this many pairs, and for few rows or few queries.
 EXACT_PAIRS = 4 * 10**8
-_PROBES = 200  # queries that are also searched exactly, to measure the recall
+_PROBES = 192  # queries that are also searched exactly, to measure the recall
 _GOOD_RECALL = 0.85  # below it, a second way of grouping the rows is tried
-_BLOCK_PAIRS = 2**24  # distances at once, in an exact search
+_BLOCK_PAIRS = 2**25  # distances at once, in an exact search
 
 Found = tuple[Ints, Ints, Floats]  #: some queries, and their rows and distances as in `Neighbours`
 

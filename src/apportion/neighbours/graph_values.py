@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.compiled import lean_kernel
-from apportion.core.game import Wrapper
+from apportion.core.game import Exact, Wrapper
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation
 from apportion.core.rules import Rule
@@ -27,7 +27,7 @@ from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
 from apportion.engine.solve import solve
 from apportion.estimators.planner import Planner
-from apportion.neighbours.exact import ExactValues, Utility, WeightedShare
+from apportion.neighbours.exact import ExactValues, Utility
 from apportion.neighbours.graph import Found, Search
 from apportion.neighbours.ranker import RankedBatch
 from apportion.neighbours.ranking import MATCH, ROW, TIED, TOLERANCE, Lineups, empty_seats
@@ -35,7 +35,8 @@ from apportion.neighbours.shortlists import streamed
 
 NEAR = 128  #: the ranks that the graph covers; or four for each seat
 _MOST_SEATS = 256  # with more, each test row reaches so many rows that a sample serves
-_STRATUM = 10  # sampled test rows that a class must expect, to be weighed on its own
+_STRATUM = 10  # sampled test rows that a class needs, to be weighed on its own
+_SURE = 0.8  # chance of being drawn
 #: For each row and view: its near value and that value's variance; the weight of the test rows that
 #: list it, and the same times their agreement with it; and its agreement with the rows it lists.
 _VALUE, _VARIANCE, _LISTED, _AGREED, _OWN = range(5)
@@ -47,13 +48,13 @@ def solve_rows(planner: Planner, settings: Settings) -> Valuation:
     if (
         not isinstance(form, ExactValues)
         or form.utility.data.all_weights is None
-        or isinstance(form.utility, WeightedShare)
         or form.ranker.k > _MOST_SEATS
     ):
         return solve(planner, settings).valuation
     ranks, whole = max(NEAR, 4 * form.ranker.k), form.utility.data.unsampled
     far_game = _FarGame(planner.game, _FarValues(form, ranks))
-    far = solve(replace(planner, game=far_game, method="exact"), settings).valuation
+    far, gaps = solve(replace(planner, game=far_game, method="exact"), settings)
+    assert gaps is not None
     form.ranker.release()
     near, recall = _near_sums(form, ranks, settings)
 
@@ -63,17 +64,12 @@ def solve_rows(planner: Planner, settings: Settings) -> Valuation:
     fields: dict[str, Any] = {}
     views = ("values", "test_stderr"), ("reweighted_values", "reweighted_stderr")
     for view, (values, errors) in enumerate(views):
-        known = np.column_stack([near[:, view], getattr(far, values), getattr(far, errors) ** 2])
-        *own, estimates, variances = (known if twins is None else shared_equally(twins, known)).T
+        known = np.column_stack([near[:, view], getattr(far, values), gaps[view]])
+        *own, estimates, gap = (known if twins is None else shared_equally(twins, known)).T
         clues = [own[column] for column in (_VALUE, _LISTED, _AGREED, _OWN)]
-        fitted = _fitted(estimates, [*clues, *_label_clues(whole, view)])
-        spread, variance = (
-            shared_equally(strata, each) for each in ((estimates - fitted) ** 2, variances)
-        )
-        noise = variance * (1 - sampled)  # the rest is there with all test rows too
-        trust = np.divide(spread - noise, spread, out=np.zeros(len(keys)), where=spread > noise)
-        fields[values] = own[_VALUE] + fitted + trust * (estimates - fitted)
-        fields[errors] = np.sqrt(own[_VARIANCE] + trust * noise + sampled * variance)
+        clues += _label_clues(whole, view)
+        shrunk, variance = _shrunk(estimates, gap, clues, strata, sampled)
+        fields[values], fields[errors] = own[_VALUE] + shrunk, np.sqrt(own[_VARIANCE] + variance)
     if planner.rule.efficient:  # the sample's score owes nothing to the graph's recall
         fields["values"] += (far.full_score - far.empty_score) / len(keys) - fields["values"].mean()
     note = (
@@ -85,7 +81,10 @@ def solve_rows(planner: Planner, settings: Settings) -> Valuation:
 
 
 class _FarValues(ExactValues):
-    """The terms from `ranks` on, from a sample that is weighed to have the classes of all rows."""
+    """The terms from `ranks` on, from a sample that is weighed to have the classes of all rows.
+
+    In place of their errors, it carries the gap between two halves of the sample.
+    """
 
     def __init__(self, form: ExactValues, ranks: int):
         data = form.utility.data
@@ -97,6 +96,25 @@ class _FarValues(ExactValues):
         self.name += " graph"
         for utility in self.utilities:
             utility.odds.unopposed[:ranks] = 0
+        alike = np.lexsort((data.scored.feature_keys, *self.weights.T))
+        # A row that stands for little but its own repeats was sure to be drawn, and adds no noise.
+        own = data.unsampled.test_weights[_drawn(data)] * self.counts
+        sure = (own > _SURE * data.test_weights)[alike]
+        halves = {1: alike[~sure][::2], -1: alike[~sure][1::2], 0: alike[sure]}
+        signed = [
+            (s, b) for s, half in halves.items() if len(half) for b in self.ranker.blocks(half)
+        ]
+        self.signs, self.blocks = map(list, zip(*signed, strict=True))
+        self.parts = len(signed)
+
+    def part(self, index: int) -> Floats:
+        moments = self._moments(total := super().part(index))
+        moments[:, -1] = self.signs[index] * moments[:, 0]
+        return total
+
+    def finish(self, total: Floats) -> Exact:
+        gaps = self._moments(total)[:, -1, np.argsort(self.ranker.order)]
+        return replace(super().finish(total), carried=gaps)
 
 
 class _FarGame(Wrapper):
@@ -119,17 +137,21 @@ def _strata(data: Dataset) -> Ints:
     if data.classes is None:
         labels = np.searchsorted(np.quantile(y, np.linspace(0.1, 0.9, 9)), y)
     else:
-        small = data.unsampled.test_summary * len(data.scored) < _STRATUM
+        small = np.bincount(data.scored.y, minlength=len(data.classes)) < _STRATUM
         labels = np.where(small[y], -1, y)
     return np.unique(labels, return_inverse=True)[1]
 
 
+def _drawn(data: Dataset) -> Ints:
+    """Where each test row stands among the training rows."""
+    order = np.argsort(data.train.own_keys)
+    return order[np.searchsorted(data.train.own_keys[order], data.scored.own_keys)]
+
+
 def _calibrated(data: Dataset, wanted: Floats) -> Floats:
     """The sample's weights, such that each stratum weighs what `wanted` gives it in all rows."""
-    tests, strata = data.own_tests(), _strata(data)
-    rows = np.empty(len(data.scored), np.int64)
-    rows[tests[tests >= 0]] = np.flatnonzero(tests >= 0)
-    weights, own = data.test_weights, strata[rows]
+    strata = _strata(data)
+    weights, own = data.test_weights, strata[_drawn(data)]
     if data.classes is not None:
         labels = data.scored.y
         weights = weights * data.summary(data.train.y, wanted)[labels]
@@ -219,9 +241,24 @@ def _label_clues(data: Dataset, view: int) -> list[Floats]:
     return [data.summary(y, data.weightings()[view])[y]]
 
 
-def _fitted(estimates: Floats, clues: list[Floats]) -> Floats:
-    """By least squares."""
+def _shrunk(
+    estimates: Floats, gaps: Floats, clues: list[Floats], strata: Ints, sampled: float
+) -> tuple[Floats, Floats]:
+    """The best linear predictions of the far values, and the variance of their errors.
+
+    Args:
+        gaps: One half of the sample's part in the `estimates`, less the other's: pure noise.
+        sampled: The share of the test rows that the sample holds.
+    """
     varying = [clue for clue in clues if clue.std() > 1e-9 * np.abs(clue).max()]
-    design = np.array([np.ones(len(estimates)), *((c - c.mean()) / c.std() for c in varying)])
+    design = np.array([np.ones(len(gaps)), *((c - c.mean()) / c.std() for c in varying)])
     with one_blas_thread():
-        return np.linalg.lstsq(design @ design.T, design @ estimates, rcond=1e-9)[0] @ design
+        products = design @ design.T, design @ np.column_stack([estimates, gaps])
+        fitted, fitted_gaps = np.linalg.lstsq(*products, rcond=1e-9)[0].T @ design
+    spread, noise, misfit = (
+        shared_equally(strata, each**2)
+        for each in (estimates - fitted, gaps - fitted_gaps, fitted_gaps)
+    )
+    lost = noise * (1 - sampled)  # the rest would be there with all test rows too
+    trust = np.divide(spread - lost, spread, out=np.zeros(len(gaps)), where=spread > lost)
+    return fitted + trust * (estimates - fitted), trust * lost + sampled * noise + misfit
