@@ -51,10 +51,10 @@ def test_the_command_pays_what_the_library_does(run, market, flags):
     train, test = market
     printed = run(f"pay {VALUE} {flags} --amount 1000.01 --out paid.parquet")
     groups, owners = (train.vendor, None) if "group" in flags else (None, train.vendor)
-    result = ap.value_data(
-        train[["a", "b"]], train.y, test[["a", "b"]], test.y, tiers=train.stage, groups=groups
-    )
-    expected = ap.payout(result, "1000.01", owners=owners, pay_copies="copies" in flags)
+    expected = ap.pay(
+        train[["a", "b"]], train.y, test[["a", "b"]], test.y, amount="1000.01", owners=owners,
+        groups=groups, tiers=train.stage, pay_copies="copies" in flags,
+    )  # fmt: skip
     assert amounts() == expected.to_frame()["amount"].to_dict()
     assert (amounts()["copier"] > 0) == ("copies" in flags)
     assert printed.startswith("Payout of 1,000.01 to 3 owners")
@@ -82,9 +82,10 @@ def test_saved_values_pay_the_same(run):
     assert "to 48 owners" in run("pay run.npz --amount 100")
 
 
-def owed(train):
+def owed(train, **options):
     """What the vendors of the rows in run.npz are due."""
-    return ap.payout(ap.load("run.npz"), 100, owners=train.vendor).to_frame().amount.to_dict()
+    statement = ap.payout(ap.load("run.npz"), 100, owners=train.vendor, **options)
+    return statement.to_frame().amount.to_dict()
 
 
 def reorderings(train):
@@ -126,8 +127,8 @@ def test_identical_rows_of_different_worth_are_told_apart_or_refused(run, market
         table.to_csv("now.csv", index=False)
         assert "Identical rows (line" in run(PAY, status=1)
         for flags in ["--id name", "--tier stage"][: 1 + (keyword == "tiers")]:
-            run(f"{PAY} {flags}")
-            assert amounts() == owed(train)
+            run(f"{PAY} {flags} --pay-copies")
+            assert amounts() == owed(train, pay_copies=True)
 
 
 def test_tiers_by_period_tell_identical_rows_apart(run, market):
@@ -193,7 +194,8 @@ def test_arrays_are_no_saved_result(run, market):
     np.savez("arrays.npz", X=train[["a", "b"]], y=np.arange(48) % 8, who=np.arange(48) % 3)
     assert "to 3 owners" in run("pay arrays.npz --owner who --amount 100")
     run("value arrays.npz --out run.npz")
-    assert "to 3 owners" in run("pay arrays.npz --owner who --amount 100 --result run.npz")
+    saved = "pay arrays.npz --owner who --amount 100 --result run.npz"
+    assert "to 3 owners" in run(f"{saved} --pay-copies")
 
 
 @pytest.mark.parametrize(

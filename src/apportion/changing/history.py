@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from apportion.changing.new_rows import concatenate_rows, refitting_if_one_class, with_training_rows
+from apportion.changing.ownership import Ownership
 from apportion.core.arrays import Array, Bools, Ints, Keys
 from apportion.core.errors import InputError, listing, option, shown
 from apportion.core.precedence import Precedence
@@ -96,6 +97,14 @@ class History:
             _with_keys(self.row_keys, rows.keys),
         )
 
+    def holding_only(self, whose: Ownership, batches: Ints) -> History:
+        """With those players of these batches dropped who have none of these rows."""
+        entries = list(self.entries)
+        for number in np.unique(batches).tolist():
+            entry, left = entries[number], whose.player[whose.batch == number]
+            entries[number] = replace(entry, dropped=np.setdiff1d(range(entry.players), left))
+        return replace(self, entries=tuple(entries))
+
     def filed_beside(self, path: Path) -> History:
         """The same, with every batch's values in a folder beside the stream's file."""
         folder = path.with_name(f"{path.name}.batches")
@@ -127,7 +136,9 @@ class NearestRows:
     seats: Array | None = None  #: None before any row
     score: float = 0.0
 
-    def value(self, batch: Problem, settings: Settings) -> tuple[Valuation, NearestRows]:
+    def value(
+        self, batch: Problem, whose: Ownership, settings: Settings
+    ) -> tuple[Valuation, NearestRows]:
         """The batch's values, and the seats after it."""
         game, data = refitting_if_one_class(batch).row_game(), batch.data
         # In a vote a seat holds its row's class, whose code in the game may change between batches.
@@ -152,31 +163,49 @@ class NearestRows:
         after = seats if order is None else _recoded(seats, order)
         return result, NearestRows(after, result.full_score)
 
-    def joined_by(self, batch: Problem, settings: Settings) -> tuple[float, NearestRows]:
+    def joined_by(
+        self, batch: Problem, whose: Ownership, settings: Settings
+    ) -> tuple[float, NearestRows]:
         """The score and the seats after a batch whose values are not wanted."""
-        seats = self.value(batch, settings)[1]
+        seats = self.value(batch, whose, settings)[1]
         return seats.score, seats
 
 
 @dataclass(frozen=True, eq=False)
 class HeldRows:
-    """Every row so far, for a model that has to be trained on them."""
+    """Every row so far, for a model that has to be trained on them, or for their owners."""
 
     rows: Rows | None = None
+    ownership: Ownership | None = None  #: None before any row, and in format version 2
 
-    def value(self, batch: Problem, settings: Settings) -> tuple[Valuation, HeldRows]:
+    @property
+    def whose(self) -> Ownership:
+        """The `ownership`, with a place for every row."""
+        return self.ownership or Ownership.unknown(0 if self.rows is None else len(self.rows))
+
+    def plus(self, rows: Rows, whose: Ownership) -> HeldRows:
+        """With more rows."""
+        if self.rows is None:
+            return HeldRows(rows, whose)
+        return HeldRows(concatenate_rows(self.rows, rows), self.whose.followed_by(whose))
+
+    def value(
+        self, batch: Problem, whose: Ownership, settings: Settings
+    ) -> tuple[Valuation, HeldRows]:
         """The batch's values as a tier after the held rows, and all the rows."""
         whole = refitting_if_one_class(self._followed_by(batch))
         tiers = whole.players.tiers
         rows = whole.row_game()
         result = solve(settings.planner(whole.game(rows), tiers), settings).valuation
         result = completed(whole.with_gain_errors(result, rows))
-        return select_tier(result, len(tiers) - 1), HeldRows(whole.data.train)
+        return select_tier(result, len(tiers) - 1), self.plus(batch.data.train, whose)
 
-    def joined_by(self, batch: Problem, settings: Settings) -> tuple[float, HeldRows]:
+    def joined_by(
+        self, batch: Problem, whose: Ownership, settings: Settings
+    ) -> tuple[float, HeldRows]:
         """The score and the rows after a batch whose values are not wanted."""
         whole = refitting_if_one_class(self._followed_by(batch))
-        return whole.game()(np.arange(len(whole.players))), HeldRows(whole.data.train)
+        return whole.game()(np.arange(len(whole.players))), self.plus(batch.data.train, whose)
 
     def _followed_by(self, batch: Problem) -> Problem:
         """The held rows, which are not valued, then the batch. Beside groups they act as one."""
@@ -193,9 +222,9 @@ class HeldRows:
         return replace(whole, players=Players(tiers, of_row, np.arange(len(rank)), players.grouped))
 
 
-def nothing_before(batch: Problem, settings: Settings) -> NearestRows | HeldRows:
+def nothing_before(batch: Problem, settings: Settings, owned: bool) -> NearestRows | HeldRows:
     """The empty past that suits a stream's first batch."""
-    if batch.players.grouped or not batch.model.ranks:
+    if owned or batch.players.grouped or not batch.model.ranks:
         return HeldRows()
     planner = settings.planner(refitting_if_one_class(batch).row_game(), batch.players.tiers)
     return HeldRows() if planner.closed_form is None else NearestRows()

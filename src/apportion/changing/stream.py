@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -23,7 +24,6 @@ from apportion.changing.history import (
 from apportion.changing.new_rows import (
     as_names,
     as_rows,
-    assumed_filled,
     batch_problem,
     emptied_columns,
     filled_cells,
@@ -34,16 +34,17 @@ from apportion.changing.new_rows import (
     run_settings,
     with_training_rows,
 )
+from apportion.changing.ownership import Ownership
 from apportion.changing.stored import (
-    problem_state,
-    restore_problem,
     restore_settings,
     settings_state,
 )
+from apportion.changing.stream_state import StreamState
 from apportion.core import storage
 from apportion.core.arrays import Array, Bools, ByPlayer, ColumnLike, Seed, TableLike
 from apportion.core.columns import untensored
-from apportion.core.errors import InputError
+from apportion.core.errors import InputError, option
+from apportion.core.lineage import After
 from apportion.core.precedence import Precedence
 from apportion.core.results import Displayed, Valuation, concatenate_tiers
 from apportion.core.rules import Rule
@@ -53,11 +54,13 @@ from apportion.data.prepare import require_same_order
 from apportion.engine.settings import Settings
 from apportion.estimators.base import Estimator
 from apportion.estimators.planner import parse_method
+from apportion.market.pay import Terms, row_owners, statement_of
+from apportion.market.statement import Statement
 from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 
-#: 2 knows no text, vectors or images. 1 also lacks `filled` and `previous`, and holds valuations
-#: of version 1.
+#: 2 knows no owners, text, vectors or images. 1 also lacks `filled` and `previous`, and holds
+#: valuations of version 1.
 _FORMAT = "stream", 3
 
 
@@ -128,7 +131,7 @@ class Stream(Displayed):
             scoring=scoring, test_weights=test_weights, scale=scale, task=task,
             empty_score=empty_score, complete=False, text=text, embed=embed,
         )  # fmt: skip
-        self._state: _StreamState | None = None
+        self._state: StreamState | None = None
         self.memo: dict[str, Any] = {}
 
     def append(
@@ -138,6 +141,7 @@ class Stream(Displayed):
         *,
         tier: Hashable = None,
         ids: ColumnLike | Literal[False] | None = None,
+        owners: ColumnLike | None = None,
         groups: ColumnLike | None = None,
         order_weights: ByPlayer | None = None,
         force: bool = False,
@@ -159,6 +163,9 @@ class Stream(Displayed):
         ids : array-like or False, optional
             Names that no earlier row has; by default a frame's index, or running numbers.
             False gives running numbers whatever the index.
+        owners : array-like, optional
+            One for each row. A stream that has them from its first batch on holds every row, and
+            can `pay` and `withdraw`.
         force : bool
             Take a batch whose labels are all new, or that leaves a filled column empty.
         groups, order_weights, budget, tol, max_seconds, n_jobs, checkpoint, progress
@@ -182,12 +189,16 @@ class Stream(Displayed):
         history.require_new(str(alone.names[0]), row_names)
         for keyword, values in ("groups", groups), ("order_weights", order_weights):
             require_same_order(values, keyword, X)
+        if owners is not None and state is not None:
+            self._require_rows("know their owners")
         players = Players.among(alone, row_names, groups, order_weights)
         batch = batch.with_rows(batch.data.train, players, earlier_tiers=len(self))
         rows, filled = batch.data.train, self._screen(X, batch, force)
+        owned_by = row_owners(owners, players, X)
+        whose = Ownership(row_names, owned_by, np.full(count, len(self)), players.of_row)
 
-        before = state.past if state else nothing_before(batch, settings)
-        result, past = before.value(batch, settings)
+        before = state.past if state else nothing_before(batch, settings, owners is not None)
+        result, past = before.value(batch, whose, settings)
         copies = np.bincount(
             players.of_row[is_among(rows.keys, history.row_keys)], None, len(players)
         )
@@ -195,12 +206,56 @@ class Stream(Displayed):
         entry = BatchRecord(str(alone.names[0]), *digests(rows, named), result, len(result))
         history = history.plus(entry, row_names, rows)
         last = state and replace(state, history=replace(state.history, entries=()), previous=None)
-        self._state = _StreamState(batch, history, past, result.full_score, before, filled, last)
+        self._state = StreamState(
+            batch, history, past, result.full_score, before, filled, last,
+            whose if isinstance(past, HeldRows) else None, players.grouped,
+        )  # fmt: skip
         return result
+
+    def pay(
+        self,
+        amount: Decimal | float | str,
+        *,
+        after: After | None = None,
+        pay_copies: bool = False,
+        decimals: int = 2,
+        level: float = 0.95,
+    ) -> Statement:
+        """Split an amount among the last batch's owners, as `apportion.pay` would.
+
+        The batches that the stream held when this one came are the earlier tiers. The parameters
+        are those of `apportion.pay`.
+        """
+        state = self._require_rows("find copies among them")
+        problem, owners = state.market()
+        terms = Terms.of(
+            problem, amount, owners=owners, after=after, pay_copies=pay_copies,
+            decimals=decimals, level=level,
+        )  # fmt: skip
+        return statement_of(problem, self._settings, terms)
+
+    def withdraw(self, owner: Hashable = None, *, ids: ColumnLike | None = None) -> int:
+        """Take rows out: the values so far stand, and later batches are valued without them.
+
+        Parameters
+        ----------
+        owner : optional
+            Whose rows to take out, as named by `owners` or `groups`.
+        ids : array-like, optional
+            Only the rows with these ids.
+
+        Returns
+        -------
+        int
+            How many rows were taken out.
+        """
+        state = self._require_rows("take any out")
+        self._state, count = state.without(owner, ids, self._settings)
+        return count
 
     def undo(self) -> None:
         """Take the last batch back, as if it had never come. The one before it then stays."""
-        state = self._require_state()
+        state = self._require_no_withdrawal("undone")
         if state.previous is not None:
             history = replace(state.previous.history, entries=state.history.entries[:-1])
             self._state = replace(state.previous, history=history)
@@ -225,14 +280,16 @@ class Stream(Displayed):
         which : array-like
             Ids of the batch's result, or a mask over it. A second call chooses afresh.
         """
-        state = self._require_state()
+        state = self._require_no_withdrawal("chosen from")
         *earlier, entry = state.history.entries
         result = entry.valuation()
         kept = _chosen(as_names(which), result.ids)
         score, past = result.empty_score, state.before
         if kept.any():
-            rows = state.batch.data.train.take(np.flatnonzero(kept[state.batch.players.of_row]))
-            score, past = past.joined_by(with_training_rows(state.batch, rows), self._settings)
+            rows = np.flatnonzero(kept[state.batch.players.of_row])
+            some = with_training_rows(state.batch, state.batch.data.train.take(rows))
+            whose = state.whose.take(rows) if state.whose else Ownership.unknown(len(rows))
+            score, past = past.joined_by(some, whose, self._settings)
         entries = (*earlier, replace(entry, dropped=np.flatnonzero(~kept)))
         history = replace(state.history, entries=entries)
         self._state = replace(state, history=history, past=past, score=score)
@@ -259,8 +316,8 @@ class Stream(Displayed):
         notes = result.notes
         if dropped := np.count_nonzero(~self.kept):
             notes += (
-                f"{dropped:,} of these were valued and not kept, so their tiers' values need "
-                "not add up to the gains.",
+                f"{dropped:,} of these were valued and not kept, or withdrawn, so the tiers' "
+                "values need not add up to the gains.",
             )
         whole = np.array([not len(entry.dropped) for entry in state.history.entries])
         errors = np.where(whole, result.gain_stderr, np.nan)  # they belong to whole batches
@@ -325,7 +382,7 @@ class Stream(Displayed):
         state, stream = storage.load(path, *_FORMAT), cls.__new__(cls)
         stream._settings = restore_settings(state["rule"], state["method"], state["settings"])
         stream.memo, stream._begin = state["memo"], None
-        stream._state = _StreamState.restore(
+        stream._state = StreamState.restore(
             state, Path(path).resolve().parent, model, scoring, embed
         )
         return stream
@@ -351,45 +408,26 @@ class Stream(Displayed):
         # A column that was emptied on purpose may stay so.
         return {n: 0 if n in emptied else c + state.filled.get(n, 0) for n, c in filled.items()}
 
-    def _require_state(self) -> _StreamState:
+    def _require_state(self) -> StreamState:
         if self._state is None:
             raise InputError("The stream has no batch yet. Append one first.")
         return self._state
 
+    def _require_rows(self, purpose: str) -> StreamState:
+        if isinstance((state := self._require_state()).past, NearestRows):
+            raise InputError(
+                f"This stream does not hold its rows, so it cannot {purpose}. Begin another, and "
+                f"give {option('owners')} from its first batch on."
+            )
+        return state
 
-@dataclass(frozen=True, eq=False)
-class _StreamState:
-    """All that batches change. It is replaced whole, so a failure leaves it as it was."""
-
-    batch: Problem  #: the last one
-    history: History
-    past: NearestRows | HeldRows  #: what the next batch is valued against
-    score: float
-    before: NearestRows | HeldRows  #: what the last one was, for `keep`
-    filled: dict[str, int]  #: see `filled_cells`; of all batches
-    previous: _StreamState | None  #: for `undo`; without its history's entries or its `previous`
-
-    def state(self, apart: bool) -> dict[str, Any]:
-        """What `core.storage` can save."""
-        portable = replace(self, history=self.history.portable(apart))
-        return storage.to_state(portable, "batch", "previous") | {
-            **problem_state(self.batch),
-            "player_of": self.batch.players.of_row,
-            "previous": self.previous and self.previous.state(apart),
-        }
-
-    @classmethod
-    def restore(cls, state: dict[str, Any], folder: Path, *code: Any) -> _StreamState:
-        """What gave this `state`, in a file in this folder. See `restore_problem`."""
-        ids = np.arange(state["player_of"].max() + 1)
-        players = Players(Precedence.parse(len(ids)), state["player_of"], ids)
-        batch = restore_problem(state, players, *code)
-        history = storage.from_state(History, state["history"]).located(folder)
-        filled = state.get("filled") or assumed_filled(batch.coding.encoding, history.rows)
-        previous = state.get("previous") and cls.restore(state["previous"], folder, *code)
-        return storage.from_state(
-            cls, state, batch=batch, history=history, filled=filled, previous=previous
-        )
+    def _require_no_withdrawal(self, done: str) -> StreamState:
+        if (state := self._require_state()).withdrawn:
+            raise InputError(
+                f"The last batch cannot be {done} after a withdrawal, as that would bring the "
+                "rows back. Withdraw any others that should go."
+            )
+        return state
 
 
 def _single_tier(rows: int, name: Any) -> Precedence:

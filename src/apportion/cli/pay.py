@@ -10,13 +10,14 @@ import typer
 import apportion as ap
 from apportion.cli.arguments import Loaded, listed, load_with_owners, posed
 from apportion.cli.flags import MoneyFlags, ValueFlags, flag
-from apportion.cli.outputs import TABLES, check_outputs, finish
-from apportion.cli.remedies import note_lines
+from apportion.cli.lineage import after_of
+from apportion.cli.statements import StatementFlags, check_statement, deliver
 from apportion.core.errors import InputError, option
 from apportion.files.options import find_name
 
 if TYPE_CHECKING:
     from apportion.core.results import Valuation
+    from apportion.market.statement import Statement
 
 #: The values, each player's owner if it has one, and how the files were read.
 _Payees: TypeAlias = "tuple[Valuation, Any, Sequence[str]]"
@@ -30,6 +31,7 @@ def run(
     ],
     flags: ValueFlags,
     money: MoneyFlags,
+    audit: StatementFlags,
     owner: Annotated[
         str | None, flag("COLUMN", "Pay each owner for its rows. Default: pay each row or group.")
     ] = None,
@@ -45,49 +47,44 @@ def run(
 ) -> None:
     """Split an amount among the owners of a table's rows.
 
-    FILE may also be a saved result. That pays its players, or with `--owner tier` its tiers.
+    Copies, submitted test rows and junk earn nothing. With --result, or a saved result as FILE,
+    its values are split as they are: among its players, or with `--owner tier` its tiers.
 
     \b
-    apportion pay train.csv --label income --owner vendor --amount 10000 --out payouts.csv
+    apportion pay train.csv --label income --test test.csv --owner vendor --amount 10000
     apportion pay train.csv --label income --owner vendor --amount 10000 --result run.npz
     apportion pay run.npz --amount 10000
     """
-    from apportion.files.writing import write_table
-    from apportion.market.payout import Money
-
-    Money.parse(amount, money.decimals)  # refused before the work, not after it
-    check_outputs([*flags.inputs, result], (out, TABLES))
-    if result is not None:
-        valuation, owners, notes = _matched(result, flags, owner, by_id)
-    elif _is_saved(flags.table.train):
-        valuation, owners, notes = _saved(flags, owner)
+    check_statement(amount, money, audit, out, [*flags.inputs, result])
+    if result is None and not _is_saved(flags.table.train):
+        statement, notes = _paid(flags, money, amount, owner, audit.after)
+    elif audit.after:
+        raise InputError(
+            f"{option('after')} settles who owns copied rows, and saved values show no rows. "
+            f"Name the table without {option('result')}."
+        )
     else:
-        valuation, owners, notes = _valued(flags, owner)
-    statement = ap.payout(
-        valuation,
-        amount,
-        owners=owners,
-        only_tiers=listed(flags.players.only_tiers) or None,
-        pay_copies=money.pay_copies,
-        decimals=money.decimals,
-    )
-    print(replace(statement, notes=()))
-    if notes := [*statement.notes, *notes, *valuation.notes]:
-        print("\nNotes", *note_lines(notes), sep="\n")
-    if out:
-        write_table(statement.to_frame().reset_index(), out)
-    finish([out], "To keep the statement, add --out payouts.csv.", valuation.stopped)
+        values, owners, notes = (
+            _saved(flags, owner) if result is None else _matched(result, flags, owner, by_id)
+        )
+        statement = ap.payout(
+            values, amount, owners=owners, only_tiers=listed(flags.players.only_tiers) or None,
+            pay_copies=money.pay_copies, decimals=money.decimals,
+        )  # fmt: skip
+    deliver(statement, notes, audit, out, [flags.table.train, flags.table.test, result])
 
 
-def _valued(flags: ValueFlags, owner: str | None) -> _Payees:
-    """The table, valued now."""
-    from apportion.market.shares import require_shapley
+def _paid(
+    flags: ValueFlags, money: MoneyFlags, amount: str, owner: str | None, after: list[str] | None
+) -> "tuple[Statement, Sequence[str]]":
+    """The statement for the table's rows, and how the files were read."""
+    from apportion.market.pay import Terms, statement_of
 
-    loaded = load_with_owners(flags, owner)
+    parents, loaded = after_of(after), load_with_owners(flags, owner)
     owners = _owners(loaded)
     with posed(flags, loaded, "named") as (problem, settings):
-        require_shapley(settings.rule.name)
-        return problem.estimate(settings), owners, loaded.notes
+        terms = Terms.of(problem, amount, owners=owners, after=parents, **vars(money))
+        return statement_of(problem, settings, terms), loaded.notes
 
 
 def _saved(flags: ValueFlags, owner: str | None) -> _Payees:

@@ -10,17 +10,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import apportion as ap
-from apportion.cli.arguments import Loaded, choose_model, connected, load_table, settings_of
+from apportion.cli.arguments import (
+    Loaded,
+    choose_model,
+    connected,
+    listed,
+    load_with_owners,
+    settings_of,
+)
 from apportion.cli.flags import (
     FileFlags,
     MethodFlags,
     ModelFlags,
+    MoneyFlags,
     PlayerFlags,
     RunFlags,
     TableFlags,
     flag,
 )
+from apportion.cli.lineage import after_of
 from apportion.cli.outputs import RESULTS, check_outputs, write_result
+from apportion.cli.statements import StatementFlags, check_statement, deliver
 from apportion.core.errors import InputError, option, require_choice
 from apportion.core.printing import printable
 from apportion.models.named import MODEL_NAMES
@@ -34,7 +44,7 @@ _FIXED = (
     "test_weights", "no_scale", "text", "embed", "task", "seed", *vars(ModelFlags()),
     *vars(MethodFlags()),
 )  # fmt: skip
-_COLUMNS = ("label", "id", "ignore", "categories", "text", "group", "order_weights")
+_COLUMNS = ("label", "id", "ignore", "categories", "text", "owner", "group", "order_weights")
 _USUAL = (*_COLUMNS, "task", *vars(FileFlags()))
 
 
@@ -57,6 +67,9 @@ class BatchFlags(TableFlags):
 class OwnerFlags(PlayerFlags):
     """Who the players of a batch are. The batch is one tier."""
 
+    owner: Annotated[
+        str | None, flag("COLUMN", "Whose each row is. From the first call on, to pay or withdraw.")
+    ] = None
     tier: None = field(default=None, init=False)
     tier_order: None = field(default=None, init=False)
     tier_period: None = field(default=None, init=False)
@@ -107,6 +120,8 @@ def run(
         Path, typer.Argument(metavar="STREAM", help="The stream's .npz file, made if it is new.")
     ],
     flags: StreamFlags,
+    money: MoneyFlags,
+    audit: StatementFlags,
     tier: Annotated[str | None, flag("NAME", "Names the batch. Default: its number.")] = None,
     keep: Annotated[int | None, flag("N", "Keep only the N most valuable of the batch.")] = None,
     out: Annotated[Path | None, flag("FILE", "Write this batch's values.")] = None,
@@ -115,6 +130,10 @@ def run(
         bool, typer.Option("--force", help="Take a batch with only new labels or an empty column.")
     ] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Take the last batch back.")] = False,
+    amount: Annotated[str | None, flag("X", "Split this among the last batch's owners.")] = None,
+    payouts: Annotated[Path | None, flag("FILE", "Write that statement.")] = None,
+    withdraw: Annotated[str | None, flag("OWNER", "Take this owner's rows out.")] = None,
+    withdraw_ids: Annotated[list[str] | None, flag("A,B", "Take these rows out.")] = None,
 ) -> None:
     """Value a file as the next batch of a stored stream. A file counts only once.
 
@@ -123,12 +142,19 @@ def run(
     apportion stream stream.npz tuesday.csv --out values.csv
     apportion stream stream.npz --history all.csv
     apportion stream stream.npz --undo
+    apportion stream market.npz may.csv --label income --test test.csv --owner vendor --amount 900
     """
     from apportion.cli.summary import summary
 
-    _check(state, flags, keep, undo, [out, history])
+    withdraws = withdraw is not None or bool(withdraw_ids)
+    _check(state, flags, keep, [undo, withdraws], [out, history])
+    files, parents = [flags.table.train, flags.table.test], after_of(audit.after)
+    if amount is not None:
+        check_statement(amount, money, audit, payouts, [*files, state, out, history])
+    elif payouts or audit != StatementFlags() or money != MoneyFlags():
+        raise InputError(f"A statement needs what there is to pay. Give {option('amount')}.")
     result = None
-    with _locked(state) if flags.table.train or undo else nullcontext():
+    with _locked(state) if flags.table.train or undo or withdraws else nullcontext():
         stream = ap.Stream.load(state) if state.exists() else None
         if stream is not None:
             flags = flags.after(stream.memo.get("flags", {}), _typed(context))
@@ -136,9 +162,13 @@ def run(
                 stream.undo()
                 _save(stream, state)
                 print("Took the last batch back.")
+            if withdraws:
+                count = stream.withdraw(withdraw, ids=listed(withdraw_ids) or None)
+                _save(stream, state)
+                print(f"Took out {count:,} row{'s' * (count != 1)}.")
         if flags.table.train is not None:
             schema = None if stream is None else _schema(stream)
-            loaded = load_table(flags.table, flags.players, flags.files, schema=schema)
+            loaded = load_with_owners(flags, flags.players.owner, schema)
             stream = _new(state, flags, loaded) if stream is None else _same_tests(stream, loaded)
             result = _append(stream, state, flags, loaded, tier, keep, force)
     assert stream is not None
@@ -150,6 +180,15 @@ def run(
         if path and values:
             write_result(_with_plain_names(values), id_name, path)
             print(f"Wrote {printable(path)}.")
+    if amount is not None:
+        if result is not None and stream.history().tier_names[-1] != result.tier_names[0]:
+            raise InputError(
+                f"Only the last batch can be paid, and this is {result.tier_names[0]}. "
+                f"Leave out {option('amount')}."
+            )
+        statement = stream.pay(amount, after=parents, **vars(money))
+        print()
+        deliver(statement, (), audit, payouts, files, "--payouts")
 
 
 def _append(
@@ -171,15 +210,16 @@ def _append(
     settings = settings_of(flags.run, flags.method.method, flags.method.rule)
     with connected(flags.run):
         result = stream.append(
-            X, y, tier=tier, ids=ids, groups=loaded.groups, order_weights=loaded.order_weights,
-            force=force, budget=settings.budget, tol=settings.tol, max_seconds=settings.max_seconds,
+            X, y, tier=tier, ids=ids, owners=loaded.owners, groups=loaded.groups, force=force,
+            order_weights=loaded.order_weights,
+            budget=settings.budget, tol=settings.tol, max_seconds=settings.max_seconds,
             n_jobs=settings.n_jobs, checkpoint=settings.checkpoint, progress=settings.progress,
         )  # fmt: skip
     if keep is not None:
         stream.keep(result.ids[(-result.values).argsort(kind="stable")[:keep]])
     stream.memo |= {"habits": loaded.options.schema, "earlier habits": earlier}
     if ids is not False:
-        stream.memo["id name"] = loaded.id_name
+        stream.memo["id name"] = loaded.id_name if loaded.owners is None else flags.table.id
     _save(stream, state)
     return result
 
@@ -262,11 +302,16 @@ def _like_classes(y: Any, stream: "Stream") -> Any:
 
 
 def _check(
-    state: Path, flags: StreamFlags, keep: int | None, undo: bool, outputs: list[Path | None]
+    state: Path,
+    flags: StreamFlags,
+    keep: int | None,
+    removals: list[bool],
+    outputs: list[Path | None],
 ) -> None:
     used = [flags.table.train, flags.table.test, flags.run.checkpoint]
-    if undo and (flags.table.train is not None or not state.exists()):
-        raise InputError("--undo takes a stream that exists and no file. Append in another call.")
+    if any(removals) and (flags.table.train is not None or not state.exists() or all(removals)):
+        name = "--undo" if removals[0] else "--withdraw"
+        raise InputError(f"{name} takes a stream that exists and no file. Make two calls.")
     if flags.table.train is None and (outputs[0] or keep is not None or not state.exists()):
         raise InputError(f"Name the file to append: apportion stream {state} FILE.")
     if keep is not None and keep < 0:

@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints, Keys
+from apportion.core.columns import factorize
 from apportion.core.threads import cached_property
 from apportion.data.copies import FAR_BEYOND, copied_tests, identical_rows
 from apportion.data.dataset import Rows
 from apportion.data.inputs import TEST, TRAINING
 from apportion.data.prepare import fit_encoding
+from apportion.market.chance import Chance
 from apportion.models.adapters import GameOptions, adapt
 from apportion.neighbours.graph import nearest_rows
 from apportion.valuation.problem import Problem
@@ -23,7 +25,7 @@ from apportion.valuation.problem import Problem
 _LISTED = 32  #: neighbours of each row. The farther half shows whose rows lie around it
 _YARDSTICK = 3  #: the distance to this many test rows is the spacing that the buyer can resolve
 _BETWEEN_OWNERS = 2  #: how many times chance a count must be, where it is of one owner's rows
-_FALSE_ALARM = 1e-4  #: for each way of looking, over all owners
+_MEDIAN_ON_A_LINE = 1 - 0.5 ** (1 / (_YARDSTICK - 1))  #: of a gap against that spacing
 _MOST_ROUNDS = 8
 
 
@@ -66,6 +68,8 @@ class _Finder:
         self.train, self.test, self.has_classes = data.train, data.test, data.classes is not None
         self.account = np.unique(owner * (self.tier.max() + 1) + self.tier, return_inverse=True)[1]
         self.metric, self.n_jobs = problem.model.knn.metric, n_jobs
+        #: Pairs of a copier and its source, which no longer get the benefit of the doubt.
+        self.copiers = np.zeros(0, np.int64)
 
     @cached_property
     def to_tests(self) -> list[tuple[Ints, Floats]]:
@@ -74,15 +78,22 @@ class _Finder:
         count = max(min(_YARDSTICK, len(self.test) - 1), 1)
         return [self._nearest(self.test, count, rows) for rows in (self.train, None)]
 
+    @cached_property
+    def test_gaps(self) -> Floats:
+        """Those among the test rows, which hold also where they lie apart from the rest."""
+        assert self.test is not None
+        return _gaps(self._of_same_label(self.test, None)[1])
+
     def of_tests(self) -> Bools:
         """Which rows lie nearer to a test row than test rows do to each other."""
         train, test = self.train, self.test
         assert test is not None
-        gaps, usual = (_ratio(far[:, 0], far[:, -1]) for _, far in self.to_tests)
+        gaps, usual = (_gaps(far) for _, far in self.to_tests)
         nearest = self.to_tests[0][0][:, 0]
-        found = _beyond_chance(gaps, usual, nearest, self.account, _BETWEEN_OWNERS)
+        chance = Chance([usual], nearest, nearest)
+        found = chance.exceeded(gaps, self.account, _BETWEEN_OWNERS)
         others = np.isin(self.account, self.account[found], invert=True)  # may be too small to tell
-        found |= others & _beyond_chance(gaps, usual, nearest, 1 * others, FAR_BEYOND)
+        found |= others & chance.exceeded(gaps, 1 * others, FAR_BEYOND)
         exact = np.isin(train.feature_keys, test.feature_keys)
         if exact.mean() > FAR_BEYOND * np.mean(self.to_tests[1][1][:, 0] == 0):
             found |= np.isin(train.feature_keys, test.feature_keys[copied_tests(train, test)])
@@ -100,18 +111,8 @@ class _Finder:
         original[rows] = rows[self._merged(rows, links, np.zeros(len(rows)))]
         for _ in range(_MOST_ROUNDS):
             rows = rows[original[rows] == rows]
-            some = self.train.take(rows)
-            listed, distances = self._of_same_label(some, None)
-            if self.test is None:  # the rows of other owners are the next best to independent
-                usual = self._of_same_label(some, some, self.account[rows].astype(np.uint64))[1]
-                links = self._between_owners(rows, listed, distances, usual)
-            else:
-                usual = self._of_same_label(some, self.test)[1]
-                links = self._unresolved(rows, listed, distances, usual)
-                links = (
-                    links if links.size else self._between_owners(rows, listed, distances, usual)
-                )
-            if not links.size:
+            listed, distances = self._of_same_label(self.train.take(rows), None)
+            if not (links := self._links(rows, listed, distances)).size:
                 break
             remoteness = np.where(listed < 0, 0, distances).sum(axis=1)
             step = np.arange(len(present))
@@ -119,25 +120,40 @@ class _Finder:
             original = step[original]
         return original
 
-    def _unresolved(self, rows: Ints, listed: Ints, distances: Floats, from_tests: Floats) -> Ints:
+    def _links(self, rows: Ints, listed: Ints, distances: Floats) -> Ints:
+        """The (2, links) places among `rows` of copies and of what they copy, the surest first."""
+        some, clusters = self.train.take(rows), _clusters(listed[:, 0])
+        if self.test is None:  # the rows of other owners are the next best to independent ones
+            apart = self._of_same_label(some, some, self.account[rows].astype(np.uint64))[1]
+            chance = Chance([_gaps(apart)], np.arange(len(rows)), clusters)
+            return self._between_owners(rows, listed, distances, chance)
+        from_tests = self._of_same_label(some, self.test)[1]
+        chance = Chance([_gaps(from_tests), self.test_gaps], self.to_tests[0][0][rows, 0], clusters)
+        links = self._unresolved(rows, listed, distances, from_tests[:, 0], chance)
+        return links if links.size else self._between_owners(rows, listed, distances, chance)
+
+    def _unresolved(
+        self, rows: Ints, listed: Ints, distances: Floats, from_tests: Floats, chance: Chance
+    ) -> Ints:
         """Links between rows that the test rows cannot tell apart, however many and whoever's."""
-        # Far from all test rows it is the spacing of the nearest ones, lest all rows look alike.
-        among_tests = self.to_tests[1][1][:, -1]
-        spacings = [np.minimum(far[:, -1], among_tests[at[:, 0]]) for at, far in self.to_tests]
-        gaps = _ratio(distances, spacings[0][rows, None])
-        usual = _ratio(from_tests[:, 0], spacings[1])
-        first, clusters = np.where(gaps[:, 0] < 0.5, gaps[:, 0], 1), _clusters(listed[:, 0])
+        (_, to_tests), (_, among_tests) = self.to_tests
+        spacing = among_tests[chance.beside, -1]
+        # Beyond the test rows' reach all rows look alike to them, which shows nothing.
+        gaps = _ratio(distances, np.where(to_tests[rows, 0] < 2 * spacing, spacing, 0)[:, None])
+        # Gaps shrink by a root of the rows per test row: that of the dimension, which they show.
+        own, crowds = _gaps(among_tests), np.bincount(chance.beside, None, len(among_tests))
+        root = min(np.log(max(np.median(own), 1e-9)) / np.log(_MEDIAN_ON_A_LINE), 1)
+        usual = [_ratio(from_tests, among_tests[:, -1]), own / np.maximum(crowds, 1) ** root]
+        chance, first = replace(chance, usual=usual), np.where(gaps[:, 0] < 0.5, gaps[:, 0], 1)
         for group in self.account[rows], np.zeros_like(rows):  # accounts may be too small to tell
-            if (found := _beyond_chance(first, usual, clusters, group, FAR_BEYOND)).any():
+            if (found := chance.exceeded(first, group, FAR_BEYOND)).any():
                 break
         widest = np.full(group.max() + 1, -1.0)
         np.maximum.at(widest, group[found], first[found])
         linked, places = np.nonzero(gaps <= widest[group, None])
         return np.array([linked, listed[linked, places]])
 
-    def _between_owners(
-        self, rows: Ints, listed: Ints, distances: Floats, from_tests: Floats
-    ) -> Ints:
+    def _between_owners(self, rows: Ints, listed: Ints, distances: Floats, chance: Chance) -> Ints:
         """Links to each row's nearest, where that is too often one owner's or an earlier tier's.
 
         Among independent rows the nearest is no likelier to be anybody's than the next few are.
@@ -145,21 +161,21 @@ class _Finder:
         """
         account, tier = self.account[rows], self.tier[rows]
         earlier, known = tier[listed] < tier[:, None], listed >= 0
-        others = np.where(earlier, account.max() + 1, account[listed])
-        pairs = account[:, None] * (account.max() + 2) + others
+        others = np.where(earlier, len(self.account), account[listed])
+        pairs = account[:, None] * (len(self.account) + 1) + others
         pair = np.unique(pairs, return_inverse=True)[1].reshape(pairs.shape)
         farther = known & (2 * np.arange(_LISTED) >= known.sum(axis=1, keepdims=True) - 1)
         around = np.bincount(pair.ravel(), _ratio(farther, farther.sum(axis=1)[:, None], 0).ravel())
         # An owner whose rows all lie together, as one patient's or one town's do, has copied none.
-        holding = np.unique(
-            account * len(self.train) + self._labels(self.train)[rows], True, True, True
-        )
-        part = (known & ~earlier) / holding[3][holding[2]][listed]
-        chances = np.maximum(around, np.bincount(pair.ravel(), part.ravel())) + 1
-        gaps, usual = (_ratio(far[:, 0], _last(far)) for far in (distances, from_tests))
-        gaps[tier[listed[:, 0]] > tier] = 1
-        clusters = _clusters(listed[:, 0])
-        found = _beyond_chance(gaps, usual, clusters, pair[:, 0], _BETWEEN_OWNERS, chances)
+        holding = factorize(account * len(self.train) + self._labels(self.train)[rows])[0]
+        part = (known & ~earlier) / np.bincount(holding)[holding][listed]
+        draws = np.maximum(around, np.bincount(pair.ravel(), part.ravel())) + 1
+        gaps = np.where(tier[listed[:, 0]] > tier, 1, _gaps(distances))
+        found = chance.exceeded(gaps, pair[:, 0], _BETWEEN_OWNERS, draws)
+        self.copiers = np.union1d(self.copiers, pairs[found, 0])
+        plain = replace(chance, usual=chance.usual[:1], forgiving=False)
+        proven = np.isin(pairs[:, 0], self.copiers)
+        found |= proven & plain.exceeded(gaps, pair[:, 0], _BETWEEN_OWNERS, draws)
         return np.array([np.flatnonzero(found), listed[found, 0]])
 
     def _merged(self, rows: Ints, links: Ints, remoteness: Floats) -> Ints:
@@ -176,10 +192,8 @@ class _Finder:
         Where the rows are the queries, those with equal keys `apart` do not meet.
         """
         labels, asked = self._labels(rows), self._labels(rows if queries is None else queries)
-        listed, distances = (
-            np.full((len(asked), _LISTED), -1),
-            np.full((len(asked), _LISTED), np.inf),
-        )
+        listed = np.full((len(asked), _LISTED), -1)
+        distances = np.full(listed.shape, np.inf)
         for label in np.intersect1d(labels, asked):
             among, some = np.flatnonzero(labels == label), np.flatnonzero(asked == label)
             own = None if queries is None else queries.take(some)
@@ -200,44 +214,9 @@ class _Finder:
         )[:2]  # fmt: skip
 
 
-def _beyond_chance(
-    gaps: Floats,
-    usual: Floats,
-    clusters: Ints,
-    group: Ints,
-    times: float,
-    chances: Floats | None = None,
-) -> Bools:
-    """In each group, as many rows of the smallest gaps as chance leaves unexplained.
-
-    Args:
-        gaps: Each row's; 1 stands for none.
-        usual: A sample of the gaps of independent rows.
-        clusters: Rows of one cluster have their gaps for one reason, and count as one witness.
-        times: How many times chance a group's count of small gaps must be.
-        chances: How many draws of `usual` each group amounts to. By default, its rows.
-    """
-    from scipy.special import bdtrc
-
-    found, sizes, usual = np.zeros(len(gaps), dtype=bool), np.bincount(group), np.sort(usual)
-    draws = sizes if chances is None else chances
-    order = np.lexsort((gaps, group))
-    seen = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[group[order]] + 1
-    below = np.searchsorted(usual, gaps[order], side="right")
-    surplus = seen - times * draws[group[order]] * (below + 1) / (len(usual) + 1)
-    surplus[gaps[order] >= 1] = 0
-    for one in np.unique(group[order][(surplus > 0) & (seen > 1)]):
-        start = np.searchsorted(group[order], one)
-        end = start + int(surplus[start : start + sizes[one]].argmax())
-        rows = order[start : end + 1]
-        witnesses = np.unique(clusters[rows], return_counts=True)[1]
-        together = (witnesses**2).sum() / len(rows)
-        count, trials = max(round(len(rows) / together), 1), draws[one] / together
-        doubt = bdtrc(count - 1, count + below[end], trials / (trials + len(usual)))
-        if doubt * np.count_nonzero(sizes > 1) < _FALSE_ALARM:
-            excess = len(rows) - int(draws[one] * below[end] / len(usual))
-            found[rows[np.lexsort((clusters[rows], gaps[rows]))[:excess]]] = True
-    return found
+def _gaps(distances: Floats) -> Floats:
+    """Each row's distance to its nearest, as a part of that to the last one listed."""
+    return _ratio(distances[:, 0], np.where(np.isfinite(distances), distances, 0).max(axis=1))
 
 
 def _components(count: int, links: Ints) -> Ints:
@@ -252,10 +231,6 @@ def _clusters(nearest: Ints) -> Ints:
     """The sets that rows make when each is linked to its nearest."""
     rows = np.flatnonzero(nearest >= 0)
     return _components(len(nearest), np.array([rows, nearest[rows]]))
-
-
-def _last(distances: Floats) -> Floats:
-    return np.where(np.isfinite(distances), distances, 0).max(axis=1)
 
 
 def _ratio(parts: Floats, wholes: Floats, otherwise: float = 1) -> Floats:

@@ -170,19 +170,17 @@ class Terms:
         """Check the keywords of `pay`."""
         players, money = problem.players, Money.parse(amount, decimals)
         require_level(level)
+        if problem.model.takes == "pairwise":
+            raise InputError(
+                "Copies cannot be found from precomputed distances. Give the features; or, for "
+                "owners whom you trust, split the values of ap.value_data with ap.payout."
+            )
         if problem.data.test is None and len(players.tiers) > 1:
             raise InputError(
                 "Paying by tiers needs a test set, since rows that were held out in its place "
                 f"would earn nothing. Give rows of your own as {option('X_test')}."
             )
-        if owners is not None and players.grouped:
-            raise InputError(
-                f"{option('owners')} and {option('groups')} both say whom to pay. Keep the first "
-                "to value single rows, or the second to value each owner's rows as one."
-            )
-        require_same_order(owners, "owners", problem.given)
-        given = players.ids[players.of_row] if owners is None else owners
-        owner_of, names = factorize(column(given, "owners", len(players.of_row)))
+        owner_of, names = factorize(row_owners(owners, players, problem.given))
         return cls(money, owner_of, names, parse_after(after, names, "owners"), pay_copies, level)
 
     @property
@@ -191,6 +189,19 @@ class Terms:
         place = {name: at for at, name in enumerate(self.names)} if self.parents else {}
         found = ancestors(self.parents).items()
         return {place[child]: {place[one] for one in some} for child, some in found}
+
+
+def row_owners(owners: Any, players: Players, X: Any) -> Array:
+    """The user's `owners` for the rows of `X`; by default the players."""
+    if owners is None:
+        return players.ids[players.of_row]
+    if players.grouped:
+        raise InputError(
+            f"{option('owners')} and {option('groups')} both say whom to pay. Keep the first to "
+            "value single rows, or the second to value each owner's rows as one."
+        )
+    require_same_order(owners, "owners", X)
+    return column(owners, "owners", len(players.of_row))
 
 
 def statement_of(problem: Problem, settings: Settings, terms: Terms) -> Statement:

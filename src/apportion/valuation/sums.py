@@ -116,7 +116,7 @@ def _folds(
 def _for_each(settings: Settings, planner: Planner, count: int) -> Settings:
     """Settings under which `count` folds together are as precise as the whole."""
     if planner.closed_form is not None:
-        return replace(settings, method="exact")
+        return settings
     work = planner.assign(settings.budget, settings.tol, settings.max_seconds)
     if all(one.estimator.exact for one in work):
         return settings
