@@ -62,7 +62,9 @@ class Members:
         if self.classes > _MANY_CLASSES:
             return []
         X, is_narrow = self._bent, self.X.shape[1] <= _NARROW
-        model = LogisticRegression(C=0.1 if is_narrow else 10, tol=1e-3 if is_narrow else 1e-4)
+        model = LogisticRegression(C=0.1, tol=1e-3)
+        if not is_narrow:
+            model.set_params(C=30, solver="newton-cg", tol=3e-4)
         cells = X.size / len(y) * max(self.classes - 1, 1)
         most = max(int(_LINEAR_CELLS / cells), 2 * _TRIAL_ROWS)
         return [self._crossed(model if self.classes else Ridge(1.0), X, y, weights, most)]

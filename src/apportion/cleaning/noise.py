@@ -61,6 +61,7 @@ class Noise:
     suggested: Array  #: the likeliest other class, or a target
     rate: float  #: at which `chance` is taken
     rates: Profile
+    flat: float = 0.0  #: the log likelihood that `rate` gave up
     trusted: int = 0  #: the rows that the belief was checked on
     #: The classes that are too little recognised to be judged.
     protected: Bools = field(default_factory=lambda: np.zeros(0, dtype=bool))
@@ -70,7 +71,8 @@ class Noise:
         """The share of wrong labels, and its bounds at this many standard errors."""
         count, share = len(self.chance), float(self.chance.mean())
         bounds = []
-        for side, rate in zip((-1, 1), self.rates.ends(reach**2 / 2), strict=True):
+        ends = self.rates.ends(reach**2 / 2)[0], self.rates.ends(self.flat + reach**2 / 2)[1]
+        for side, rate in zip((-1, 1), ends, strict=True):
             odds = rate / (1 - rate) * (1 - self.rate) / self.rate
             chance = odds * self.chance / (1 - self.chance + odds * self.chance)
             variance = chance @ (1 - chance) / count**2
@@ -125,7 +127,7 @@ class ClassNoise(Noise):
             return Profile.of(lambda rate: pool.fit(spread(rate), ways, own), 0.9 - 0.9 / classes)
 
         rates = profile(own := np.zeros(classes, dtype=bool))
-        if (own := pool.noisier(spread(rates.ends(0)[0]), ways, caps > sizes)).any():
+        if (own := pool.noisier(spread(rates.ends(0)[0]), ways, caps > 0)).any():
             rates = profile(own)
         pool.fit(spread(rate := rates.ends(_FLAT)[1]), ways, own)
         noise = cls._given(pool.belief(predictions), y, pool.matrix, caps == 0)
@@ -134,7 +136,7 @@ class ClassNoise(Noise):
         knots = np.linspace(0, np.sqrt(rates.rates[-1]), 20) ** 2
         real = [1 + (extra - sizes @ spread(knot).diagonal()) / len(y) for knot in knots]
         rates = replace(rates, rates=np.interp(rates.rates, knots, real).clip(1e-9, 0.99))
-        return replace(noise, rate=rates.ends(_FLAT)[1], rates=rates)
+        return replace(noise, rate=rates.ends(_FLAT)[1], rates=rates, flat=_FLAT)
 
     @classmethod
     def checked(
@@ -278,10 +280,9 @@ def _caps(predicted: Ints, y: Ints, classes: int) -> Floats:
 
 def _capped(errors: Floats, sizes: Ints, caps: Floats) -> Floats:
     """The noise matrix within the caps. A trace stays, which still puts a class's rows in order."""
-    for axis in 0, 1:
-        passing = (sizes[:, None] * errors).sum(axis=axis, keepdims=True).clip(min=1e-12)
-        errors = errors * (caps.reshape(passing.shape) / passing).clip(1e-3, 1)
-    return _completed(errors)
+    passing = np.maximum(sizes @ errors, sizes * errors.sum(axis=1))
+    allowed = (caps / passing).clip(1e-3, 1)
+    return _completed(errors * np.minimum.outer(allowed, allowed))
 
 
 def _destinations(belief: Array, y: Ints) -> Floats:
