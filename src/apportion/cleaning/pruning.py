@@ -247,7 +247,7 @@ def _beside_the_others(
 
 def _endangered(problem: Problem, harmful: Bools) -> Bools:
     """The classes that the test rows cannot speak for, or that would lose every row."""
-    data = problem.scored
+    data = problem.scored.unsampled
     assert data.classes is not None
     witnesses = np.bincount(data.scored.y[data.test_weights > 0], minlength=len(data.classes))
     survivors = np.bincount(data.train.y[~harmful], minlength=len(data.classes))
