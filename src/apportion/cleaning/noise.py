@@ -25,7 +25,7 @@ _FIT_CELLS, _FIT_ROWS = 2 * 10**6, 20_000
 _SHRINKAGE = 3.0  # of the members' weights towards each other
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
 _LEAST_CHANCE = 0.1  # of a flagged row
-_NOISY_WORTH = 30  # what all doubtful rows count for, in trusted rows
+_FEW_TRUSTED = 30  # beside so many trusted rows, all others count as much. Beside more, less
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,15 +143,20 @@ class ClassNoise(Noise):
         cls, predictions: Sequence[Array], y: Ints, classes: int, sure: Bools
     ) -> ClassNoise:
         """The `sure` rows have true labels. They weigh the members, and any error can show."""
-        counts = np.where(sure, 1.0, min(_NOISY_WORTH / np.count_nonzero(~sure), 1.0))
-        first = np.argsort(~sure, kind="stable")
-        pool = _Pool(predictions, y, first, counts)
-        pool.fit(np.eye(classes))
-        belief, given = pool.belief(predictions), y[~sure]
+        pool, given = _Pool(predictions, y, sure), y[~sure]
+        pool.fit(_completed(np.full((classes, classes), 0.1 / classes)))
+        belief = pool.belief(predictions)
         tested = np.bincount(y[sure], minlength=classes) > 0
-        caps = _caps(belief[~sure].argmax(axis=1), given, classes)
-        matrix = _noise_matrix(belief[~sure], given, protected := ~tested & (caps == 0))
-        return replace(cls._given(belief, y, matrix, protected), trusted=int(sure.sum()))
+        protected = ~tested & (_caps(belief[~sure].argmax(axis=1), given, classes) == 0)
+        matrix = _noise_matrix(belief[~sure], given, protected)
+
+        # A label that the features foretell, as a rule's is, says nothing more about the truth.
+        guesses = [belief @ matrix.astype(belief.dtype), *predictions]
+        labeller = _Pool([one[~sure] for one in guesses], given)
+        labeller.fit(np.eye(classes))
+        adjusted = _reconciled(belief, labeller.belief(guesses), matrix)
+        noise = cls._given(adjusted, y, matrix, protected)
+        return replace(noise, belief=belief, trusted=int(sure.sum()))
 
     @classmethod
     def _given(cls, belief: Array, y: Ints, matrix: Floats, protected: Bools) -> ClassNoise:
@@ -194,19 +199,18 @@ class _Pool:
         self,
         predictions: Sequence[Array],
         y: Ints,
-        order: Ints | None = None,
-        counts: Floats | None = None,
+        sure: Bools | None = None,
         *,
         fixed: bool = False,
     ):
-        """It is fitted to the first rows in `order`. A `fixed` pool shifts one belief."""
-        classes = predictions[0].shape[1]
-        rows = (np.arange(len(y)) if order is None else order)[
-            : min(_FIT_ROWS, max(_FIT_CELLS // classes, 500))
-        ]
+        """It is fitted to the first rows, and mainly to any `sure`. A `fixed` one only shifts."""
+        classes, sure = predictions[0].shape[1], np.zeros(len(y), bool) if sure is None else sure
+        rows = np.argsort(~sure, kind="stable")[: min(_FIT_ROWS, max(_FIT_CELLS // classes, 500))]
         self.floor = 1e-12 if fixed else 0.05 / classes
         self.logs = np.stack([self._log(one[rows]) for one in predictions], dtype=float)
-        self.y, self.counts = y[rows], np.ones(len(rows)) if counts is None else counts[rows]
+        self.y, self.sure, self.counts = y[rows], sure[rows], np.ones(len(rows))
+        if sure.any():
+            self.counts[~self.sure] = min(_FEW_TRUSTED**2 / sure.sum() / (~sure).sum(), 1)
         self.weights, self.biases = np.full(len(self.logs), 1 / len(self.logs)), np.zeros(classes)
         self.limits, self.matrix = (1, 1) if fixed else (0, None), np.eye(classes)
 
@@ -220,17 +224,15 @@ class _Pool:
     def fit(self, base: Floats, ways: Floats | None = None, own: Bools | None = None) -> float:
         """The best log likelihood under this noise. The classes `own` may add more, along `ways`."""
         members, classes = len(self.weights), len(self.biases)
-        free = np.flatnonzero([] if own is None else own)
-        steps = (
-            np.zeros((0, classes)) if ways is None else (ways[free] - np.eye(classes)[free]) / 10
-        )
+        free, identity = np.flatnonzero([] if own is None else own), np.eye(classes)
+        steps = np.zeros((0, classes)) if ways is None else (ways[free] - identity[free]) / 10
 
         def loss(numbers: Floats) -> tuple[float, Floats]:
             self.weights, self.biases, extras = np.split(numbers, [members, members + classes])
             self.matrix = base.copy()
             self.matrix[free] += extras[:, None] * steps
             belief = softmax(np.tensordot(self.weights, self.logs, 1) + self.biases, axis=1)
-            joint = belief * self.matrix.T[self.y]
+            joint = belief * np.vstack([self.matrix.T, identity])[self.y + classes * self.sure]
             likelihood = joint.sum(axis=1).clip(min=1e-12)
             scaled = self.counts / likelihood
             slopes = joint * scaled[:, None] - belief * self.counts[:, None]
@@ -331,3 +333,17 @@ def _noise_matrix(belief: Array, y: Ints, protected: Bools) -> Floats:
         counts = counts.T + classes * _completed(others * rate / (classes - 1))
         matrix = _completed(counts / counts.sum(axis=1, keepdims=True) * ~protected)
     return matrix
+
+
+def _reconciled(belief: Array, labelled: Array, matrix: Floats) -> Array:
+    """The belief reweighted so that each row's joint table of true and given class has both margins.
+
+    `labelled` is what the features say of the given label. Iterative scaling keeps the odds ratios
+    of the matrix.
+    """
+    kernel, columns = (matrix + 1e-9).astype(belief.dtype), np.ones_like(belief)
+    for _ in range(20):
+        columns = labelled / (belief / (columns @ kernel.T) @ kernel)
+        columns /= columns.max(axis=1, keepdims=True)
+        columns += 1e-12
+    return belief / (columns @ kernel.T)
