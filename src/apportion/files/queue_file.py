@@ -116,9 +116,11 @@ def require_no_decisions(path: Path) -> None:
     remedy = "Name another file, or delete that one."
     try:
         queue = Queue.read(path)
+        is_queue = queue.find(DECISION) or queue.find(SUGGESTED)
+        count = sum(map(bool, queue.column(DECISION))) if is_queue else 0
     except InputError:
         raise InputError(f"{path} exists, and may hold decisions. {remedy}") from None
-    if queue.find(DECISION) and (count := sum(map(bool, queue.column(DECISION)))):
+    if count:
         raise InputError(
             f"{path} holds {count:,} decision{'s' * (count != 1)}, which a new queue would "
             f"replace. {remedy}"

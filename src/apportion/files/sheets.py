@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from apportion.files.writing import naming_failure
 Pictures = Callable[[int], Sequence[Any] | None]
 _PICTURE_SIDE = 96  #: pixels
 _MOST_ROWS, _WHOLE_DIGITS = (1 << 20) - 1, 15  #: the limits of Excel
+_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")  #: how a workbook begins the code of a character
 _NARROWEST, _WIDEST, _ROWS_MEASURED = 8, 60, 200
 
 
@@ -51,14 +53,15 @@ class Sheet:
                 shown[name] = found
         self._frame = frame
         self._sheet = Workbook(write_only=True).create_sheet(title)
-        self._styles: dict[str, dict[str, Any]] = {name: {} for name in frame}
+        # Styling a cell is slow, so one for each column is filled and written again and again.
+        self._cells = {name: WriteOnlyCell(self._sheet) for name in frame}
         for name, cells in frame.head(_ROWS_MEASURED).items():
             letters = (
                 0 if cells.dtype.kind == "f" else max((len(as_text(c)) for c in cells), default=0)
             )
             width = max(len(name) + 2, letters, _NARROWEST) + 2
             self._sheet.column_dimensions[self._letter(name)].width = min(width, _WIDEST)
-            self._styles[name]["alignment"] = Alignment("left", "top", wrap_text=width > _WIDEST)
+            self._cells[name].alignment = Alignment("left", "top", wrap_text=width > _WIDEST)
         self._sheet.freeze_panes = "B2"
         self._sheet.auto_filter.ref = f"A1:{letter(frame.shape[1])}{len(frame) + 1}"
         for name, found in shown.items():
@@ -66,11 +69,11 @@ class Sheet:
 
     def format(self, name: str, code: str) -> None:
         """Give a column a number format."""
-        self._styles[name]["number_format"] = code
+        self._cells[name].number_format = code
 
     def offer(self, name: str, choices: Sequence[str], prompt: str) -> None:
         """Mark a column as the one to fill in, from a list or by typing anything else."""
-        self._styles[name]["fill"] = PatternFill("solid", fgColor="FFF8DC")
+        self._cells[name].fill = PatternFill("solid", fgColor="FFF8DC")
         cells = "{0}2:{0}{1}".format(self._letter(name), len(self._frame) + 2)
         self._sheet.data_validations.append(
             DataValidation(
@@ -81,13 +84,19 @@ class Sheet:
 
     def save(self, path: Path) -> None:
         """Write it, whole or not at all."""
+        header, cells = [WriteOnlyCell(self._sheet) for _ in self._cells], [*self._cells.values()]
+        for cell in header:
+            cell.font = Font("Calibri", 11, bold=True)
         with naming_failure(path), replacing(path) as scratch, scratch.open("wb") as file:
-            self._sheet.append(
-                [self._cell(name, {"font": Font("Calibri", 11, bold=True)}) for name in self._frame]
-            )
+            self._append(header, self._frame.columns)
             for row in self._frame.itertuples(index=False, name=None):
-                self._sheet.append(list(map(self._cell, row, self._styles.values())))
+                self._append(cells, row)
             self._sheet.parent.save(file)
+
+    def _append(self, cells: list[Any], values: Iterable[Any]) -> None:
+        for cell, value in zip(cells, values, strict=True):
+            put(cell, _held(value))
+        self._sheet.append(cells)
 
     def _show(self, name: str, pictures: Sequence[Any]) -> None:
         """Put each picture within its row's cell, so that it is sorted and hidden with the row."""
@@ -106,13 +115,6 @@ class Sheet:
     def _letter(self, name: str) -> str:
         return letter(self._frame.columns.get_loc(name) + 1)
 
-    def _cell(self, value: Any, style: Mapping[str, Any]) -> Any:
-        cell = WriteOnlyCell(self._sheet)
-        put(cell, _held(value))
-        for key, setting in style.items():
-            setattr(cell, key, setting)
-        return cell
-
 
 def _held(value: Any) -> Any:
     """A number or truth value that a workbook holds exactly, else text."""
@@ -121,4 +123,4 @@ def _held(value: Any) -> Any:
         return bool(value)
     if pd.api.types.is_number(value) and text and abs(value) < 10**_WHOLE_DIGITS:
         return float(text)
-    return UNWRITABLE.sub(" ", text) or None
+    return _ESCAPE.sub("_x005F_", UNWRITABLE.sub(" ", text)) or None
