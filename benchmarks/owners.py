@@ -4,7 +4,7 @@ python -m benchmarks.owners [gains] [errors] [timing]
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import starmap
 from typing import Any
@@ -58,6 +58,38 @@ def gains(_: argparse.Namespace) -> None:
     table(["Model and score", "First 150 rows", "150 more", "60 of junk", "3 more"], lines())
 
 
+def errors(_: argparse.Namespace) -> None:
+    """How often a sampled value's 95% interval holds the exact one, in 40 runs"""
+    rng = np.random.default_rng(0)
+    data = *_rows(400, rng, False), *_rows(100, rng, False)
+    groups = np.arange(400) % 20
+    lineages = {
+        "A tree": {owner: int(rng.integers(owner)) for owner in range(1, 20)},
+        "Up to three parents": {owner: rng.integers(0, owner, 3) for owner in range(4, 20)},
+    }
+
+    def covered(results: Iterable[ap.Valuation], exact: Any) -> str:
+        low, high = np.moveaxis([result.interval() for result in results], 1, 0)
+        return f"{np.mean((low <= exact) & (exact <= high)):.0%}"
+
+    def lines() -> Iterator[list[str]]:
+        for name, after in lineages.items():
+            value = partial(ap.value_data, *data, groups=groups, after=after)
+            runs = (value(method="permutation", budget=4000, rng=seed) for seed in range(40))
+            yield [f"Lineage: {name.lower()}", covered(runs, value(method="exact").values)]
+        # Owners who each hold every kind of row once are worth the same.
+        kinds = np.array([[0, 0], [0, 0], [0, 1], [1, 1], [1, 0], [2, 1]])
+        X, y = np.tile(kinds, (60, 1)).T
+        marks = (
+            np.arange(360) // 6 * 1e-13
+        )  # which tell them apart, and are too small to untie them
+        tied = partial(ap.value_data, (X + 1.0 + marks)[:, None], y, groups=np.arange(360) // 6)
+        runs = [tied(rng.uniform(0, 4, (10, 1)), rng.integers(0, 2, 10)) for _ in range(40)]
+        yield ["60 owners with tied rows", covered(runs, [[run.full_score / 60] for run in runs])]
+
+    table(["Players", "Coverage"], lines())
+
+
 def timing(_: argparse.Namespace) -> None:
     """Seconds for exact values of owners and of their 50,000 rows, on 600 test rows"""
     rng = np.random.default_rng(0)
@@ -77,4 +109,4 @@ def timing(_: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, gains, timing)
+    run_sections(__doc__, gains, errors, timing)

@@ -1,12 +1,13 @@
 """`apportion value` and `apportion cells`: from a file to the values of its rows or cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from apportion.cli.arguments import column_groups, load_table, posed
 from apportion.cli.flags import MethodFlags, ValueFlags, flag
+from apportion.cli.lineage import after_of
 from apportion.cli.outputs import (
     PLOTS,
     RESULTS,
@@ -23,6 +24,10 @@ def run(
     out: Annotated[
         Path | None, flag("FILE", "Write the values: .csv, .parquet, .json, or .npz for ap.load.")
     ] = None,
+    after: Annotated[
+        list[str] | None,
+        flag("B=A", "With --group: B derives from A, and earns only what it adds. Repeatable."),
+    ] = None,
 ) -> None:
     """Value the rows of a table, or their owners.
 
@@ -33,9 +38,10 @@ def run(
     from apportion.cli.summary import summary
 
     check_outputs(flags.inputs, (out, RESULTS))
-    loaded = load_table(flags.table, flags.players, flags.files)
+    lineage, loaded = after_of(after), load_table(flags.table, flags.players, flags.files)
     with posed(flags, loaded, "auto") as (problem, settings):
-        result = problem.estimate(settings)
+        players = problem.players.with_lineage(lineage)
+        result = replace(problem, players=players).estimate(settings)
     try:
         if out:
             write_result(result, loaded.id_name, out)

@@ -10,6 +10,8 @@ from apportion.core.errors import InputError, listing, option, shown
 
 #: For each name, the names that come directly before it.
 After: TypeAlias = Mapping[Any, Any]
+#: The same for players' positions. Those who have parents are listed, each after its own.
+Parents: TypeAlias = dict[int, list[int]]
 
 
 def parse_after(after: After | None, names: Iterable[Any], noun: str) -> dict[Any, list[Any]]:
@@ -41,6 +43,8 @@ def parse_after(after: After | None, names: Iterable[Any], noun: str) -> dict[An
     for child, stated in after.items():
         several = isinstance(stated, Iterable) and not isinstance(stated, str | bytes)
         parents.setdefault(find(child), []).extend(map(find, stated if several else [stated]))
+    place = {name: i for i, name in enumerate(names)}  # so that the dict's order plays no part
+    parents = {n: sorted(set(parents[n]), key=place.__getitem__) for n in names if n in parents}
     try:
         order = list(TopologicalSorter(parents).static_order())
     except CycleError as error:
@@ -49,7 +53,16 @@ def parse_after(after: After | None, names: Iterable[Any], noun: str) -> dict[An
             f"{option('after')} goes in a circle: {circle}{' ...' * (len(error.args[1]) > 10)}. "
             "Take one of these links out."
         ) from None
-    return {name: list(dict.fromkeys(parents[name])) for name in order if parents.get(name)}
+    return {name: parents[name] for name in order if parents.get(name)}
+
+
+def restricted(parents: Mapping[Any, list[Any]], places: Mapping[Any, int]) -> Parents:
+    """The lineage among those who have `places`. It holds also through those who have none."""
+    nearest: dict[Any, list[int]] = {}
+    for child, direct in parents.items():
+        found = ([places[one]] if one in places else nearest.get(one, []) for one in direct)
+        nearest[child] = sorted(set().union(*found))
+    return {places[child]: found for child, found in nearest.items() if found and child in places}
 
 
 def ancestors(parents: Mapping[Any, list[Any]]) -> dict[Any, set[Any]]:

@@ -1,18 +1,19 @@
-"""Who comes before whom: tiers and order weights, parsed and checked once."""
+"""Who comes before whom: tiers, order weights and lineage, parsed and checked once."""
 
 from __future__ import annotations
 
 import datetime
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.columns import column, declared_order, factorize, title, weight_column
-from apportion.core.errors import InputError, listing, option, require_choice
+from apportion.core.errors import InputError, listing, option, require_choice, shown
+from apportion.core.lineage import After, Parents, parse_after, restricted
 from apportion.core.threads import cached_property
 
 PERIODS = {"day": "D", "week": "D", "month": "M", "year": "Y"}
@@ -26,6 +27,7 @@ class Precedence:
     names: Array  #: the tiers' names, earliest first
     wanted: Bools  #: per tier, whether to value it
     weights: Floats | None = None  #: order weights; None when each tier's are equal
+    parents: Parents = field(default_factory=dict)  #: who must come first, within a tier
 
     @classmethod
     def parse(
@@ -56,6 +58,24 @@ class Precedence:
         uniform = np.array_equal(weights, weights[first_of_tier][self.rank])
         return replace(self, weights=None if uniform else weights)
 
+    def with_lineage(self, after: After | None, ids: Array, noun: str) -> Precedence:
+        """The same tiers under the user's `after`. A name may play once in each tier."""
+        if not (named := parse_after(after, ids, noun)):
+            return self
+        tiers = [{ids[i]: i for i in self.members(tier).tolist()} for tier in range(len(self))]
+        last = {name: tier for tier, places in enumerate(tiers) for name in places}
+        first = {name: tier for tier in reversed(range(len(self))) for name in tiers[tier]}
+        for child, direct in named.items():
+            parent = max(direct, key=first.__getitem__)
+            if last[child] < first[parent]:
+                raise InputError(
+                    f"{option('after')} puts {shown(child)} after {shown(parent)}, whose tier "
+                    f"({shown(self.names[first[parent]])}) is a later one. Correct the lineage "
+                    "or the tiers."
+                )
+        parents = dict(link for places in tiers for link in restricted(named, places).items())
+        return replace(self, parents=parents)
+
     def grouped(self, groups: Any) -> tuple[Precedence, Ints, Array]:
         """One player per group and tier: their precedence, each row's player, and their names."""
         codes, names = factorize(column(groups, "groups", len(self.rank)))
@@ -67,6 +87,10 @@ class Precedence:
         """The tiers of some of the players."""
         left, rank = np.unique(self.rank[players], return_inverse=True)
         some = Precedence(rank, self.names[left], self.wanted[left])
+        if self.parents:
+            kept = np.arange(len(self.rank))[players].tolist()
+            places = {player: place for place, player in enumerate(kept)}
+            some = replace(some, parents=restricted(self.parents, places))
         return some.weighted(None if self.weights is None else self.weights[players])
 
     def __len__(self) -> int:

@@ -10,7 +10,8 @@ import numpy as np
 
 from apportion.core.arrays import Array, ByPlayer, ColumnLike, Floats, Ints, TableLike
 from apportion.core.columns import factorize, row_name, title, weight_column
-from apportion.core.errors import InputError
+from apportion.core.errors import InputError, option
+from apportion.core.lineage import After
 from apportion.core.precedence import Precedence, by_name
 from apportion.core.results import Valuation
 from apportion.data.prepare import require_same_order, row_ids
@@ -76,6 +77,15 @@ class Players:
         else:
             weights = by_name(weights, "order_weights", owners)
         return cls(players.weighted(weights), player_of, owners, grouped=True)
+
+    def with_lineage(self, after: After | None) -> Players:
+        """The same groups, of which some come after others."""
+        if after is not None and not self.grouped:
+            raise InputError(
+                f"{option('after')} orders groups of rows. Give {option('groups')} too, or order "
+                f"single rows with {option('tiers')}."
+            )
+        return replace(self, tiers=self.tiers.with_lineage(after, self.ids, "groups"))
 
     def __len__(self) -> int:
         return len(self.ids)

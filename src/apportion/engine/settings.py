@@ -17,6 +17,7 @@ from apportion.core.precedence import Precedence
 from apportion.core.rules import parse_rule
 from apportion.core.storage import PathLike
 from apportion.estimators.base import Estimator
+from apportion.estimators.lineage import LineagePlanner
 from apportion.estimators.planner import Planner
 
 _GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.SeedSequence)
@@ -55,7 +56,8 @@ class Settings:
 
     def planner(self, game: Game, precedence: Precedence) -> Planner:
         """The planner for this game, under this rule and method."""
-        return Planner(game, precedence, self.rule, self.method)
+        kind = LineagePlanner if precedence.parents else Planner
+        return kind(game, precedence, self.rule, self.method)
 
     def seeded(self) -> Settings:
         """With the seed drawn once, for several runs to share. A checkpoint may hold its own."""

@@ -93,6 +93,8 @@ def _checkpoint(planner: Planner, settings: Settings, method: dict[str, Any]) ->
         "order_weights": planner.precedence.weights,
         "rule": planner.rule,
     }
+    if parents := planner.precedence.parents:
+        inputs["after"] = list(parents.items())
     return Checkpoint(settings.checkpoint, lambda: planner.game.identity() | inputs | method)
 
 

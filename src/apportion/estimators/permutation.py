@@ -62,7 +62,11 @@ class Permutation(Estimator):
     def plan(self, problem: Subproblem, state: State, rng: np.random.Generator) -> Orders:
         count = round_size(state["count"], problem.players, least=2)
         last = problem.players - (problem.ranks is None)
-        return Orders(random_orders(problem, count, rng), np.arange(1, last + 1))
+        return Orders(self.orders(problem, count, rng), np.arange(1, last + 1))
+
+    def orders(self, problem: Subproblem, count: int, rng: np.random.Generator) -> Ints:
+        """(count, players) random orders."""
+        return random_orders(problem, count, rng)
 
     def fold(self, problem: Subproblem, state: State, draws: Orders, utilities: Floats) -> None:
         scores = utilities.reshape(len(draws.orders), -1)
@@ -230,6 +234,11 @@ def random_orders(problem: Subproblem, count: int, rng: np.random.Generator) -> 
     keys = -rng.standard_exponential((problem.players, count)).T
     if problem.weights is not None:
         keys /= problem.weights
+    return orders_by(keys, problem)
+
+
+def orders_by(keys: Floats, problem: Subproblem) -> Ints:
+    """For each row of keys, the players tier by tier, the lowest key first."""
     if problem.ranks is None:
         return np.argsort(keys, axis=1)
     return np.lexsort((keys, np.broadcast_to(problem.ranks, keys.shape)))

@@ -8,6 +8,7 @@ from typing import Any
 from apportion.core.arrays import ByPlayer, Seed
 from apportion.core.errors import InputError
 from apportion.core.game import Game
+from apportion.core.lineage import After
 from apportion.core.precedence import Precedence, by_name
 from apportion.core.results import Valuation
 from apportion.core.rules import Rule
@@ -25,6 +26,7 @@ def shapley(
     tier_period: str | None = None,
     only_tiers: Sequence[Any] | None = None,
     order_weights: ByPlayer | None = None,
+    after: After | None = None,
     rule: str | Rule = "shapley",
     method: str | Estimator = "auto",
     budget: int | None = None,
@@ -51,6 +53,9 @@ def shapley(
         The tiers to value. The others' values are NaN.
     order_weights : array-like or mapping, optional
         Positive numbers, given like `tiers`. A heavier player tends to come later in its tier.
+    after : mapping, optional
+        A lineage, such as ``{"B": ["A"]}``: the players whom each one derives from. Values are
+        then means over the orders in which nobody comes before those.
     rule : {"shapley", "banzhaf", "loo"} or Beta, default "shapley"
         How much each coalition counts.
     method : str or Estimator, default "auto"
@@ -94,7 +99,7 @@ def shapley(
         tier_period=tier_period,
         only_tiers=only_tiers,
         order_weights=by_name(order_weights, "order_weights", game.ids),
-    )
+    ).with_lineage(after, game.ids, "players")
     settings = Settings(
         rule=rule, method=method, budget=budget, tol=tol, max_seconds=max_seconds, rng=rng,
         n_jobs=n_jobs, checkpoint=checkpoint, progress=progress,

@@ -97,6 +97,11 @@ class Problem:
         """The players' values; after Ctrl-C, those so far."""
         if (held := self.hold_out) is not None:
             return held.aligned(held.problem.estimate(settings), self.players)
+        if self.model.one_fit and self.players.tiers.parents:
+            raise InputError(
+                f"{option('method', 'trees')} does not work with {option('after')}. "
+                f"Use {option('method', 'auto')}."
+            )
         settings = replace(settings, method=self.model.method or settings.method)
         rows = self.row_game()
         found = solve_rows(settings.planner(self.game(rows), self.players.tiers), settings)
@@ -211,8 +216,8 @@ class Problem:
         return replace(self, data=data, model=model)
 
     def without_order(self, *, tiers: bool = False) -> Problem:
-        """Without order weights, and on request without `tiers` too."""
-        order = replace(self.players.tiers, weights=None)
+        """Without order weights or lineage, and on request without `tiers` too."""
+        order = replace(self.players.tiers, weights=None, parents={})
         players = replace(self.players, tiers=Precedence.parse(len(order.rank)) if tiers else order)
         return self.with_rows(self.data.train, players)
 
@@ -270,7 +275,10 @@ class Problem:
         if not self.model.ranks:
             return None
         tiers = self.players.tiers
-        return twin_players(self.data.train, tiers.rank, self.players.of_row, tiers.weights)
+        related = [*tiers.parents, *(one for some in tiers.parents.values() for one in some)]
+        standing = tiers.rank.copy()
+        standing[related] = len(tiers) + np.array(related, np.int64)  # a copy is not its original
+        return twin_players(self.data.train, standing, self.players.of_row, tiers.weights)
 
     @cached_property
     def copied_tests(self) -> Bools:

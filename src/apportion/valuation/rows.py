@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from apportion.core.arrays import ByPlayer, ColumnLike, Seed, TableLike
+from apportion.core.lineage import After
 from apportion.core.results import Valuation
 from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
@@ -34,6 +35,7 @@ def value_data(
     test_weights: ColumnLike | str | None = None,
     test_rows: int | None = None,
     groups: ColumnLike | None = None,
+    after: After | None = None,
     ids: ColumnLike | None = None,
     scale: bool | None = None,
     text: Names = None,
@@ -76,6 +78,8 @@ def value_data(
         Without a test set, the most rows that serve as test rows.
     groups : array-like, optional
         One value for each row. The rows of one group and tier act as one player.
+    after : mapping, optional
+        A lineage of the groups, such as ``{"B": ["A"]}``, as for `shapley`. It holds in each tier.
     ids : array-like, optional
         Names for the rows; by default a frame's index, or positions.
     scale : bool, optional
@@ -127,7 +131,7 @@ def value_data(
     players = Players.of(
         X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
         order_weights=order_weights, groups=groups, ids=ids,
-    )  # fmt: skip
+    ).with_lineage(after)  # fmt: skip
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
         empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
