@@ -1,6 +1,6 @@
-"""Tiers' gains, owners as players, and lineage: how honest their errors are, and their speed.
+"""Tiers' gains, owners as players, lineage and the least core: their errors and their speed.
 
-python -m benchmarks.owners [gains] [errors] [timing]
+python -m benchmarks.owners [gains] [errors] [timing] [core --pydvl PYTHON]
 """
 
 import argparse
@@ -14,7 +14,7 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import apportion as ap
-from benchmarks.harness import run_sections, seconds, table
+from benchmarks.harness import peer, run_sections, seconds, table
 
 _TESTS, _SAMPLES = 300, 200
 
@@ -108,5 +108,29 @@ def timing(_: argparse.Namespace) -> None:
     table(["Owners", "Tiers", "K", "Rows", "Owners as players", "Ratio"], starmap(line, cases))
 
 
+def core(arguments: argparse.Namespace) -> None:
+    """The exact least core of owners under nearest neighbours, from a table of their scores"""
+    if arguments.pydvl is None:
+        print("This needs --pydvl.")
+        return
+    rng = np.random.default_rng(0)
+    X, y = _rows(300, rng, False)
+    to = np.linalg.norm(X[:100, None] - X[100:], axis=2).argsort(axis=1)
+    right = y[100:][to] == y[:100, None]
+
+    def line(players: int) -> list[Any]:
+        present = (code >> to % players & 1 for code in range(2**players))
+        worths = np.array([(right * p * (p.cumsum(axis=1) <= 5)).sum() / 500 for p in present])
+        game = ap.Game(lambda members: worths[(1 << members).sum()], players)
+        solve = partial(ap.shapley, game, rule="least_core", method="exact", progress=False)
+        ours, time = solve(), seconds(solve)
+        theirs = peer(arguments.pydvl, "pydvl_core", {"players": players}, worths=worths)
+        gaps = (abs(getattr(ours, name) - theirs[name]).max() for name in ("values", "subsidy"))
+        return [players, time, theirs["seconds"], theirs["seconds"] / time, *gaps]
+
+    header = ["Players", "Seconds", "pyDVL", "Ratio", "Largest gap in a value", "In the subsidy"]
+    table(header, map(line, (6, 10, 14)))
+
+
 if __name__ == "__main__":
-    run_sections(__doc__, gains, errors, timing)
+    run_sections(__doc__, gains, errors, timing, core)

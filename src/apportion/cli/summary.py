@@ -11,6 +11,7 @@ import numpy as np
 from apportion.cleaning.verdicts import HARMFUL, VERDICTS, has_verdicts, verdicts, worst_first
 from apportion.cli.remedies import note_lines
 from apportion.core.arrays import Array
+from apportion.core.errors import listing
 from apportion.core.printing import printable, table
 from apportion.core.results import Valuation
 
@@ -104,6 +105,9 @@ def _scores(result: Valuation, is_batch: bool) -> str:
     if len(result.tier_names) == 1 and (interval := _gain_intervals(result)[0]):
         gain = result.full_score - result.empty_score
         said += f"\nThat is a gain of {gain:+.4g} (95% interval: {interval})."
+    if not np.isnan(result.subsidy).all():
+        subsidies = listing(result.subsidy.round(6), 2 * _TIERS_AT_EACH_END)
+        said += f"\nThe subsidy, the most that any coalition of a tier falls short, is {subsidies}."
     return said
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
-from apportion.core.errors import require_level, shown
+from apportion.core.errors import listing, require_level, shown
 from apportion.core.precedence import Precedence
 from apportion.core.printing import printable
 from apportion.core.storage import Stored
@@ -35,7 +35,8 @@ _DEFAULTS = {
     "copies": 0,
     "row_hashes": np.uint64(0),
 }
-_NOT_PER_PLAYER = "tier_names", "scores", "gain_stderr", "held_out"
+_PER_TIER = "gain_stderr", "subsidy"  #: NaN by default
+_NOT_PER_PLAYER = "tier_names", "scores", "held_out", *_PER_TIER
 _ROWS_SHOWN, _TIERS_SHOWN = 3, 8
 #: The most that a notebook shows: lines and their characters, then rows and those of a cell.
 _LINES, _LINE_WIDTH, _ROWS, _CELL_WIDTH = 40, 400, 10, 40
@@ -151,8 +152,11 @@ class Valuation(Tiered):
         The utility of nobody, then with each further tier.
     gain_stderr : ndarray
         For each tier, the error of its gain from having a finite test set; NaN where unknown.
+    subsidy : ndarray
+        For each tier under the least core, the most by which a coalition's values fall short of
+        what it adds; negative if all get more. NaN under other rules.
     rule : str
-        The name of the semivalue.
+        The name of the semivalue, or "least_core".
     methods : tuple of str
         How each tier was valued.
     evaluations : int
@@ -211,14 +215,16 @@ class Valuation(Tiered):
     origin: Mapping[str, Any] = field(default_factory=dict)
     gain_stderr: Floats = field(default_factory=lambda: np.empty(0))
     held_out: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    subsidy: Floats = field(default_factory=lambda: np.empty(0))
     recall: float | None = None
 
     def __post_init__(self) -> None:
         for name, default in _DEFAULTS.items():
             if not getattr(self, name).size:
                 object.__setattr__(self, name, sealed(np.full(len(self), default)))
-        if not self.gain_stderr.size:
-            object.__setattr__(self, "gain_stderr", np.full(len(self.tier_names), np.nan))
+        for name in _PER_TIER:
+            if not getattr(self, name).size:
+                object.__setattr__(self, name, np.full(len(self.tier_names), np.nan))
         freeze(self)
 
     @property
@@ -242,6 +248,7 @@ class Valuation(Tiered):
             "value": np.bincount(self.tier_index, np.where(self._absent, 0, self.values)),
             "gain": np.diff(self.scores),
             **({} if np.isnan(self.gain_stderr).all() else bounds),
+            **({} if np.isnan(self.subsidy).all() else {"subsidy": self.subsidy}),
             "score": self.scores[1:],
             "method": self.methods,
         }
@@ -286,6 +293,8 @@ class Valuation(Tiered):
             lines.append(f"  gains    {named}{more}{' (95% intervals)' * bool(known.any())}")
         elif known[0]:
             lines.append(f"  gain     {said[0]} (95% interval)")
+        if not np.isnan(self.subsidy).all():
+            lines.append(f"  subsidy  {listing(self.subsidy.round(6), _TIERS_SHOWN)}")
         valued = np.flatnonzero(~np.isnan(self.values))
         ranked = valued[np.argsort(self.values[valued], kind="stable")]
         for label, players in ("lowest ", ranked), ("highest", ranked[::-1]):
@@ -320,6 +329,7 @@ def with_absent_players(
         tier_names=tiers.names,
         scores=result.scores[np.append(0, latest)],
         gain_stderr=np.where(played, result.gain_stderr[latest - 1], 0.0),
+        subsidy=np.where(played, result.subsidy[latest - 1], np.nan),
         methods=tuple(methods.tolist()),
     )
 
@@ -332,7 +342,7 @@ def select_tier(result: Valuation, tier: int) -> Valuation:
         tier_index=np.zeros_like(part.tier_index),
         tier_names=result.tier_names[tier : tier + 1],
         scores=result.scores[tier : tier + 2],
-        gain_stderr=result.gain_stderr[tier : tier + 1],
+        **{name: getattr(result, name)[tier : tier + 1] for name in _PER_TIER},
         methods=result.methods[tier : tier + 1],
     )
 
@@ -341,7 +351,7 @@ def concatenate_tiers(tiers: Sequence[Valuation]) -> Valuation:
     """One result from those of single tiers, earliest first."""
     arrays = {
         name: concatenate_names([getattr(tier, name) for tier in tiers])
-        for name in (*_per_player(tiers[0]), "tier_names", "gain_stderr")
+        for name in (*_per_player(tiers[0]), "tier_names", *_PER_TIER)
     }
     arrays["tier_index"] = np.repeat(np.arange(len(tiers)), list(map(len, tiers)))
     counts: Counter[str] = Counter()

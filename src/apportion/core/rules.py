@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Floats
-from apportion.core.errors import InputError, require_choice
+from apportion.core.errors import InputError, option, require_choice
 
 
 class Rule:
@@ -89,10 +89,22 @@ class LeaveOneOut(Rule):
         return np.zeros(most + 1), nobody_absent, np.zeros(most + 1)
 
 
+class LeastCore(Rule):
+    """No mean of marginals: whatever needs its weights has no meaning for it."""
+
+    name = "least_core"
+
+    def log_factors(self, most: int) -> tuple[Floats, Floats, Floats]:
+        raise InputError(
+            f"{option('rule', self.name)} values a fixed set of players, and cannot be used here. "
+            f"Use {option('rule', 'shapley')}."
+        )
+
+
 SHAPLEY = Beta(1, 1)
 #: Coalitions count in proportion to their size. In small ones, any extreme target does harm.
 LARGE_COALITIONS = Beta(1, 2)
-RULES = {rule.name: rule for rule in (SHAPLEY, Banzhaf(), LeaveOneOut())}
+RULES = {rule.name: rule for rule in (SHAPLEY, Banzhaf(), LeaveOneOut(), LeastCore())}
 
 
 def parse_rule(rule: Any) -> Rule:

@@ -14,9 +14,10 @@ import numpy as np
 from apportion.core.errors import InputError, option
 from apportion.core.game import Game
 from apportion.core.precedence import Precedence
-from apportion.core.rules import parse_rule
+from apportion.core.rules import LeastCore, parse_rule
 from apportion.core.storage import PathLike
 from apportion.estimators.base import Estimator
+from apportion.estimators.least_core import CorePlanner
 from apportion.estimators.lineage import LineagePlanner
 from apportion.estimators.planner import Planner
 
@@ -56,8 +57,10 @@ class Settings:
 
     def planner(self, game: Game, precedence: Precedence) -> Planner:
         """The planner for this game, under this rule and method."""
-        kind = LineagePlanner if precedence.parents else Planner
-        return kind(game, precedence, self.rule, self.method)
+        kind = CorePlanner if isinstance(self.rule, LeastCore) else Planner
+        return (LineagePlanner if precedence.parents else kind)(
+            game, precedence, self.rule, self.method
+        )
 
     def seeded(self) -> Settings:
         """With the seed drawn once, for several runs to share. A checkpoint may hold its own."""

@@ -160,7 +160,9 @@ def _sampled_valuation(planner: Planner, run: Run) -> Valuation:
     values, stderr = np.full((2, run.game.n, *scores.shape[1:]), np.nan)
     dof = np.full(run.game.n, np.inf)
     methods = np.full(len(precedence), "skipped", dtype=object)
+    subsidy = np.full(len(precedence), np.nan)
     for job, estimate in found.items():
+        subsidy[job.work.first] = getattr(estimate, "subsidy", np.nan)
         players = precedence.order[job.span[0] : job.span[1]]
         values[players], stderr[players] = estimate.values, estimate.stderr
         dof[players] = estimate.dof
@@ -187,6 +189,7 @@ def _sampled_valuation(planner: Planner, run: Run) -> Valuation:
         stderr=stderr,
         dof=dof,
         scores=scores,
+        subsidy=subsidy,
         methods=tuple(methods),
         evaluations=run.evaluations,
         stopped=run.cut_short or next(reason for reason in STOPS if reason in stops),

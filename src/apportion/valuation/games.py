@@ -56,8 +56,8 @@ def shapley(
     after : mapping, optional
         A lineage, such as ``{"B": ["A"]}``: the players whom each one derives from. Values are
         then means over the orders in which nobody comes before those.
-    rule : {"shapley", "banzhaf", "loo"} or Beta, default "shapley"
-        How much each coalition counts.
+    rule : {"shapley", "banzhaf", "loo", "least_core"} or Beta, default "shapley"
+        How much each coalition counts; or the least core, in which none falls far short.
     method : str or Estimator, default "auto"
         "auto", "exact", "by_size", "permutation", "tmc", "stratified", "cc", "ccn", "ccb",
         "kernel", "unbiased_kernel", or an object from `apportion.estimators`.
