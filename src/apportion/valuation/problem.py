@@ -180,7 +180,9 @@ class Problem:
         rng, most = np.random.default_rng(self.seed), self.test_rows
         if most is None and self.model.one_fit:  # no pair of rows is met, so all can serve
             most = len(self.data.train)
-        return scored_on_itself(self.data, most, rng, balanced=self.balanced)
+        single_rows = not self.players.grouped and self.players.tiers.weights is None
+        graph = self.model.ranks and single_rows
+        return scored_on_itself(self.data, most, rng, balanced=self.balanced, graph=graph)
 
     def with_rows(self, rows: Rows, players: Players, earlier_tiers: int = 0) -> Problem:
         """With other training rows or players, whose tiers may come after some that are absent."""
