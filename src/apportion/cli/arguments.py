@@ -240,13 +240,13 @@ def column_places(lists: list[str] | None, keyword: str, columns: list[str]) -> 
 
 def _rule(typed: str) -> Rule | str:
     name, _, numbers = typed.partition(":")
-    if name in ("shapley", "banzhaf", "loo") and not numbers:
+    if name in ("shapley", "banzhaf", "loo", "least_core") and not numbers:
         return name
     try:
         alpha, beta = map(float, numbers.split(",") if name == "beta" else ())
     except ValueError:
         raise InputError(
-            f"{option('rule', typed)} is unknown. Choose from shapley, banzhaf, loo, "
+            f"{option('rule', typed)} is unknown. Choose from shapley, banzhaf, loo, least_core, "
             "or beta with two numbers, as in beta:16,1."
         ) from None
     return ap.Beta(alpha, beta)

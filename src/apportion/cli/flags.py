@@ -131,7 +131,9 @@ class ModelFlags:
 class MethodFlags:
     """What is computed, and how."""
 
-    rule: Annotated[str, flag("NAME", "shapley (default), banzhaf, loo or beta:16,1.")] = "shapley"
+    rule: Annotated[
+        str, flag("NAME", "shapley (default), banzhaf, loo, least_core or beta:16,1.")
+    ] = "shapley"
     method: Annotated[
         str, flag("NAME", "auto (default), exact, trees, or a sampler such as by_size.")
     ] = "auto"
