@@ -93,14 +93,14 @@ def test_a_slice_is_not_paid_for_predicting_itself():
     assert "Only one slice has the label 3" in found.notes[-1]
 
 
-def test_among_many_slices_one_that_is_high_by_chance_is_not_bad():
-    def rate(rows):
-        share = 0.19 if rows[0] == 0 and len(rows) < 300 else 0.1
-        reach = 0.07 if len(rows) < 300 else 0.005
-        return share, share - reach, share + reach
+def test_a_slice_that_is_high_by_luck_is_not_bad():
+    def bad(wrong, column):
+        return summed(PROBLEM, column, lambda rows: (wrong[rows].mean(),) * 3).bad
 
-    assert summed(PROBLEM, np.arange(400) < 100, rate).bad.tolist() == [False, True]
-    assert not summed(PROBLEM, np.arange(400) % 40, rate).bad.any()
+    row = np.arange(400)
+    wrong = (row % 20 == 0) | (row < 4)  # 4 of the first 20, and 1 of any other 20
+    assert not bad(wrong, row // 20).any()
+    assert np.flatnonzero(bad(wrong | (row < 10), row // 20)).tolist() == [0]
 
 
 DAYS = pd.Series(pd.date_range("2024-01-01", periods=400))

@@ -127,6 +127,7 @@ def test_the_default_name_replaces_only_a_report(command):
     assert "<th>name</th>" in Path("report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_demo_replaces_only_its_own_report(command):
     Path("apportion-demo.html").write_text("mine")
     for _ in range(2):

@@ -47,6 +47,7 @@ class Division:
     of_row: Ints
     period: str | None  #: if the column holds dates
     features: list[Any]  #: those that hold the same column, unless there is no other
+    tiers: Precedence | None  #: of the rows, where a test set lets their worth heed any
 
     @classmethod
     def of(
@@ -81,7 +82,14 @@ class Division:
             for key in frame
             if key == getattr(column, "name", None) or own.equals(pd.Series(as_array(frame[key])))
         ]
-        return cls(str(name), names, places[codes], period, same * (len(same) < frame.shape[1]))
+        features, players = same * (len(same) < frame.shape[1]), problem.players
+        tiers = problem.data.test and replace(players.tiers, rank=players.row_tiers, weights=None)
+        return cls(str(name), names, places[codes], period, features, tiers)
+
+    def repeats(self, other: Division) -> bool:
+        """Whether it has the other's name, or only merges some of the other's slices."""
+        pairs = np.unique(other.of_row * len(self.names) + self.of_row)
+        return self.name == other.name or len(pairs) == len(other.names)
 
     def hidden_from(self, problem: Problem) -> Problem:
         """Without the `features`, from which models would learn each slice's errors as rules."""
@@ -236,14 +244,20 @@ def slices_of(problem: Problem, rate: Rate, division: Division, level: float) ->
     """Sum up a review, from its problem and its `rate`, whose intervals have this `level`."""
     of_row, sizes = division.of_row, np.bincount(division.of_row)
     members = np.split(np.argsort(of_row, kind="stable"), np.cumsum(sizes)[:-1])
-    rates, low, high = np.transpose([rate(rows) for rows in members])
+
+    def of_source(rows: Ints) -> tuple[float, float, float]:
+        return _with_luck(*rate(rows), len(rows), level)
+
+    rates, low, high = np.transpose([of_source(rows) for rows in members])
     # One of many slices is far out by chance, so each must pass a stricter test.
     stricter = normal_reach(1 - (1 - level) / len(sizes)) / normal_reach(level)
     least = rates - stricter * (rates - low)
     bad = least > np.average(rates, weights=sizes)
-    usual, _, most = rate(np.flatnonzero(~bad[of_row]))
+    usual, _, most = of_source(np.flatnonzero(~bad[of_row]))
     bad = (least > most) & (rates >= _WORSE * usual)
 
+    if division.tiers is not None:
+        problem = replace(problem, players=replace(problem.players, tiers=division.tiers))
     worth, stderr = _worth(_with_few_tests(problem), of_row)
     reach = normal_reach(level) * stderr
     return Slices(
@@ -263,6 +277,19 @@ def slices_of(problem: Problem, rate: Rate, division: Division, level: float) ->
         level=level,
         notes=_notes(problem.data, division),
     )
+
+
+def _with_luck(
+    share: float, low: float, high: float, rows: int, level: float
+) -> tuple[float, float, float]:
+    """From the wrong labels among some rows to their source's rate, by Wilson's interval."""
+    extra = normal_reach(level) ** 2 / rows
+    middle = (share + extra / 2) / (1 + extra)
+    reach = np.sqrt(extra * share * (1 - share) + extra**2 / 4) / (1 + extra)
+    below, above = np.hypot(
+        [share - low, high - share], [share - middle + reach, middle + reach - share]
+    )
+    return share, max(share - below, 0.0), min(share + above, 1.0)
 
 
 def _with_few_tests(problem: Problem) -> Problem:

@@ -5,10 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
 from apportion.cli.arguments import Loaded, listed, load_table, load_with_owners, posed, trial_of
 from apportion.cli.flags import EvidenceFlags, MoneyFlags, ValueFlags, flag
+from apportion.cli.lineage import after_of
 from apportion.cli.outputs import check_outputs
 from apportion.cli.remedies import with_flags
+from apportion.cli.slices import SliceFlags, sliced
 from apportion.core.errors import InputError
 from apportion.core.printing import printable
 from apportion.files.options import find_name
@@ -19,21 +23,27 @@ if TYPE_CHECKING:
 
 def run(
     flags: ValueFlags,
+    slices: SliceFlags,
     evidence: EvidenceFlags,
     money: MoneyFlags,
     out: Annotated[Path | None, flag("FILE", "The page. Default: report.html.")] = None,
     title: Annotated[str | None, flag("TEXT", "Its title.", "--title")] = None,
+    no_features: Annotated[
+        bool, typer.Option("--no-features", help="Show no features, texts or pictures of rows.")
+    ] = False,
     against: Annotated[list[str] | None, flag("A,B", "Plot the values by these columns.")] = None,
     owner: Annotated[str | None, flag("COLUMN", "Show each owner's share.")] = None,
     amount: Annotated[str | None, flag("X", "Split this amount, as `pay` does.")] = None,
+    after: Annotated[list[str] | None, flag("B=A", "Who owns copied rows, as for `pay`.")] = None,
 ) -> None:
-    """Write one web page on what a table's rows are worth, which to drop and whom to pay.
+    """Write one web page on a table's wrong labels, what its rows are worth and whom to pay.
 
     \b
     apportion report train.csv --label income --test test.csv --out report.html
+    apportion report train.csv --label income --by source,date
     apportion report train.csv --label income --owner vendor --amount 10000
     """
-    from apportion.report.findings import Payment, investigate
+    from apportion.report.findings import Columns, Payment, investigate
     from apportion.report.page import write_page
     from apportion.report.wording import headlines
     from apportion.report.writing import SUFFIXES
@@ -42,14 +52,18 @@ def run(
     if not is_named and not may_replace(out):
         raise InputError(f"{out} exists, and is no earlier report. Name a file with --out.")
     check_outputs(flags.inputs, (out, SUFFIXES))
+    table, by = sliced(flags.table, flags.files, slices)
+    flags = replace(flags, table=table)
     loaded = load_with_owners(flags, owner)
-    columns = {name: _column(name, flags, loaded) for name in listed(against)}
-    payment = Payment(amount, loaded.owners, money.pay_copies, money.decimals)
+    plotted = {name: _column(name, flags, loaded) for name in listed(against)}
+    columns = Columns(plotted, by, slices.period)
+    payment = Payment(amount, loaded.owners, money.pay_copies, money.decimals, after_of(after))
     with posed(flags, loaded, payment.trees) as (problem, settings):
         findings = _with_flags(
             investigate(problem, settings, payment, columns, trial_of(evidence, problem, loaded))
         )
-    write_page(out, findings, title or f"What {flags.table.train.name} is worth", loaded.notes)
+    title = title or f"What {table.train.name} is worth"
+    write_page(out, findings, title, loaded.notes, features=not no_features)
     print(*map(printable, headlines(findings)), sep="\n")
     print(f"\nWrote {printable(out)}. Open it in a browser.")
 
@@ -73,9 +87,11 @@ def _with_flags(findings: "Findings") -> "Findings":
     return replace(
         findings,
         valuation=reworded(findings.valuation),
+        review=reworded(findings.review),
         pruning=reworded(findings.pruning),
         statement=reworded(findings.statement),
         refusal=findings.refusal and with_flags(findings.refusal),
+        _notes=tuple(map(with_flags, findings._notes)),
     )
 
 

@@ -1,3 +1,5 @@
+from .cleaning import gallery as gallery
+from .cleaning import slices as slices
 from .explanation import bar as bar
 from .explanation import beeswarm as beeswarm
 from .explanation import dependence as dependence

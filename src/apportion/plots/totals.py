@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from apportion.core.arrays import Floats, Ints
 from apportion.core.errors import InputError
 from apportion.core.results import Valuation
-from apportion.market.payout import Statement
+from apportion.market.statement import Statement
 from apportion.plots import style
 from apportion.plots.style import (
     by_sign,
@@ -33,13 +33,15 @@ _LOOKS = {
 _PALETTE = (style.POSITIVE, style.NEGATIVE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 
 
-def gains(result: Valuation, *, ax: Axes | None = None) -> Axes:
+def gains(result: Valuation, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
     """What each tier adds to the score. Many tiers are drawn in runs of neighbours.
 
     Parameters
     ----------
     result : Valuation
         Values with tiers.
+    level : float, default 0.95
+        The confidence of the interval that a single tier gets, where the result has its error.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
@@ -55,7 +57,11 @@ def gains(result: Valuation, *, ax: Axes | None = None) -> Axes:
     ranges = TierRanges.of(result)
     ax, places = named_rows(ax, [label(*ends) for ends in ranges.ends]), range(len(ranges.gains))
     ax.barh(places, ranges.gains, 0.65, color=by_sign(ranges.gains))
-    figures_beside(ax, places, ranges.gains, [_signed(gain) for gain in ranges.gains])
+    low, high = ranges.gain_interval(level)
+    ax.hlines(places, low, high, color="black", lw=1)
+    figures_beside(
+        ax, places, np.fmax(ranges.gains, high), [_signed(gain) for gain in ranges.gains]
+    )
     ax.set_xlabel("gain in score")
     return ax
 
@@ -92,7 +98,7 @@ def allocation(asymmetric: Valuation, ordinary: Valuation, *, ax: Axes | None = 
         ("ordinary", ordinary, 0.2, style.NEUTRAL),
     )
     for name, result, shift, colour in sides:
-        totals = ranges.totals(result.values)
+        totals = ranges.totals(np.where(result._absent, 0, result.values))
         places = np.arange(len(totals)) + shift
         ax.barh(places, totals, 0.38, color=colour, label=name)
         figures_beside(ax, places, totals, [_signed(total) for total in totals])
@@ -102,12 +108,12 @@ def allocation(asymmetric: Valuation, ordinary: Valuation, *, ax: Axes | None = 
 
 
 def payouts(statement: Statement, *, ax: Axes | None = None) -> Axes:
-    """The largest owners' shares, with their intervals where values were sampled.
+    """The largest owners' shares, with their intervals.
 
     Parameters
     ----------
     statement : Statement
-        What `payout` returned.
+        What `pay` or `payout` returned.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
@@ -231,6 +237,12 @@ class TierRanges:
     def gains(self) -> Floats:
         """What each range adds to the score."""
         return np.diff(self.result.scores[self.bounds])
+
+    def gain_interval(self, level: float) -> tuple[Floats, Floats]:
+        """Bounds on the gains of single tiers; NaN for runs, whose error is unknown."""
+        single, (low, high) = np.diff(self.bounds) == 1, self.result.gain_interval(level)
+        first = self.bounds[:-1]
+        return np.where(single, low[first], np.nan), np.where(single, high[first], np.nan)
 
     def totals(self, per_player: Floats | Ints) -> Floats:
         """The sum over each range's players."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,31 +12,63 @@ import numpy as np
 from apportion.cleaning.evidence import Trial
 from apportion.cleaning.pruning import pruning_of
 from apportion.cleaning.result import Pruning
-from apportion.core.errors import InputError, option
+from apportion.cleaning.review import review_of
+from apportion.cleaning.reviewed import Review
+from apportion.cleaning.slices import Division, Slices
+from apportion.core.errors import InputError, Message, option
 from apportion.core.results import Displayed, Valuation, summary
+from apportion.data.players import Players
 from apportion.data.prepare import require_same_order
 from apportion.engine.settings import Settings
-from apportion.market.payout import Money, Statement, owner_column, payout
+from apportion.market.pay import Terms, statement_of
+from apportion.market.payout import owner_column
 from apportion.market.shares import require_shapley
+from apportion.market.statement import Statement
 from apportion.valuation.curves import Curves
 from apportion.valuation.problem import Problem, Trees
 
 _MOST_COLUMNS = 6  # to plot against, which bounds the size of the page
+_MOST_UNASKED = 120  # owners, groups or tiers, to look for a bad one among
 
 
 @dataclass(frozen=True)
 class Payment:
-    """The arguments for `payout`."""
+    """The arguments for `pay`."""
 
     amount: Any
     owners: Any
     pay_copies: bool
     decimals: int
+    after: Any
 
     @property
     def trees(self) -> Trees:
         """A report that pays values trees from one fit only on request."""
         return "auto" if self.amount is None and self.owners is None else "named"
+
+    def checked(self, problem: Problem, rule: str, level: float) -> tuple[Problem, Terms] | None:
+        """What `pay` works on; None if nobody is paid. Without an amount, the shares are of 100."""
+        players = problem.players
+        if self.amount is not None or self.owners is not None:
+            require_shapley(rule)
+        elif not players.grouped or rule != "shapley" or problem.hold_out:
+            return None
+        options = vars(replace(self, amount=100, decimals=2) if self.amount is None else self)
+        if self.owners is not None and players.grouped:  # each owner's groups play as one
+            owners = owner_column(self.owners, np.bincount(players.of_row))[players.of_row]
+            players = Players.among(players.tiers.take(players.of_row), owners, owners)
+            problem = problem.with_rows(problem.data.train, players)
+            options = options | {"owners": None}
+        return problem, Terms.of(problem, **options, level=level)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The user's columns that are no features: to plot the values against, and to sum up by."""
+
+    against: Any
+    by: Any
+    period: str | None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -48,6 +81,11 @@ class Findings(Displayed):
         From all test rows, so the same as `value_data` gives.
     ordinary : Valuation or None
         The same players without tiers; None if there are none.
+    review : Review or None
+        The wrong labels. None if the rows cannot be reviewed, for which the page gives the reason.
+    slices : dict
+        The review's `Slices` by the name of their column: those of `by`, and any owners, groups and
+        tiers.
     pruning : Pruning
         The harmful rows, and the evidence.
     curves : Curves or None
@@ -72,6 +110,8 @@ class Findings(Displayed):
 
     valuation: Valuation
     ordinary: Valuation | None
+    review: Review | None
+    slices: Mapping[str, Slices]
     pruning: Pruning
     curves: Curves | None
     statement: Statement | None
@@ -80,84 +120,97 @@ class Findings(Displayed):
     against: Mapping[str, Any]
     _problem: Problem
     _seed: int | None
+    _divisions: tuple[Division, ...]
+    _notes: tuple[str, ...]
 
     def __repr__(self) -> str:
-        parts = filter(None, (self.valuation, self.pruning, self.statement))
+        parts = filter(None, (self.valuation, self.review, self.pruning, self.statement))
         titles = ["  " + repr(part).partition("\n")[0] for part in parts]
         notes = filter(None, (self.pruning.conclusion(), self.refusal))
         return summary(["Findings of a report", *titles], notes)
 
 
 def investigate(
-    problem: Problem,
-    settings: Settings,
-    payment: Payment,
-    against: Any,
-    trial: Trial,
+    problem: Problem, settings: Settings, payment: Payment, columns: Columns, trial: Trial
 ) -> Findings:
     """Check all that can be checked, then do the work."""
-    columns, pays = _columns(against, problem), _pays(payment, problem, settings.rule.name)
-    valuation = problem.value(settings)
-    statement, refusal = _statement(valuation, payment, trial.level) if pays else (None, None)
+    against = _against(columns.against, problem)
+    paid = payment.checked(problem, settings.rule.name, trial.level)
+    divisions = _divisions(problem, columns, payment.owners)
+    valuation, later = problem.value(settings), replace(settings, checkpoint=None)
     pruning = pruning_of(problem, settings, trial, valuation)
-    ordinary = None
-    if len(problem.players.tiers) > 1:
-        ordinary = problem.without_order(tiers=True).value(replace(settings, checkpoint=None))
+    review, statement, refusal, notes = None, None, None, []
+    try:
+        review = review_of(problem, later, trial)
+    except InputError as error:
+        notes.append(Message(f"The labels were not reviewed. {error.message.source}"))
+    try:
+        statement = paid and statement_of(paid[0], later, paid[1])
+    except InputError as error:
+        refusal = error.message
     return Findings(
         valuation=valuation,
-        ordinary=ordinary,
+        ordinary=problem.value_without_tiers(later) if len(problem.players.tiers) > 1 else None,
+        review=review,
+        slices={one.name: review._sliced(one) for one in divisions} if review else {},
         pruning=pruning,
         curves=pruning.curves(steps=10, up_to=0.5) if pruning.evidence else None,
         statement=statement,
         is_priced=payment.amount is not None,
         refusal=refusal,
-        against=columns,
+        against=against,
         _problem=problem,
         _seed=settings.rng,
+        _divisions=divisions,
+        _notes=tuple(notes),
     )
 
 
-def _columns(against: Any, problem: Problem) -> dict[str, Any]:
-    if against is None:
+def _by_name(columns: Any, keyword: str) -> dict[Any, Any]:
+    if columns is None:
         return {}
-    if not isinstance(against, Mapping) and not hasattr(against, "columns"):
-        raise InputError('against takes columns by name, as in {"angle": angles}, or a frame.')
-    names = list(getattr(against, "columns", against))
-    if len(names) > _MOST_COLUMNS or (names and problem.players.grouped):
+    if not isinstance(columns, Mapping) and not hasattr(columns, "columns"):
+        raise InputError(f'{keyword} takes columns by name, as in {{"day": days}}, or a frame.')
+    if len(names := list(getattr(columns, "columns", columns))) > _MOST_COLUMNS:
+        raise InputError(f"{option(keyword)} takes up to {_MOST_COLUMNS} columns. Name fewer.")
+    return {name: columns[name] for name in names}
+
+
+def _against(against: Any, problem: Problem) -> dict[str, Any]:
+    columns, rows = _by_name(against, "against"), len(problem.data.train)
+    if columns and problem.players.grouped:
         raise InputError(
-            f"{option('against')} takes up to {_MOST_COLUMNS} columns, and values of single rows. "
-            f"Name fewer, or leave out {option('groups')}."
+            f"{option('against')} takes values of single rows. Leave out {option('groups')}."
         )
-    for name in names:
-        require_same_order(against[name], f"against[{name!r}]", problem.given)
-        if np.shape(against[name]) != (len(problem.data.train),):
-            raise InputError(
-                f"Give {name!r} one entry for each of the {len(problem.data.train):,} rows."
-            )
-    return {str(name): against[name] for name in names}
+    for name, column in columns.items():
+        require_same_order(column, f"against[{name!r}]", problem.given)
+        if np.shape(column) != (rows,):
+            raise InputError(f"Give {name!r} one entry for each of the {rows:,} rows.")
+    return {str(name): column for name, column in columns.items()}
 
 
-def _pays(payment: Payment, problem: Problem, rule: str) -> bool:
-    """Whether the report has payouts."""
-    if payment.amount is None and payment.owners is None:
-        return problem.players.grouped and rule == "shapley"
-    require_shapley(rule)
-    Money.parse(100 if payment.amount is None else payment.amount, payment.decimals)
-    if payment.owners is not None:
-        require_same_order(payment.owners, "owners", problem.given)
-        owner_column(payment.owners, np.bincount(problem.players.of_row))
-    return True
-
-
-def _statement(
-    valuation: Valuation, payment: Payment, level: float
-) -> tuple[Statement | None, str | None]:
-    options = vars(replace(payment, amount=100, decimals=2) if payment.amount is None else payment)
-    if payment.owners is not None:  # their order was checked against the rows, not against `ids`
-        options = options | {"owners": owner_column(payment.owners, valuation.rows)}
-    valued = np.unique(valuation.tier_index[~np.isnan(valuation.values)])
-    try:
-        only_tiers = list(valuation.tier_names[valued])
-        return payout(valuation, **options, only_tiers=only_tiers, level=level), None
-    except InputError as error:  # data that adds nothing is a finding, and the report says so
-        return None, str(error)
+def _divisions(problem: Problem, columns: Columns, owners: Any) -> tuple[Division, ...]:
+    """Those that were asked for; then by owners, groups and tiers, where those are new and few."""
+    by, players = columns.by, problem.players
+    one = by is not None and not isinstance(by, Mapping) and not hasattr(by, "columns")
+    named = {None: by} if one else _by_name(by, "by")
+    found = [Division.of(problem, cells, columns.period, name) for name, cells in named.items()]
+    tiers, tier_period = players.tiers.names[players.row_tiers], players.tier_period
+    unasked = [
+        (owners, None, getattr(owners, "name", None) or "owner"),
+        (
+            players.ids[players.of_row] if players.grouped else None,
+            None,
+            players.id_name or "group",
+        ),
+        (tiers, tier_period, players.tier_name or "tier"),
+    ]
+    for cells, period, name in unasked:
+        if cells is not None:
+            with suppress(InputError):  # they are too many, or are the owners of groups
+                division = Division.of(problem, cells, period, name)
+                if 1 < len(division.names) <= _MOST_UNASKED and not any(
+                    map(division.repeats, found)
+                ):
+                    found.append(division)
+    return tuple(found)

@@ -11,6 +11,8 @@ import re
 import warnings
 from collections.abc import Callable
 from functools import cache
+from hashlib import sha256
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +59,12 @@ def render(template: str, **names: Any) -> str:
     return _templates().get_template(template).render(**names)
 
 
+def script(name: str) -> tuple[str, str]:
+    """A script in `templates`, and the hash by which a page's security policy lets it alone run."""
+    text = files("apportion.report").joinpath("templates", name).read_text("utf-8")
+    return text, f"sha256-{base64.b64encode(sha256(text.encode()).digest()).decode()}"
+
+
 def write_html(path: Path, page: str) -> None:
     """Write the whole page, or nothing."""
     with naming_failure(path), replacing(path) as scratch:
@@ -72,8 +80,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for spell in wording.short, wording.score, wording.change, wording.counted, wording.like:
-        pages.filters[spell.__name__] = spell
-    pages.filters |= {"named": metric_name, "commas": "{:,}".format}
+    for name in "short", "datum", "score", "change", "span", "counted", "like":
+        pages.filters[name] = getattr(wording, name)
+    pages.filters |= {"named": metric_name, "commas": "{:,}".format, "percent": "{:.1%}".format}
     pages.globals |= {"image": image, "plots": plots, "version": apportion.__version__}
     return pages

@@ -16,22 +16,25 @@ from apportion.models.adapters import SHARE
 from apportion.plots.totals import TierRanges
 from apportion.report import wording
 from apportion.report.findings import Findings
-from apportion.report.html import render, write_html
+from apportion.report.html import render, script, write_html
+from apportion.report.suspects import Suspects
 
 _LISTED = 10  # rows at each end, classes, and half the owners
 _MOST_NOTES, _LONGEST_NOTE = 30, 600
 
 
-def write_page(path: Path, findings: Findings, title: str, notes: Sequence[str]) -> None:
+def write_page(
+    path: Path, findings: Findings, title: str, notes: Sequence[str], *, features: bool
+) -> None:
     """Write the whole page, or nothing."""
-    write_html(path, _render(findings, title, notes))
-
-
-def _render(findings: Findings, title: str, notes: Sequence[str]) -> str:
     result, pruning, problem = findings.valuation, findings.pruning, findings._problem
     own_notes = [notes] if isinstance(notes, str) else notes
-    all_notes = dict.fromkeys([*own_notes, *result.notes, *pruning.notes])
-    return render(
+    review = findings.review
+    parts = [result, pruning, *filter(None, [review]), *findings.slices.values()]
+    found = [note for part in parts for note in part.notes]
+    all_notes = dict.fromkeys([*own_notes, *findings._notes, *found])
+    values = None if problem.players.grouped else result.values
+    page = render(
         "report.html",
         **vars(findings),
         title=title,
@@ -41,21 +44,27 @@ def _render(findings: Findings, title: str, notes: Sequence[str]) -> str:
         in_run=IN_RUN in result.methods,
         headlines=wording.headlines(findings),
         evidence=pruning.evidence,
+        suspects=review and Suspects.of(review, values, findings._divisions, features),
+        script=script("report.js"),
         unit=pruning.unit,
         id_name=problem.players.id_name or pruning.unit,
         counts={verdict: count for verdict in VERDICTS if (count := pruning.count(verdict))},
         listed=_LISTED,
         tiers=_tiers(findings),
         owners=_owners(findings),
+        pay_notes=[
+            note for note in getattr(findings.statement, "notes", ()) if note not in all_notes
+        ],
         worst=_worst(findings),
         best=_best(findings),
         columns={name: _named(column, name) for name, column in findings.against.items()},
         model=problem.model.name,
         training_rows=len(problem.data.train),
-        test_rows=problem.data.test and len(problem.data.test),
+        test_rows=len(problem.hold_out.tests if problem.hold_out else problem.data.test or ()),
         seed=findings._seed,
         notes=[wording.short(note, _LONGEST_NOTE) for note in list(all_notes)[:_MOST_NOTES]],
     )
+    write_html(path, page)
 
 
 def _named(column: Any, name: str) -> pd.Series:
@@ -64,11 +73,13 @@ def _named(column: Any, name: str) -> pd.Series:
 
 
 def _tiers(findings: Findings) -> list[tuple[Any, ...]]:
-    """Name, rows, gain and score."""
+    """Name, rows, gain, any interval, and score."""
     ranges = TierRanges.of(findings.valuation)
     names = [" to ".join(wording.short(name, 40) for name in ends) for ends in ranges.ends]
     rows = ranges.totals(findings.valuation.rows).astype(int)
-    return list(zip(names, rows, ranges.gains, ranges.scores, strict=True))
+    ends = zip(*ranges.gain_interval(findings.pruning.level), strict=True)
+    intervals = [None if np.isnan(pair[0]) else pair for pair in ends]
+    return list(zip(names, rows, ranges.gains, intervals, ranges.scores, strict=True))
 
 
 def _owners(findings: Findings) -> list[dict[str, Any]]:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from apportion.cleaning.result import Pruning
+from apportion.cleaning.reviewed import Review
+from apportion.cleaning.slices import Slices
 from apportion.cleaning.verdicts import HARMFUL
 from apportion.models.adapters import SHARE, TRUE_LABEL
 from apportion.report.findings import Findings
@@ -15,12 +19,22 @@ from apportion.valuation.retraining import metric_name
 
 _PERCENTAGES = ("accuracy", "balanced_accuracy", SHARE, TRUE_LABEL)
 _LONGEST_TEXT = 80
+_BAD_NAMED = 3
 
 
 def short(text: Any, most: int = _LONGEST_TEXT) -> str:
     """A user's text, cut to a length that a page can bear."""
     text = str(text)
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def datum(item: Any, most: int = 40) -> str:
+    """A user's label or cell."""
+    if isinstance(item, Real) and not isinstance(item, Integral):
+        return f"{item:,.0f}" if 1e5 <= abs(float(item)) < 1e15 else f"{item:,.6g}"
+    if isinstance(item, np.datetime64):
+        return np.datetime_as_string(item, "auto").replace("T", " ")
+    return short(item, most)
 
 
 def counted(count: int, noun: str) -> str:
@@ -60,11 +74,47 @@ def change(value: float, metric: str) -> str:
     return number(value, sign=True)
 
 
+def span(ends: Sequence[float], metric: str) -> str:
+    """An interval of a `change`. NaN gives nothing."""
+    low, high = (change(end, metric) for end in ends)
+    return low and f"{low.removesuffix(' points')} to {high}"
+
+
 def headlines(findings: Findings) -> list[str]:
-    """What to know, the firmest finding first."""
-    found, tiers = findings.pruning.evidence, _on_tiers(findings)
-    lines = [_on_pruning(findings.pruning), *([tiers] if tiers else [])]
-    return lines if found and found.finding != "unclear" else lines[::-1]
+    """What to know: where wrong labels gather, and then the firmest finding first."""
+    found, pruning = findings.pruning.evidence, _on_pruning(findings.pruning)
+    rest = [_on_tiers(findings), findings.review and _on_labels(findings.review)]
+    rest = [pruning, *rest] if found and found.finding != "unclear" else [*rest, pruning]
+    bad = [slices for slices in findings.slices.values() if slices.bad.any()]
+    bad.sort(key=lambda slices: -slices.rate_low[slices.bad].max())
+    return [*map(_on_slices, bad), *filter(None, rest)]
+
+
+def _on_slices(slices: Slices) -> str:
+    bad = np.flatnonzero(slices.bad)
+    bad = bad[np.argsort(-slices.rate[bad], kind="stable")]
+    names = [datum(name, 30) for name in slices.names[bad[:_BAD_NAMED]]]
+    if slices.period:
+        source = f"the {slices.period}{'s' * (len(bad) > 1)}{' of' * (slices.period == 'week')}"
+    else:
+        source, names = short(slices.column, 30), [f"“{name}”" for name in names]
+    names += [f"{len(bad) - _BAD_NAMED:,} more"] * (len(bad) > _BAD_NAMED)
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    rate, usual = np.average(slices.rate[bad], weights=slices.rows[bad]), slices.usual_rate
+    return (
+        f"About {_percent(rate)} of the labels from {source} {listed} are wrong, against "
+        f"{_percent(usual)} elsewhere."
+    )
+
+
+def _percent(share: float) -> str:
+    return "under 0.1%" if share < 0.001 else f"{share:.{int(share < 0.095)}%}"
+
+
+def _on_labels(review: Review) -> str | None:
+    if not (flagged := review.flagged.sum()):
+        return None
+    return f"{flagged:,} of the {len(review):,} labels look{'s' * int(flagged == 1)} wrong."
 
 
 def _on_pruning(pruning: Pruning) -> str:
@@ -102,5 +152,7 @@ def _on_tiers(findings: Findings) -> str | None:
     )
     if not share and gain > 1e-12 * total:
         adds = "adds under 1% of the value"
-    credit = round(100 * ordinary.values[result.tier_index > 0].sum() / total)
+    if share < 0 and (result.gain_interval(findings.pruning.level)[1][1:] >= 0).all():
+        adds = "adds nothing"
+    credit = round(100 * np.nansum(ordinary.values[result.tier_index > 0]) / total)
     return f"{later} {adds}. An ordinary valuation would credit it with {credit}%."

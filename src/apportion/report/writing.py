@@ -9,6 +9,7 @@ from typing import Any
 
 from apportion.cleaning.evidence import HOLDOUT, Trial
 from apportion.core.arrays import ByPlayer, ColumnLike, Seed, TableLike
+from apportion.core.lineage import After
 from apportion.core.rules import Rule
 from apportion.core.storage import PathLike
 from apportion.data.encoding import Embed, Names
@@ -17,7 +18,7 @@ from apportion.engine.settings import Settings
 from apportion.estimators.base import Estimator
 from apportion.files.writing import check_output
 from apportion.models.scores import Scoring
-from apportion.report.findings import Findings, Payment, investigate
+from apportion.report.findings import Columns, Findings, Payment, investigate
 from apportion.report.page import write_page
 from apportion.valuation.problem import Problem
 
@@ -32,8 +33,12 @@ def write_report(
     y_test: ColumnLike | None = None,
     *,
     title: str = "What the data is worth",
+    by: TableLike | ColumnLike | None = None,
+    period: str | None = None,
+    features: bool = True,
     amount: Decimal | float | str | None = None,
     owners: ColumnLike | None = None,
+    after: After | None = None,
     pay_copies: bool = False,
     decimals: int = 2,
     against: TableLike | None = None,
@@ -68,7 +73,7 @@ def write_report(
     checkpoint: PathLike | None = None,
     progress: bool | None = None,
 ) -> Findings:
-    """Value the rows, look for harmful ones, and write it all up as one HTML file.
+    """Value the rows, look for wrong labels and harmful rows, and write it all up as one HTML file.
 
     Parameters
     ----------
@@ -76,10 +81,16 @@ def write_report(
         The page to write.
     title : str
         Its title.
+    by : column, mapping or data frame, optional
+        Where or when each row came from, as for `Review.by`. Up to 6 columns, by name.
+    period : {"day", "week", "month", "year"}, optional
+        For dates among those.
+    features : bool, default True
+        Whether the page shows the features, texts and pictures of the leading suspects.
     amount : number or str, optional
         What there is to pay. Without it, `owners` or `groups` get their shares only.
-    owners, pay_copies, decimals
-        As for `payout`.
+    owners, after, pay_copies, decimals
+        As for `pay`.
     against : mapping or data frame, optional
         Columns by name, to plot the values against.
     holdout, level, evidence_model, evidence_scoring
@@ -115,7 +126,7 @@ def write_report(
         X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
         order_weights=order_weights, groups=groups, ids=ids,
     )  # fmt: skip
-    payment = Payment(amount, owners, pay_copies, decimals)
+    payment = Payment(amount, owners, pay_copies, decimals, after)
     trial = Trial(holdout, level, evidence_model, evidence_scoring)
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
@@ -123,6 +134,6 @@ def write_report(
         trees=payment.trees, text=text, embed=embed,
     )  # fmt: skip
     check_output(Path(path), SUFFIXES, [Path(checkpoint) if checkpoint else None])
-    findings = investigate(problem, settings, payment, against, trial)
-    write_page(Path(path), findings, title, notes)
+    findings = investigate(problem, settings, payment, Columns(against, by, period), trial)
+    write_page(Path(path), findings, title, notes, features=features)
     return findings
