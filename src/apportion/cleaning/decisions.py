@@ -233,7 +233,7 @@ class _Reader:
         if self._is_regression:
             if number is None:
                 raise InputError(f"{where}, which is no number.")
-            return self._spelled(number)
+            return self._spelled(number / 100 if "%" in typed and self._unit != "%" else number)
         if typed in self._classes:
             return self._classes[typed]
         alike = self._by_fold.get(fold(typed), []) or self._by_number.get(number, [])
@@ -272,7 +272,7 @@ class _Reader:
             whole = number.is_integer() and not isinstance(self.labels.values[0], float)
             return int(number) if whole else number
         text = as_text(number).replace(".", "," if self.mark == "comma" else ".")
-        if not (unit := self._column.unit if self._column else ""):
+        if not (unit := self._unit):
             return text
         if any(label.startswith(unit) for label in self._classes):
             return f"{unit}{' ' * unit.isalpha()}{text}"
@@ -293,6 +293,10 @@ class _Reader:
     @cached_property
     def _column(self) -> NumberColumn | None:
         return NumberColumn.find(pa.array(list(self._classes), pa.large_string()))
+
+    @property
+    def _unit(self) -> str:
+        return self._column.unit if self._column else ""
 
     @cached_property
     def _numbers(self) -> Floats | None:

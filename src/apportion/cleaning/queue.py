@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -29,9 +29,7 @@ from apportion.files.queue_file import (
 from apportion.files.resaved import agree, as_text
 from apportion.files.writing import check_output
 
-if TYPE_CHECKING:
-    from apportion.cleaning.reviewed import Review
-
+Review: TypeAlias = Any  #: of `reviewed.py`, whose methods call this module
 #: A table or a matrix with more columns than these shows only some.
 _WIDEST_TABLE, _WIDEST_MATRIX, _SOME = 200, 100, 20
 _MOST_DECIMALS = 6

@@ -139,8 +139,9 @@ def save_queue(
     sheet = Sheet(queue, "queue", {"picture": pictures}, after=DECISION)
     sheet.format(CHANCE, "0.00")
     sheet.format(VALUE, "0.00E+00")
-    if any(re.search(r"\d", label) and not re.fullmatch(WHOLE, label) for label in classes):
-        sheet.format(DECISION, "@")  # so that 007 and 1-2 stay as they are typed
+    codes = any(re.search(r"\d", label) and not re.fullmatch(WHOLE, label) for label in classes)
+    if codes or any("%" in as_text(label) for label in queue[LABEL]):
+        sheet.format(DECISION, "@")  # so that 007, 1-2 and 5% stay as they are typed
     sheet.offer(DECISION, _choices(classes), _PROMPT)
     sheet.save(path)
 
