@@ -16,6 +16,7 @@ from apportion.data.dataset import Dataset
 from apportion.data.encoding import Takes
 from apportion.data.inputs import TEST, TRAINING, read
 from apportion.data.pairwise import takes_pairs
+from apportion.models.by_distance import DistanceGame
 from apportion.models.game import DataGame, ModelGame, require_agreement, stated_score
 from apportion.models.internals import require_valid_settings, stated_task
 from apportion.models.learner import Learner, UnsupportedError
@@ -66,7 +67,8 @@ def adapt(model: Any, *, gradient: bool = False) -> Adapter:
     if gradient:
         return GradientAdapter(model)
     if isinstance(model, KNN):
-        return ShareAdapter(model)
+        plain = model.weights == "uniform" and model.radius is None
+        return ShareAdapter(model) if plain else DistanceAdapter(model)
     if hasattr(model, "add_row"):
         return OwnAdapter(model)
     if kind in ("KNeighborsClassifier", "KNeighborsRegressor"):
@@ -306,6 +308,37 @@ class ShareAdapter(NeighbourAdapter):
         self._check(data)
         empty = options.empty_score
         return ShareGame(data, self.knn, 0.0 if empty is None else stated_score(empty))
+
+
+class DistanceAdapter(ShareAdapter):
+    """`KNN` with weights or a radius. Where predictions are needed, plain neighbours make them."""
+
+    def __init__(self, model: KNN):
+        super().__init__(KNN(model.k, model.metric))
+        self.model = model
+        if model.radius is None:
+            self.name += ", weighted"
+        else:
+            self.name = f"neighbours within {model.radius:g}, by {model.metric} distance"
+
+    @property
+    def as_shipped(self) -> Adapter:
+        return ShareAdapter(self.knn)
+
+    def score_name(self, data: Dataset, scoring: Any) -> str:
+        if scoring is not None:
+            return super().score_name(data, scoring)
+        return f"weighted {SHARE}" if self.model.radius is None else f"{SHARE} within the radius"
+
+    def game(self, data: Dataset, options: GameOptions) -> DataGame:
+        if options.scoring is not None or data.classes is None:
+            raise InputError(
+                "KNN's weights and radius apply to its own score, the share of correct labels. For "
+                "another score or a continuous target, use scikit-learn's neighbours."
+            )
+        self._check(data)
+        empty = options.empty_score
+        return DistanceGame(data, self.model, None if empty is None else stated_score(empty))
 
 
 class TreeAdapter(Adapter):

@@ -22,6 +22,7 @@ DENSE_COLUMNS = 256  #: of sparse features: the commonest, by which rows are clu
 _CLUSTERS = 2  # times the root of the number of rows
 _SAMPLE, _ROUNDS = 32, 4  # k-means: rows for each cluster, and passes over them
 _OWN_SHARE = 0.6  # of a row's squared distance to its own centre: what other lists forgive it
+_BAR = 64
 _LINKS, _GROUP = 6, 256  # in regrouping: each row's links, and the size of a group
 _CHUNK = 256  # rows in one product of matrices
 _FAR = 1e15  # times the usual spread: squares of this still fit a float32
@@ -60,7 +61,8 @@ class Clusters:
             counts = np.diff(distances.X.columns[0])
             self.columns = np.sort(np.argsort(-counts, kind="stable")[:DENSE_COLUMNS])
         some = distances.rows(_spaced(places, 1000), self.columns).astype(np.float64)
-        self.origin, self.dtype = np.median(some, axis=0), np.dtype(np.float32)
+        self.origin = np.median(some, axis=0)
+        self.dtype: Any = np.float32
         spreads = np.abs(some - self.origin).max(axis=1)
         self.unit = float(np.median(spreads[spreads > 0])) if spreads.any() else 1.0
         self._find_centres(math.ceil(_CLUSTERS * math.sqrt(len(places))))
@@ -130,7 +132,7 @@ class Clusters:
             np.divide(members @ points, sizes, out=self.centres, where=sizes > 0)
             some = points[:1000]
             if np.median(_halves(some - self.centres[own[:1000]]) < 1e-4 * _halves(some)):
-                self.dtype = np.dtype(np.float64)  # the clusters are tiny beside their spread
+                self.dtype = np.float64  # the clusters are tiny beside their spread
 
     def _nearest_centres(self, read: Reader, rows: Ints) -> Ints:
         centres = _as_rows(self._extended(self.centres))
@@ -154,12 +156,13 @@ class Clusters:
             rows, clusters = np.divmod(np.flatnonzero(scores < bars), len(bars))
             return own, some[rows].astype(np.int32), clusters.astype(np.min_scalar_type(len(bars)))
 
-        # A list's bar is the 64th least margin in a sample, of a size that makes the list so long.
-        sample, lowest = _spaced(self.places, 64 * len(self.places) // self.listed), []
-        for some in np.array_split(sample, math.ceil(len(sample) / 4096)):
+        # A list's bar is the `_BAR`-th least margin in a sample whose size sets its length.
+        sample = _spaced(self.places, _BAR * len(self.places) // self.listed)
+        lowest: list[Array] = []
+        for some in chunks(sample, 4096):
             with one_blas_thread():
                 scores = np.hstack([*lowest, margins(some)[1].T])
-            lowest = [np.sort(np.partition(scores, min(64, scores.shape[1]) - 1)[:, :64])]
+            lowest = [np.sort(np.partition(scores, min(_BAR, scores.shape[1]) - 1)[:, :_BAR])]
         bars = lowest[0][:, -1].copy()
         found = in_threads(cleared, chunks(self.places), self.n_jobs)
         own, rows, clusters = map(np.concatenate, zip(*found, strict=True))

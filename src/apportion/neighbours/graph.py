@@ -61,6 +61,7 @@ def nearest_rows(
         keys: One for each row, to choose among rows with equal features, as `Rows.own_keys`.
         hidden: A key for each query, and one for each row. Equal ones do not meet.
         positions: For precomputed distances, the column of each row of `X`, as `Rows.positions`.
+            Without them, rows are near if their distances to all training rows are alike.
     """
     search = Search(
         X, k, queries, metric=metric, keys=keys, hidden=hidden, positions=positions, n_jobs=n_jobs
@@ -104,19 +105,22 @@ class Search:
 
         asked = order if queries is None else np.argsort(self.turns)
         self.tasks, tests = self._blocks(asked), X if queries is None else queries
-        if metric == PRECOMPUTED:
-            self.distances: Any = GivenDistances(
-                tests, order if positions is None else positions[order]
-            )
+        if metric == PRECOMPUTED and positions is not None:
+            self.distances: Any = GivenDistances(tests, positions[order])
             return
+        metric = "euclidean" if metric == PRECOMPUTED else metric
         self.distances = FeatureDistances(X, tests, order, metric)
         if rows * len(asked) <= EXACT_PAIRS or min(rows, 4 * len(asked)) <= 2 * LISTED:
             return
         wide = not isinstance(X, np.ndarray) and X.shape[1] > DENSE_COLUMNS
         self.rare = RareFeatures(self.distances, max(2 * k, 128)) if wide else None
-        listed = max(LISTED, 8 * k) * (1 if queries is None else 2)
+        listed = max(LISTED, 8 * k) * (1 if queries is None else 2)  # queries are not regrouped
         crowds = Crowds(points[order], numbers[order], 2 * k)
         self.clusters = Clusters(self.distances, crowds.listed, listed, n_jobs)
+        self._group(asked, crowds if queries is None else None, n_jobs)
+
+    def _group(self, asked: Ints, crowds: Crowds | None, n_jobs: int | None) -> None:
+        """Make a task of each group's queries. Given their `crowds`, those are the rows."""
         probes = np.arange(0, len(asked), math.ceil(len(asked) / _PROBES))
         true = in_threads(self._exactly, self._blocks(asked[probes]), n_jobs)
         reach = np.concatenate([distances[:, -1] for _, _, distances in true]) * (1 + 1e-9)
@@ -127,17 +131,13 @@ class Search:
                 found = [self._approximately(groups, own[i], asked[[i]])[0][2] for i in probes]
             return float(np.mean(np.vstack(found) <= reach[:, None]))
 
-        if queries is None:
-            self.groups = crowds.beside(self.clusters.groups)
-            self.recall = recall(self.groups, self.groups.own)
-            if self.recall < _GOOD_RECALL and not wide:
-                other = crowds.beside(self.clusters.regrouped())
-                if (better := recall(other, other.own)) > self.recall:
-                    self.groups, self.recall = other, better
-            own = self.groups.own
-        else:
-            self.groups, own = self.clusters.groups, self.clusters.of_queries(asked)
-            self.recall = recall(self.groups, own)
+        self.groups = crowds.beside(self.clusters.groups) if crowds else self.clusters.groups
+        own = self.groups.own if crowds else self.clusters.of_queries(asked)
+        self.recall = recall(self.groups, own)
+        if crowds and self.recall < _GOOD_RECALL and self.rare is None:
+            other = crowds.beside(self.clusters.regrouped())
+            if (better := recall(other, other.own)) > self.recall:
+                self.groups, own, self.recall = other, other.own, better
         self.tasks = by_label(asked, own)
 
     def found(self, task: int) -> list[Found]:
@@ -171,5 +171,8 @@ class Search:
     def _nearest_first(self, asked: Asked, places: Ints) -> Found:
         distances = self.distances.listed(asked.queries, places)
         ranks = np.argsort(distances)[:, : self.k]
-        places, distances = (np.take_along_axis(each, ranks, 1) for each in (places, distances))
+        places, distances = (
+            np.take_along_axis(places, ranks, 1),
+            np.take_along_axis(distances, ranks, 1),
+        )
         return asked.queries, np.where(places < 0, -1, self.order[places]), distances

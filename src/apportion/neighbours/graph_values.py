@@ -9,12 +9,12 @@ what its near terms predict, as in small-area estimation (Fay and Herriot, 1979)
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.arrays import Floats, Ints
 from apportion.core.compiled import lean_kernel
 from apportion.core.game import Exact, Wrapper
 from apportion.core.precedence import Precedence
@@ -48,6 +48,7 @@ def solve_rows(planner: Planner, settings: Settings) -> Valuation:
     if (
         not isinstance(form, ExactValues)
         or form.utility.data.all_weights is None
+        or form.ranker.knn.radius is not None
         or form.ranker.k > _MOST_SEATS
     ):
         return solve(planner, settings).valuation
@@ -160,6 +161,16 @@ def _calibrated(data: Dataset, wanted: Floats) -> Floats:
     return weights / weights.sum()
 
 
+class _Terms(NamedTuple):
+    """What the rows that some test rows list are worth to them."""
+
+    tests: Ints
+    starts: Ints  #: of each test row's part of the rest
+    rows: Ints
+    values: Floats  #: under each rule
+    agree: Floats  #: 1 for the same label; or minus the squared gap between the targets
+
+
 def _near_sums(form: ExactValues, ranks: int, settings: Settings) -> tuple[Floats, float]:
     """The (rows, views, 5) sums over all test rows, and the graph's recall."""
     data = form.utility.data.unsampled
@@ -169,24 +180,24 @@ def _near_sums(form: ExactValues, ranks: int, settings: Settings) -> tuple[Float
     for utility in utilities:  # no row takes an empty seat: those lie beyond all ranks
         utility.odds.both[:] = -np.inf
     search = Search(
-        train.X, ranks, metric=form.ranker.metric, keys=train.own_keys, hidden=data.hiding_keys(),
-        positions=train.positions, n_jobs=settings.n_jobs,
+        train.X, ranks, metric=form.ranker.knn.metric, keys=train.own_keys,
+        hidden=data.hiding_keys(), positions=train.positions, n_jobs=settings.n_jobs,
     )  # fmt: skip
 
-    def valued(task: int) -> list[tuple[Array, ...]]:
+    def valued(task: int) -> list[_Terms]:
         return [_near_values(utilities, found) for found in search.found(task)]
 
     sums, tasks = np.zeros((len(train), 2, 5)), range(len(search.tasks))
     with Progress(settings.progress, "groups of neighbours") as progress:
         for done, batches in enumerate(streamed(valued, tasks, settings.n_jobs), 1):
             for batch in batches:
-                _add(*batch, weights, sums)
+                _add(batch, weights, sums)
             progress.update(done, len(tasks))
     return sums, 1.0 if search.recall is None else search.recall
 
 
-def _near_values(utilities: list[Utility], found: Found) -> tuple[Array, ...]:
-    """The tests, their starts among the listed rows, those rows, their values and agreements."""
+def _near_values(utilities: list[Utility], found: Found) -> _Terms:
+    """Line up the listed rows alone, for the same kernels that value all rows."""
     (tests, rows, distances), utility = found, utilities[0]
     counts = (present := rows >= 0).sum(axis=1)
     starts, rows, distances = np.append(0, np.cumsum(counts)), rows[present], distances[present]
@@ -200,24 +211,17 @@ def _near_values(utilities: list[Utility], found: Found) -> tuple[Array, ...]:
     seats, each = empty_seats(len(tests), utility.ranker.k), np.arange(len(tests))
     seats["place"] = counts[:, None]
     lineups = Lineups(ranked, starts, each, 0 * each, seats, seats)
-    batch = RankedBatch(lineups, tests, distances, np.empty(len(rows)), targets)
+    batch = RankedBatch(lineups, tests, distances, distances.copy(), targets)
     values = np.empty((len(utilities), len(rows)))
     for utility, out in zip(utilities, values, strict=True):
         # No two line-ups have a ranked row in common, so they can write to the same array.
         utility.write(batch, as_strided(out, (len(tests), len(out)), (0, out.itemsize)))
-    return tests, starts, rows, values, agree.astype(np.float64)
+    return _Terms(tests, starts, rows, values, agree.astype(np.float64))
 
 
 @lean_kernel
-def _add(
-    tests: Ints,
-    starts: Ints,
-    rows: Ints,
-    values: Floats,
-    agree: Floats,
-    weights: Floats,
-    sums: Floats,
-) -> None:
+def _add(terms: _Terms, weights: Floats, sums: Floats) -> None:
+    tests, starts, rows, values, agree = terms
     for view in range(2):
         found = values[min(view, len(values) - 1)]
         for i, test in enumerate(tests):

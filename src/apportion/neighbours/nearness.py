@@ -5,7 +5,9 @@ Distances are accurate enough to tell ties from near misses.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
@@ -55,6 +57,12 @@ class KNN:
         The distance between rows. With "precomputed", `X` holds the distances among the training
         rows, and `X_test` those from each test row to them; given `X_test`, `X` may be None. A
         sparse matrix lists only the pairs that are neighbours.
+    weights : {"uniform", "distance"} or callable
+        What a neighbour with the right label counts: 1, 1 / (1 + distance), or what a function
+        makes of an array of distances. The sum is divided by `k`, not by the weights.
+    radius : float, optional
+        In place of `k`, all rows within this distance are neighbours. A test row that has none
+        scores 1 / classes.
 
     Examples
     --------
@@ -65,10 +73,25 @@ class KNN:
 
     k: int = 5
     metric: str = "euclidean"
+    weights: str | Callable[[Floats], Any] = "uniform"
+    radius: float | None = None
 
     def __post_init__(self) -> None:
         require_count("k", self.k)
         require_choice("metric", self.metric, METRICS)
+        if not callable(self.weights):
+            require_choice("weights", self.weights, ("uniform", "distance"))
+        if self.radius is None:
+            return
+        if not (isinstance(self.radius, Real) and 0 <= self.radius < np.inf):
+            raise InputError(f"radius={self.radius!r} is no distance. Give a number from 0 up.")
+        if self.weights != "uniform":
+            raise InputError("Rows within a radius all count alike. Leave out weights or radius.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the options that are unused, by which checkpoints must not tell models apart."""
+        unused = {"weights": "uniform", "radius": None}.items()
+        return {name: value for name, value in vars(self).items() if (name, value) not in unused}
 
     def nearness(self, data: Dataset, order: Ints) -> Nearness:
         """The distances from the test rows to the training rows, taken in this order."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Ranker:
         train, self.test = data.train, data.test
         if len(train) > MOST_ROWS:
             raise InputError(f"{len(train):,} rows exceed {MOST_ROWS:,}. Value them as a stream.")
-        self.k, self.metric, self.strict = knn.k, knn.metric, strict
+        self.knn, self.k, self.strict = knn, knn.k, strict
         keys = train.own_keys
         order = np.argsort(keys) if strict or by_keys else np.arange(len(train))
         self.order = order[np.argsort(rank[order], kind="stable")] if rank.any() else order
@@ -87,20 +87,23 @@ class Ranker:
     def batches(self, tests: Ints, seats: Array | None = None) -> Iterator[RankedBatch]:
         """Line up one block of test rows. Their `seats`, empty by default, are kept up to date."""
         seats = empty_seats(len(tests), self.k) if seats is None else seats
-        scratch = block, keys, ranked = self._scratch()
+        scratch = block, keys, _ = self._scratch()
         lengths = self.nearness.fill(block[: len(tests)], tests)
         for start in range(0, len(tests), self._batch_size):
             some = slice(start, min(start + self._batch_size, len(tests)))
             if self.hidden is not None:
                 block[some][self.hidden[0][tests[some], None] == self.hidden[1]] = np.inf
-            test = Side(self.tests.targets[tests[some]], self.tests.keys[tests[some]])
-            lineups = line_up(
-                block[some], lengths[some], self.train, test, self.bounds,
-                seats[some], self.strict, (keys, ranked),
-            )  # fmt: skip
+            lineups = self.line_up(
+                block[some], lengths[some], tests[some], seats[some], scratch[1:]
+            )
             room = keys.view(np.float64)
             yield RankedBatch(lineups, tests[some], block[some], room, self.train.targets)
         self._spare.append(scratch)
+
+    def line_up(self, to: Floats, lengths: Floats, tests: Ints, seats: Array, room: Any) -> Lineups:
+        """See `ranking.line_up`."""
+        test = Side(self.tests.targets[tests], self.tests.keys[tests])
+        return line_up(to, lengths, self.train, test, self.bounds, seats, self.strict, room)
 
     def _scratch(self) -> tuple[Floats, Array, Array]:
         """Buffers that an earlier call is done with: fresh pages cost as much as the distances."""

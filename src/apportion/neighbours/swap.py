@@ -6,7 +6,7 @@ over the rows j farther than it, of the chance that it pushes out j times what t
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -93,8 +93,11 @@ def _share(seats: Array) -> float:
 
 
 @kernel
-def share_values(lineups: Lineups, odds: Odds, values: Floats) -> None:
-    """Write the (test rows, rows) values. A swap gains (its match - the other's match) / K."""
+def share_values(lineups: Lineups, odds: Odds, values: Floats, weights: Any = None) -> None:
+    """Write the (test rows, rows) values. A swap gains (its match - the other's match) / K.
+
+    A match counts by its ranked row's entry in `weights`. The seats' totals must include theirs.
+    """
     k = lineups.before.shape[1]
     reached = np.empty(k + 1)
     for lineup in range(len(lineups.tests)):
@@ -105,11 +108,15 @@ def share_values(lineups: Lineups, odds: Odds, values: Floats) -> None:
             odds,
             reached,
             values[lineups.tests[lineup]],
+            weights,
+            start,
         )
 
 
 @lean_kernel
-def _sweep(rows: Array, seats: Array, odds: Odds, reached: Floats, values: Floats) -> None:
+def _sweep(
+    rows: Array, seats: Array, odds: Odds, reached: Floats, values: Floats, weights: Any, at: int
+) -> None:
     """Walk from the far end, summing the swap chances and what a wrong label loses by them."""
     k, s, per_seat = len(seats), -1, 1 / len(seats)
     earlier = 0  # rows of earlier tiers that are nearer than the current place
@@ -125,6 +132,8 @@ def _sweep(rows: Array, seats: Array, odds: Odds, reached: Floats, values: Float
             r = np.uint64(stop)
             chance = swap_chance(odds, stop, k - earlier, True) if earlier else odds.unopposed[r]
             match = np.float64((rows[r] & MATCH) >> 1)
+            if weights is not None:
+                match *= weights[at + stop]
             values[np.uint64(rows[r] >> ROW)] = (wrong + match * total) * per_seat
             total, wrong = total + chance, wrong - chance * match
         if stop == 0:
@@ -141,13 +150,16 @@ def _sweep(rows: Array, seats: Array, odds: Odds, reached: Floats, values: Float
         block, matches = rows[start:stop], 0
         for entry in block:
             matches += (entry & MATCH) // MATCH
-        mean_match = matches / max(len(block), 1)
+        weight = 1.0
+        if weights is not None and len(block):
+            weight = weights[at + start]
+        mean_match = weight * matches / max(len(block), 1)
         own, other, own_within, other_within = _block_chances(
             odds, start, k - earlier, len(block), seated, earlier == 0, reached
         )
         loss = own_within * mean_match + other_within * seated_match
         if_wrong = (wrong - loss) * per_seat
-        if_right = if_wrong + (total + own_within + other_within) * per_seat
+        if_right = if_wrong + weight * (total + own_within + other_within) * per_seat
         for entry in block:
             values[np.uint64(entry >> ROW)] = if_right if entry & MATCH else if_wrong
         total += own + other
