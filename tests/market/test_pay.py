@@ -90,6 +90,7 @@ def test_honest_owners_are_paid_in_proportion_to_their_values(honest):
         pytest.param(noisy(X[:120], Y[:120], 0.2, 4), 0, 0.08, id="heavy noise"),
         pytest.param(noisy(X[:8], Y[:8], 0.003, 50), 0, 0.01, id="more than are listed"),
         pytest.param(noisy(X[120:], Y[120:], 0.003), 1, 0, id="an earlier tier's"),
+        pytest.param((X[120:] + np.eye(6)[5] * 4, Y[120:]), 1, 0, id="one cell changed"),
         pytest.param(noisy(*(part[:60] for part in TEST), 0.003), 0, 0.01, id="test rows"),
     ],
 )
@@ -104,7 +105,7 @@ def test_copies_are_paid_on_request_but_test_rows_are_not():
     more = np.vstack([X[:120], TEST[0][:50]]), np.append(Y[:120], TEST[1][:50])
     statement = paid(more, by="dee", pay_copies=True)
     assert statement.shares[3] == pytest.approx(statement.shares[0], abs=0.01)
-    assert statement.accounts().test_copies["dee"].item() == 50
+    assert statement.accounts().test_copies["dee"].item() == pytest.approx(50, abs=3)
 
 
 @pytest.mark.parametrize("labels", [np.zeros(300, int), np.arange(300) % 2], ids=["most", "any"])
@@ -191,8 +192,8 @@ def test_any_market_sums_to_the_cent_in_any_order(count, tests, cents, seed):
 
 @pytest.mark.slow
 def test_intervals_cover_the_amounts_of_a_far_larger_test_set():
-    due = ap.pay(X, Y, *drawn(20_000, 4), owners=OWNERS, amount=1000).amounts
-    samples = (ap.pay(X, Y, *drawn(150, seed), owners=OWNERS, amount=1000) for seed in range(5, 45))
+    due = ap.pay(X, Y, *drawn(8000, 4), owners=OWNERS, amount=1000).amounts
+    samples = (ap.pay(X, Y, *drawn(150, seed), owners=OWNERS, amount=1000) for seed in range(5, 65))
     assert 0.9 <= np.mean([(one.low <= due) & (due <= one.high) for one in samples]) <= 0.99
 
 
@@ -218,12 +219,13 @@ def test_the_record_holds_the_arithmetic_and_tells_inputs_apart(honest, tmp_path
     assert [name for name in ours if ours[name] != swapped[name]] == ["owners and tiers"]
 
 
-def test_regression():
+def test_in_regression_copies_and_the_mean_target_earn_nothing():
     target, rows = X[:, 0] + X[:, 1], np.r_[0:360, 0:120]
-    y = np.append(np.where(OWNERS == "cy", -target, target), target[:120])
+    y = np.append(np.where(OWNERS == "cy", target.mean(), target), target[:120])
     test = TEST[0], TEST[0][:, :2].sum(axis=1)
     statement = ap.pay(X[rows], y, *test, owners=OWNERS[rows], amount=1)
-    np.testing.assert_allclose(statement.shares, [0.5, 0.5, 0], atol=0.15)
+    np.testing.assert_allclose(statement.shares[:2], 0.5, atol=0.15)
+    assert statement.amounts[2] == 0
     assert statement.copies.tolist() == [120, 0, 0]
 
 

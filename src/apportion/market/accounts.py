@@ -53,9 +53,8 @@ class Accounts:
         for row, some in rivals.items():
             first = tuple(sorted(one for one in some if not some & ancestors.get(one, set())))
             rivals[row] = set(first) if len(first) > 1 else set()
-            payee[row] = (
-                disputes.setdefault(first, owners + len(disputes)) if rivals[row] else first[0]
-            )
+            unused = owners + len(disputes)
+            payee[row] = disputes.setdefault(first, unused) if rivals[row] else first[0]
         disputed = np.zeros(len(owner), dtype=bool)
         disputed[shared] = [owner[row] in rivals[original[row]] for row in np.flatnonzero(shared)]
 
@@ -104,7 +103,7 @@ class Worth:
     values: Floats  #: of an account that is left out, as it was then
     luck: Floats  #: see `Claims`
     left_out: Bools
-    rounds: list[Round]
+    rounds: list[Round]  #: the first, and the last
 
     @classmethod
     def of(
@@ -117,7 +116,7 @@ class Worth:
         while (playing := np.flatnonzero((sizes > 0) & wanted & ~left_out)).size:
             rows = np.flatnonzero((accounts.credited >= 0) & ~left_out[accounts.credited])
             some, account_of = _played_by(problem, rows, accounts.credited[rows], grouped)
-            rounds.append(Round(some, some.value(settings), account_of))
+            rounds[1:] = [Round(some, some.value(settings), account_of)]
             settings = replace(settings, checkpoint=None)  # it holds the first round
             each = _above_guessing(some, rounds[-1].valuation)
             sums = net(account_of, each)[playing]

@@ -11,7 +11,7 @@ import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints
 
-_FALSE_ALARM = 1e-4  #: over all groups
+_FALSE_ALARM = 1e-6  #: over all groups. Small, as every gap is tried, and an alarm accuses somebody
 #: A specialist's rows are each other's nearest too, but their gaps are not this often small.
 _NARROWER = 1.5
 
@@ -29,7 +29,7 @@ class Chance:
     def exceeded(
         self, gaps: Floats, group: Ints, times: float, draws: Floats | None = None
     ) -> Bools:
-        """In each group, as many rows of the smallest gaps as chance leaves unexplained.
+        """In each group, the rows up to the gap at which they most exceed chance, if they do.
 
         Args:
             gaps: Each row's; 1 stands for none.
@@ -38,7 +38,7 @@ class Chance:
         """
         found, sizes, count = np.zeros(len(gaps), bool), np.bincount(group), len(self.usual[0])
         draws = sizes if draws is None else draws[: len(sizes)]
-        order, starts = np.lexsort((self.clusters, gaps, group)), np.cumsum(sizes) - sizes
+        order, starts = np.lexsort((gaps, group)), np.cumsum(sizes) - sizes
         gaps, group = gaps[order], group[order]
         seen = np.arange(len(order)) - starts[group] + 1
         bar = np.maximum(times * draws, _NARROWER * self.forgiving * sizes)[group]
@@ -53,7 +53,7 @@ class Chance:
             rows = order[span][: end + 1]
             doubt = self._doubt(rows, draws[one], rate[end]) * np.count_nonzero(sizes > 1)
             if surplus[end] > 0 and doubt < _FALSE_ALARM:
-                found[rows[: len(rows) - int(draws[one] * rate[end])]] = True
+                found[rows] = True
         return found
 
     def _doubt(self, rows: Ints, draws: float, rate: float) -> float:

@@ -15,10 +15,8 @@ from apportion.core.columns import factorize
 from apportion.core.threads import cached_property
 from apportion.data.copies import FAR_BEYOND, copied_tests, identical_rows
 from apportion.data.dataset import Rows
-from apportion.data.inputs import TEST, TRAINING
-from apportion.data.prepare import fit_encoding
 from apportion.market.chance import Chance
-from apportion.models.adapters import GameOptions, adapt
+from apportion.market.variants import by_cells, measurable
 from apportion.neighbours.graph import nearest_rows
 from apportion.valuation.problem import Problem
 
@@ -40,26 +38,15 @@ class Copies:
 
 def find_copies(problem: Problem, owner: Ints, *, merge: bool, n_jobs: int | None) -> Copies:
     """The copies among the rows of these owners. Without `merge`, only those of test rows."""
-    finder = _Finder(measurable(problem), owner, n_jobs)
-    of_tests = np.zeros(len(owner), dtype=bool) if problem.data.test is None else finder.of_tests()
-    return Copies(of_tests, finder.originals(~of_tests) if merge else np.arange(len(owner)))
-
-
-def measurable(problem: Problem) -> Problem:
-    """The problem under nearest neighbours, with features between which they can measure."""
-    data = problem.data
-    if problem.model.ranks:
-        return problem
-    features = [rows.X for rows in (data.train, data.scored)]
-    if isinstance(features[0], np.ndarray):
-        features = [np.nan_to_num(X) for X in features]
-    encoding = fit_encoding(
-        *features, first_tier=problem.players.first_rows, contents=problem.contents
-    )
-    train = replace(data.train, X=encoding.transform(features[0], TRAINING))
-    test = data.test and replace(data.test, X=encoding.transform(features[1], TEST))
-    data = replace(data, train=train, test=test, offset=encoding.offset)
-    return replace(problem, data=data, model=adapt(None), options=GameOptions())
+    plain = measurable(problem)
+    finders = [_Finder(view, owner, n_jobs) for view in (plain, by_cells(plain)) if view]
+    of_tests, rows = np.zeros(len(owner), dtype=bool), np.arange(len(owner))
+    if problem.data.test is not None:
+        of_tests = np.any([finder.of_tests() for finder in finders], axis=0)
+    original = rows
+    for finder in finders if merge else ():
+        original = finder.originals(~of_tests & (original == rows))[original]
+    return Copies(of_tests, original)
 
 
 class _Finder:

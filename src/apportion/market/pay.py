@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -15,7 +15,6 @@ from apportion.core.errors import InputError, option, require_level
 from apportion.core.lineage import After, ancestors, parse_after
 from apportion.core.results import IN_RUN
 from apportion.core.storage import PathLike
-from apportion.data.dataset import balance
 from apportion.data.encoding import ContentOptions, Embed, Names
 from apportion.data.players import Players
 from apportion.data.prepare import require_same_order
@@ -27,6 +26,7 @@ from apportion.market.money import Money
 from apportion.market.settlement import Settlement
 from apportion.market.shares import require_fair, require_shapley
 from apportion.market.statement import Statement, digest
+from apportion.market.variants import against_guessing
 from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 
@@ -212,21 +212,12 @@ def statement_of(problem: Problem, settings: Settings, terms: Terms) -> Statemen
     # Later tiers have no say in what earlier ones are paid.
     wanted, tier = problem.players.tiers.wanted, problem.players.row_tiers
     rows = np.flatnonzero(tier <= np.flatnonzero(wanted)[-1])
-    problem = _with_equal_classes(problem if len(rows) == len(tier) else problem.trained_on(rows))
+    problem = problem if len(rows) == len(tier) else problem.trained_on(rows)
     owner, tier = terms.owner_of[rows], tier[rows]
     copies = find_copies(problem, owner, merge=not terms.pay_copies, n_jobs=settings.n_jobs)
     accounts = Accounts.of(owner, tier, copies, terms.ancestors, len(terms.names))
     settlement = Settlement.of(problem, accounts, settings)
     return settlement.statement(terms.names, terms.money, terms.level, record)
-
-
-def _with_equal_classes(problem: Problem) -> Problem:
-    """So that no label is right more often than another for being common."""
-    data = problem.data
-    if data.classes is None:
-        return problem
-    weights = balance(data.test_weights, data.scored.y)
-    return replace(problem, data=replace(data, test_weights=weights), balanced=True)
 
 
 def _record(problem: Problem, settings: Settings, terms: Terms) -> dict[str, Any]:
@@ -256,7 +247,7 @@ def _record(problem: Problem, settings: Settings, terms: Terms) -> dict[str, Any
         "embed": contents.embed and str(getattr(contents.embed, "__name__", "") or contents.embed),
         **{name: getattr(settings, name) for name in ("budget", "tol", "max_seconds", "rng")},
     }
-    score = problem.model.score_name(data, options.scoring)
+    score = problem.model.score_name(against_guessing(problem).data, options.scoring)
     return {
         "rule": "pay",
         "hashes": hashes,

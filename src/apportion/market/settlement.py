@@ -14,9 +14,9 @@ from apportion.core.threads import cached_property
 from apportion.engine.settings import Settings
 from apportion.market.accounts import Accounts, Worth
 from apportion.market.claims import CLEAR, SETTLED, Claims, normalised, turnover
-from apportion.market.copies import measurable
 from apportion.market.money import Money
 from apportion.market.statement import Statement
+from apportion.market.variants import against_guessing, measurable
 from apportion.valuation.problem import Problem
 from apportion.valuation.sums import SumErrors
 
@@ -36,10 +36,10 @@ class Settlement:
     @classmethod
     def of(cls, problem: Problem, accounts: Accounts, settings: Settings) -> Settlement:
         """Value the accounts."""
-        players, valued = problem.players, problem
+        players, valued = problem.players, against_guessing(problem)
         if problem.model.ranks:  # at little cost, the harm in earlier tiers can be left out too
             tiers = replace(players.tiers, wanted=np.ones(len(players.tiers), dtype=bool))
-            valued = replace(problem, players=replace(players, tiers=tiers))
+            valued = replace(valued, players=replace(players, tiers=tiers))
         worth = Worth.of(valued, accounts, settings, grouped=players.grouped)
         return cls(problem, accounts, settings, worth, players.tiers.wanted[accounts.tier])
 
@@ -80,10 +80,8 @@ class Settlement:
         """Who is paid what. Owners without rows in the tiers that take part are not listed."""
         accounts, claims = self.accounts, self.claims * self.beats_guessing
         parts = normalised(claims)
-        disputes = [
-            tuple(sorted(names[list(some)].tolist(), key=str)) for some in accounts.disputes
-        ]
-        payees = np.fromiter([*names, *disputes], object)
+        rivals = (names[list(some)].tolist() for some in accounts.disputes)
+        payees = np.fromiter([*names, *(tuple(sorted(some, key=str)) for some in rivals)], object)
         shares = self._by_payee(parts)
         amounts = money.split(shares, payees)
         bounds, doubts = self._bounds(level)
@@ -164,21 +162,15 @@ class Settlement:
         if not self.errors.dof:
             bounds[1, present] = 1
             return bounds, ["The test rows are too few to tell how much the split owes to them."]
-        claims, errors = (
-            self._of(some),
-            replace(self.errors, deviations=self.errors.deviations[:, some]),
-        )
+        claims, errors = self._of(some), SumErrors(self.errors.deviations[:, some], self.errors.dof)
         shares = claims.drawn_shares(errors, payee, seed)
         bounds[:, present] = np.quantile(shares, [(1 - level) / 2, (1 + level) / 2], axis=0)
         if (moved := turnover(shares)) < _NOISY or not self.beats_guessing:
             return bounds, []
         last = self.worth.rounds[-1]
-        tests, growth = (
-            len(last.problem.scored.scored),
-            claims.growth_to_settle(errors, payee, seed),
-        )
+        tests = len(last.problem.scored.test_weights)
         remedy = "No number of test rows is likely to settle it."
-        if growth is not None:
+        if growth := claims.growth_to_settle(errors, payee, seed):
             budget = f", with {growth:,} times the budget," * (last.valuation.stopped != "exact")
             remedy = (
                 f"About {growth * tests:,} test rows{budget} would bring that to {SETTLED:.0%}."
@@ -191,7 +183,7 @@ class Settlement:
 
     def _row_shares(self) -> Floats:
         """The payees' shares if rows were the players, under nearest neighbours."""
-        problem = self.problem if self.problem.model.ranks else measurable(self.problem)
+        problem = measurable(self.problem)
         single = replace(problem.players, grouped=False)
         settings = Settings(rng=self.settings.rng, n_jobs=self.settings.n_jobs, progress=False)
         by_rows = Settlement.of(replace(problem, players=single), self.accounts, settings)

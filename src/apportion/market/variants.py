@@ -1,0 +1,96 @@
+"""The forms that a problem takes for a payout: to be scored, and to be searched for copies."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from apportion.core.arrays import Array, Floats, Keys
+from apportion.core.columns import factorize
+from apportion.data.dataset import Dataset, Rows, balance
+from apportion.data.inputs import TEST, TRAINING
+from apportion.data.keys import labelled_keys, matrix_keys
+from apportion.data.prepare import fit_encoding
+from apportion.models.adapters import GameOptions, adapt
+from apportion.neighbours.nearness import KNN
+from apportion.valuation.problem import Problem
+
+_RANGES = 5  #: into which a continuous target is cut
+_MOST_COLUMNS = 128  #: of a table whose cells somebody might edit
+_WIDTH, _PLACES = 48, 4  #: the numbers that stand for a row's cells, and those that each cell moves
+
+
+def against_guessing(problem: Problem) -> Problem:
+    """Scored so that no label or target earns for being usual.
+
+    Classes weigh the same. Under `KNN`'s own score a target is right if it lies in the test row's
+    range: by squared error, rows that all give the mean would be paid for damping the others.
+    """
+    data, options = problem.data, problem.options
+    plain = options.scoring is None and options.empty_score is None
+    if data.classes is None and plain and isinstance(problem.model.model, KNN):
+        edges = np.unique(np.quantile(data.scored.y, np.arange(1, _RANGES) / _RANGES))
+        train, test = (replace(r, y=np.searchsorted(edges, r.y)) for r in (data.train, data.scored))
+        note = (
+            "A neighbour counted as right if its target was in the test row's range. The ranges "
+            f"meet at {', '.join(f'{edge:.6g}' for edge in edges)}."
+        )
+        classes, notes = np.arange(len(edges) + 1), (*data.notes, note)
+        data = replace(data, train=train, test=data.test and test, classes=classes, notes=notes)
+    if data.classes is None:
+        return problem
+    weights = balance(data.test_weights, data.scored.y)
+    return replace(problem, data=replace(data, test_weights=weights), balanced=True)
+
+
+def measurable(problem: Problem) -> Problem:
+    """Under nearest neighbours, with features between which they can measure."""
+    if problem.model.ranks:
+        return problem
+    data, coding = problem.data, problem.coding
+    X, X_test = data.train.X, data.scored.X
+    if hasattr(X, "iloc"):
+        first = problem.players.first_rows
+        encoding = fit_encoding(X, X_test, first_tier=first, contents=problem.contents)
+        X, X_test = encoding.transform(X, TRAINING), encoding.transform(X_test, TEST)
+        data, coding = replace(data, offset=encoding.offset), replace(coding, encoding=encoding)
+    elif isinstance(X, np.ndarray):
+        X, X_test = np.nan_to_num(X), np.nan_to_num(X_test)
+    data = _with_features(data, X, X_test)
+    return replace(problem, data=data, coding=coding, model=adapt(None), options=GameOptions())
+
+
+def by_cells(problem: Problem) -> Problem | None:
+    """A `measurable` table whose rows are near if they share cells, however far apart the rest.
+
+    Each cell moves its row in a direction of its own, and the farther, the less often the test
+    rows agree in its column. So a copy with an edited cell stays near its original.
+    """
+    data, (source_of, sources) = problem.data, factorize(problem.coding.encoding.sources)
+    if not 2 < len(sources) <= _MOST_COLUMNS:
+        return None
+    train, test = data.train, data.scored
+    points = np.zeros((len(train) + len(test), _WIDTH))
+    for source in range(len(sources)):
+        cells = [_cells(rows, source_of == source) for rows in (train, test)]
+        shares = np.unique(cells[1], return_counts=True)[1] / len(test)
+        _move(points, np.concatenate(cells), source, np.sqrt(abs(np.log(shares @ shares))))
+    data = _with_features(replace(data, offset=0.0), *np.split(points, [len(train)]))
+    return replace(problem, data=data, model=adapt(None))
+
+
+def _cells(rows: Rows, columns: Array) -> Keys:
+    return matrix_keys(rows.X[:, np.flatnonzero(columns)])[0]
+
+
+def _move(points: Floats, cells: Keys, source: int, step: float) -> None:
+    for place in range(_PLACES):
+        words = labelled_keys(cells, np.array([source * _PLACES + place], np.uint64))
+        axes, signs = np.divmod((words % np.uint64(2 * _WIDTH)).astype(np.int64), 2)
+        points[np.arange(len(points)), axes] += step * (2 * signs - 1)
+
+
+def _with_features(data: Dataset, X: Array, X_test: Array) -> Dataset:
+    test = data.test and replace(data.test, X=X_test)
+    return replace(data, train=replace(data.train, X=X), test=test)
