@@ -140,7 +140,7 @@ def _restored_scoring(stored: Any, given: Any) -> Any:
 
 def _settings(model: Any) -> dict[str, Any]:
     if isinstance(model, KNN):
-        return {"k": int(model.k), "metric": model.metric}
+        return vars(model) | {"k": int(model.k), "radius": model.radius and float(model.radius)}
     return model.get_params() if hasattr(model, "get_params") else {}
 
 
