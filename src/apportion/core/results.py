@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from html import escape
-from itertools import islice
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,8 +12,8 @@ import numpy as np
 
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 from apportion.core.errors import listing, require_level, shown
+from apportion.core.notebooks import as_html
 from apportion.core.precedence import Precedence
-from apportion.core.printing import printable
 from apportion.core.storage import Stored
 
 if TYPE_CHECKING:
@@ -38,8 +36,6 @@ _DEFAULTS = {
 _PER_TIER = "gain_stderr", "subsidy"  #: NaN by default
 _NOT_PER_PLAYER = "tier_names", "scores", "held_out", *_PER_TIER
 _ROWS_SHOWN, _TIERS_SHOWN = 3, 8
-#: The most that a notebook shows: lines and their characters, then rows and those of a cell.
-_LINES, _LINE_WIDTH, _ROWS, _CELL_WIDTH = 40, 400, 10, 40
 
 
 class Displayed:
@@ -49,14 +45,7 @@ class Displayed:
         return {}
 
     def _repr_html_(self) -> str:
-        lines = repr(self).split("\n")
-        if len(lines) > _LINES:
-            lines[_LINES:] = ["  ..."]
-        title, *rest = (_html(line, _LINE_WIDTH) for line in lines)
-        text = "\n".join([f"<strong>{title}</strong>", *rest])
-        return (
-            f'<div><pre style="white-space: pre-wrap">{text}</pre>{_preview(self._columns())}</div>'
-        )
+        return as_html(repr(self), self._columns())
 
 
 class Tabular(Displayed):
@@ -313,7 +302,7 @@ def with_absent_players(
     result: Valuation, places: Ints, ids: Array, tiers: Precedence
 ) -> Valuation:
     """A result whose players stand at these `places` among others, who have no values."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, array in _per_player(result).items():
         if name not in ("ids", "tier_index"):
             arrays[name] = np.full(len(ids), _DEFAULTS.get(name, np.nan), array.dtype)
@@ -349,7 +338,7 @@ def select_tier(result: Valuation, tier: int) -> Valuation:
 
 def concatenate_tiers(tiers: Sequence[Valuation]) -> Valuation:
     """One result from those of single tiers, earliest first."""
-    arrays = {
+    arrays: dict[str, Any] = {
         name: concatenate_names([getattr(tier, name) for tier in tiers])
         for name in (*_per_player(tiers[0]), "tier_names", *_PER_TIER)
     }
@@ -407,25 +396,3 @@ def _frozen(item: Any) -> Any:
     if isinstance(item, np.ndarray) and (item.flags.writeable or item.base is not None):
         return sealed(item.copy())
     return item
-
-
-def _preview(columns: dict[str, Array]) -> str:
-    """The first rows, as a table that opens on a click."""
-    if not columns:
-        return ""
-    count = len(next(iter(columns.values())))
-    head = "".join(f"<th>{name}</th>" for name in columns)
-    rows = islice(zip(*columns.values(), strict=True), _ROWS)
-    cells = ("".join(f"<td>{_html(cell, _CELL_WIDTH)}</td>" for cell in row) for row in rows)
-    body = "".join(f"<tr>{row}</tr>" for row in cells)
-    return (
-        f"<details><summary>{min(count, _ROWS)} of the {count:,} rows of to_frame()</summary>"
-        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></details>"
-    )
-
-
-def _html(item: Any, width: int) -> str:
-    """Short text that is no markup, also to the notebook's MathJax, which pairs dollar signs."""
-    text = printable(f"{item:.4g}" if isinstance(item, float) else str(item)[: width + 1])
-    short = text if len(text) <= width else f"{text[: width - 3]}..."
-    return escape(short).replace("$", "<span>$</span>")

@@ -87,7 +87,7 @@ def noise_notes(values: Floats, stderr: Floats, noun: str) -> tuple[str, ...]:
 
 def _checkpoint(planner: Planner, settings: Settings, method: dict[str, Any]) -> Checkpoint:
     """It must agree with the game and these inputs, whose names its refusal uses."""
-    inputs = {
+    inputs: dict[str, Any] = {
         "order of the tiers": planner.precedence.rank,
         "only_tiers": planner.precedence.wanted,
         "order_weights": planner.precedence.weights,

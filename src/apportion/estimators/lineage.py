@@ -102,7 +102,7 @@ class LineagePlanner(Planner):
         if not (parents := self._parents(item)):
             return super()._enumeration(item, budget)
         sets = ClosedSets.of(item.players, parents, budget + 2)
-        return sets and LineageEnumeration(sets)
+        return None if sets is None else LineageEnumeration(sets)
 
     def _parents(self, item: Assignment) -> Parents:
         """The lineage among the players of an assignment, as its estimator numbers them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from numbers import Real
 from typing import Any
@@ -86,7 +86,7 @@ class ModelGame(DataGame):
         y = self.data.train.y[order]
         least = max(self.learner.least_rows, self._rows_to_mix(y))
         empty, guessed = np.searchsorted(sizes, [1, least])
-        chunks = self.chunks(sizes[guessed:])
+        chunks = self._chunks(sizes[guessed:])
         answers = (self.learner.prefixes(order, chunks, method) for method in self.score.methods)
         worths = np.full(len(sizes), self.empty_score)
         with contained(self._events):
@@ -104,12 +104,27 @@ class ModelGame(DataGame):
             worths[guessed] = self._guessed([self.data.train.y[masks[at]] for at in guessed])
             worths[trained] = self._scored(
                 [self.learner.coalitions(masks[chunk], method) for method in self.score.methods]
-                for chunk in self.chunks(np.flatnonzero(trained))
+                for chunk in self._chunks(np.flatnonzero(trained))
             )
         return self._finite(worths)
 
     def gain_stderr(self, tier_of: Ints, scores: Floats) -> Floats:
-        return jackknife.gain_stderr(self, tier_of, scores)
+        with contained(Counter()):
+            answers = self._answers_by_tier(tier_of)
+            found = jackknife.gain_stderr(self.score, self.learner.methods, answers, scores)
+        self.take_events()
+        return found
+
+    def _answers_by_tier(self, tier_of: Ints) -> Iterator[list[Array]]:
+        train = self.data.train
+        order, sizes = np.lexsort((train.own_keys, tier_of)), np.cumsum(np.bincount(tier_of))
+        y = train.y[order]
+        while len(sizes) and not self.trains_on(y[: sizes[0]]):
+            yield jackknife.guessed(self.score, self.data.summary(y[: sizes[0]]))
+            sizes = sizes[1:]
+        if chunks := self._chunks(sizes):
+            asked = (self.learner.prefixes(order, chunks, method) for method in self.score.methods)
+            yield from map(list, zip(*asked, strict=True))
 
     def trains_on(self, y: Array) -> bool:
         """Whether rows with these labels reach the learner."""
@@ -133,8 +148,7 @@ class ModelGame(DataGame):
         y = self.data.train.y
         return (masks & (y != y[masks.argmax(axis=1), None])).any(axis=1)
 
-    def chunks(self, items: Any) -> list[Any]:
-        """Coalitions, in batches whose answers fit the cache."""
+    def _chunks(self, items: Any) -> list[Any]:
         return [items[start : start + self._chunk] for start in range(0, len(items), self._chunk)]
 
     def _scored(self, chunks: Iterable[Iterable[Array]]) -> Floats:
@@ -145,7 +159,7 @@ class ModelGame(DataGame):
         self._events.update(
             TOO_SMALL if len(y) < self.learner.least_rows else ONE_CLASS for y in labels
         )
-        chunks = (np.array([self.data.summary(y) for y in some]) for some in self.chunks(labels))
+        chunks = (np.array([self.data.summary(y) for y in some]) for some in self._chunks(labels))
         return np.concatenate([np.empty(0), *map(self.score.of_guesses, chunks)])
 
     def _finite(self, worths: Floats) -> Floats:

@@ -5,41 +5,42 @@ The model is trained once more for each tier, and scored without each fold of th
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.data.dataset import Dataset
 from apportion.data.gains import guess_varies, stderr_from_folds
-from apportion.models.learner import guesses
+from apportion.models.learner import Method, guesses
 from apportion.models.scores import Score
-from apportion.models.template import contained
-
-if TYPE_CHECKING:
-    from apportion.models.game import ModelGame
 
 _FOLDS, _SCORER_FOLDS = 100, 20  #: for a score that has a formula, and for a call of a scorer
 
 
-def gain_stderr(game: ModelGame, tier_of: Ints, scores: Floats) -> Floats:
-    """Each tier's standard error. `scores` are those that the valuation found."""
-    data = game.data
-    fold_of = _folds(data, _FOLDS if game.score.metric else _SCORER_FOLDS)
+def gain_stderr(
+    score: Score, offered: Collection[Method], answers: Iterable[list[Array]], scores: Floats
+) -> Floats:
+    """Each tier's standard error.
+
+    Args:
+        offered: As for `Score`.
+        answers: What the score reads of the model with each further tier, a few tiers at a time.
+        scores: Those that the valuation found.
+    """
+    data = score.data
+    fold_of = _folds(data, _FOLDS if score.metric else _SCORER_FOLDS)
     if fold_of.max() < 1:
         return np.full(len(scores) - 1, np.nan)
-    with contained(Counter()), np.errstate(all="ignore"):
-        found = [_scores(game, fold_of, answers) for answers in _answers(game, tier_of)]
+    with np.errstate(all="ignore"):
+        found = [_scores(score, offered, fold_of, some) for some in answers]
         empty = np.full((1, fold_of.max() + 2), scores[0])
-        if guess_varies(data, scores[0], _uninformed(game)):
-            empty = _scores(game, fold_of, _guessed(game, data.test_summary))
-    game.take_events()
+        if guess_varies(data, scores[0], _uninformed(score)):
+            empty = _scores(score, offered, fold_of, guessed(score, data.test_summary))
     every = np.vstack([empty, *found])
     gains, stderr = np.diff(every, axis=0), np.full(len(every) - 1, np.nan)
-    if not game.score.metric and not np.ptp(every, axis=1).any():
+    if not score.metric and not np.ptp(every, axis=1).any():
         return stderr  # the scorer has rows of its own, and ignores the test rows
     for tier, each in enumerate(gains[:, 1:]):
         # A score may have no meaning without some fold, as when that holds all of a class.
@@ -59,34 +60,23 @@ def _folds(data: Dataset, most: int) -> Ints:
     return fold_of
 
 
-def _answers(game: ModelGame, tier_of: Ints) -> Iterator[list[Array]]:
-    """What the score reads of the model, with each further tier."""
-    train = game.data.train
-    order, sizes = np.lexsort((train.own_keys, tier_of)), np.cumsum(np.bincount(tier_of))
-    y = train.y[order]
-    while len(sizes) and not game.trains_on(y[: sizes[0]]):
-        yield _guessed(game, game.data.summary(y[: sizes[0]]))
-        sizes = sizes[1:]
-    if chunks := game.chunks(sizes):
-        asked = (game.learner.prefixes(order, chunks, method) for method in game.score.methods)
-        yield from map(list, zip(*asked, strict=True))
+def guessed(score: Score, summary: Floats) -> list[Array]:
+    """What the score reads of a model that knows only class shares, or a mean."""
+    return [guesses(score.data, summary[None], method, len(score.test)) for method in score.methods]
 
 
-def _guessed(game: ModelGame, summary: Floats) -> list[Array]:
-    tests = len(game.data.scored)
-    return [guesses(game.data, summary[None], method, tests) for method in game.score.methods]
-
-
-def _uninformed(game: ModelGame) -> float:
+def _uninformed(score: Score) -> float:
     try:
-        return game.score.uninformed()
+        return score.uninformed()
     except Exception:  # a scorer that needs a real model, for which `empty_score` was given
         return np.nan
 
 
-def _scores(game: ModelGame, fold_of: Ints, answers: list[Array]) -> Floats:
+def _scores(
+    whole: Score, offered: Collection[Method], fold_of: Ints, answers: list[Array]
+) -> Floats:
     """For each model, its score on all test rows, then without each fold."""
-    data, whole = game.data, game.score
+    data = whole.data
     found = np.full((len(answers[0]), fold_of.max() + 2), np.nan)
     found[:, 0] = whole(*answers)
     for fold, column in enumerate(found.T[1:]):
@@ -98,7 +88,7 @@ def _scores(game: ModelGame, fold_of: Ints, answers: list[Array]) -> Floats:
             part = data.with_tests(rest)
             some = answers if whole.methods == ("estimator",) else [a[:, rest] for a in answers]
         try:
-            score = Score(whole.scoring, part, game.learner.methods)
+            score = Score(whole.scoring, part, offered)
             score.single_precision = whole.single_precision
             column[:] = score(*some)
         except Exception:  # the user's scorer may work on the whole test set only

@@ -334,7 +334,7 @@ def _take_tied(
 
 
 @lean_kernel
-def _draw(state: Keys, choices: int) -> int:
+def _draw(state: Keys, choices: int) -> np.int64:
     """A number below `choices`, by SplitMix64."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     bits = (state[0] ^ state[0] >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
