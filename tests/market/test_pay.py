@@ -229,6 +229,13 @@ def test_in_regression_copies_and_the_mean_target_earn_nothing():
     assert statement.copies.tolist() == [120, 0, 0]
 
 
+def test_a_scorer_of_ones_own_need_not_take_weights():
+    def right(model, X, y):
+        return np.mean(model.predict(X) == y)
+
+    assert paid(owners=None, groups=OWNERS, scoring=right).unpaid == 0
+
+
 def test_sparse_rows_are_paid_as_dense_ones(honest):
     X_all, y_all = np.vstack([X, X[:120] + 1e-3]), np.append(Y, Y[:120])
     rows = sparse.csr_array(X_all), y_all, sparse.csr_array(TEST[0]), TEST[1]
@@ -257,8 +264,8 @@ def test_a_model_of_ones_own(keyword):
     assert 10 < statement.low[0] < 50 < statement.high[0] < 90
 
 
-def test_without_a_test_set_copies_are_still_merged():
-    X_more, y_more = noisy(X[:120], Y[:120], 0.003, 2)
+def test_without_a_test_set_exact_copies_are_still_merged():
+    X_more, y_more = noisy(X[:120], Y[:120], 0, 2)
     owners = np.append(OWNERS, ["ann"] * 240)
     statement = ap.pay(np.vstack([X, X_more]), np.append(Y, y_more), owners=owners, amount=1)
     assert statement.shares[0] < 0.4

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from apportion.core.arrays import Bools, Floats, Ints, Keys
+from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.columns import factorize
 from apportion.core.threads import cached_property
 from apportion.data.copies import FAR_BEYOND, copied_tests, identical_rows
@@ -38,13 +38,18 @@ class Copies:
 
 def find_copies(problem: Problem, owner: Ints, *, merge: bool, n_jobs: int | None) -> Copies:
     """The copies among the rows of these owners. Without `merge`, only those of test rows."""
-    plain = measurable(problem)
-    finders = [_Finder(view, owner, n_jobs) for view in (plain, by_cells(plain)) if view]
-    of_tests, rows = np.zeros(len(owner), dtype=bool), np.arange(len(owner))
-    if problem.data.test is not None:
+    data, tier, rows = problem.data, problem.players.row_tiers, np.arange(len(owner))
+    of_tests, finders = np.zeros(len(owner), dtype=bool), []
+    if data.test is not None:  # or nothing shows how near is too near
+        plain = measurable(problem)
+        finders = [_Finder(view, owner, n_jobs) for view in (plain, by_cells(plain)) if view]
         of_tests = np.any([finder.of_tests() for finder in finders], axis=0)
-    original = rows
-    for finder in finders if merge else ():
+    if not merge or of_tests.all():
+        return Copies(of_tests, rows)
+    equal = rows[~of_tests][identical_rows(data.train.take(rows[~of_tests]), data.test)]
+    _, first, set_of = np.unique(data.train.keys[equal], return_index=True, return_inverse=True)
+    original = _merged(np.array([equal, equal[first][set_of]]), data.train.own_keys, tier)
+    for finder in finders:
         original = finder.originals(~of_tests & (original == rows))[original]
     return Copies(of_tests, original)
 
@@ -52,7 +57,7 @@ def find_copies(problem: Problem, owner: Ints, *, merge: bool, n_jobs: int | Non
 class _Finder:
     def __init__(self, problem: Problem, owner: Ints, n_jobs: int | None):
         data, self.tier = problem.data, problem.players.row_tiers
-        self.train, self.test, self.has_classes = data.train, data.test, data.classes is not None
+        self.train, self.test, self.has_classes = data.train, data.scored, data.classes is not None
         self.account = np.unique(owner * (self.tier.max() + 1) + self.tier, return_inverse=True)[1]
         self.metric, self.n_jobs = problem.model.knn.metric, n_jobs
         #: Pairs of a copier and its source, which no longer get the benefit of the doubt.
@@ -61,20 +66,17 @@ class _Finder:
     @cached_property
     def to_tests(self) -> list[tuple[Ints, Floats]]:
         """For the training rows, then for the test rows: their nearest test rows, and how far."""
-        assert self.test is not None
         count = max(min(_YARDSTICK, len(self.test) - 1), 1)
         return [self._nearest(self.test, count, rows) for rows in (self.train, None)]
 
     @cached_property
     def test_gaps(self) -> Floats:
         """Those among the test rows, which hold also where they lie apart from the rest."""
-        assert self.test is not None
         return _gaps(self._of_same_label(self.test, None)[1])
 
     def of_tests(self) -> Bools:
         """Which rows lie nearer to a test row than test rows do to each other."""
         train, test = self.train, self.test
-        assert test is not None
         gaps, usual = (_gaps(far) for _, far in self.to_tests)
         nearest = self.to_tests[0][0][:, 0]
         chance = Chance([usual], nearest, nearest)
@@ -87,33 +89,24 @@ class _Finder:
         return found
 
     def originals(self, present: Bools) -> Ints:
-        """Link copies, keep one row of each linked set, and look again among what is left."""
+        """Link copies, keep the earliest and most central of each set, and look again."""
         original, rows = np.arange(len(present)), np.flatnonzero(present)
-        if len(rows) < 2:
-            return original
-        some = self.train.take(rows)
-        equal = np.flatnonzero(identical_rows(some, self.test))
-        first, set_of = np.unique(some.keys[equal], True, True)[1:]
-        links = np.array([equal, equal[first][set_of]])
-        original[rows] = rows[self._merged(rows, links, np.zeros(len(rows)))]
         for _ in range(_MOST_ROUNDS):
             rows = rows[original[rows] == rows]
             listed, distances = self._of_same_label(self.train.take(rows), None)
             if not (links := self._links(rows, listed, distances)).size:
                 break
-            remoteness = np.where(listed < 0, 0, distances).sum(axis=1)
+            remoteness = np.where(listed < 0, 0, distances).sum(axis=1).round(9)
             step = np.arange(len(present))
-            step[rows] = rows[self._merged(rows, links, remoteness)]
+            step[rows] = rows[
+                _merged(links, self.train.own_keys[rows], remoteness, self.tier[rows])
+            ]
             original = step[original]
         return original
 
     def _links(self, rows: Ints, listed: Ints, distances: Floats) -> Ints:
         """The (2, links) places among `rows` of copies and of what they copy, the surest first."""
         some, clusters = self.train.take(rows), _clusters(listed[:, 0])
-        if self.test is None:  # the rows of other owners are the next best to independent ones
-            apart = self._of_same_label(some, some, self.account[rows].astype(np.uint64))[1]
-            chance = Chance([_gaps(apart)], np.arange(len(rows)), clusters)
-            return self._between_owners(rows, listed, distances, chance)
         from_tests = self._of_same_label(some, self.test)[1]
         chance = Chance([_gaps(from_tests), self.test_gaps], self.to_tests[0][0][rows, 0], clusters)
         links = self._unresolved(rows, listed, distances, from_tests[:, 0], chance)
@@ -165,40 +158,32 @@ class _Finder:
         found |= proven & plain.exceeded(gaps, pair[:, 0], _BETWEEN_OWNERS, draws)
         return np.array([np.flatnonzero(found), listed[found, 0]])
 
-    def _merged(self, rows: Ints, links: Ints, remoteness: Floats) -> Ints:
-        """For each row, the most central of the earliest rows that links lead to."""
-        set_of = _components(len(rows), links)
-        order = np.lexsort((self.train.own_keys[rows], remoteness.round(9), self.tier[rows]))
-        return order[np.unique(set_of[order], return_index=True)[1]][set_of]
-
-    def _of_same_label(
-        self, rows: Rows, queries: Rows | None, apart: Keys | None = None
-    ) -> tuple[Ints, Floats]:
-        """`_nearest` among rows of the query's class. Rows with other labels are no copies.
-
-        Where the rows are the queries, those with equal keys `apart` do not meet.
-        """
+    def _of_same_label(self, rows: Rows, queries: Rows | None) -> tuple[Ints, Floats]:
+        """`_nearest` among rows of the query's class. Rows with other labels are no copies."""
         labels, asked = self._labels(rows), self._labels(rows if queries is None else queries)
         listed = np.full((len(asked), _LISTED), -1)
         distances = np.full(listed.shape, np.inf)
         for label in np.intersect1d(labels, asked):
             among, some = np.flatnonzero(labels == label), np.flatnonzero(asked == label)
             own = None if queries is None else queries.take(some)
-            hidden = None if apart is None else (apart[some], apart[among])
-            at, distances[some] = self._nearest(rows.take(among), _LISTED, own, hidden)
+            at, distances[some] = self._nearest(rows.take(among), _LISTED, own)
             listed[some] = np.where(at < 0, -1, among[at])
         return listed, distances
 
     def _labels(self, rows: Rows) -> Ints:
         return rows.y if self.has_classes else np.zeros(len(rows), np.int64)
 
-    def _nearest(
-        self, rows: Rows, count: int, queries: Rows | None, hidden: tuple[Keys, Keys] | None = None
-    ) -> tuple[Ints, Floats]:
+    def _nearest(self, rows: Rows, count: int, queries: Rows | None) -> tuple[Ints, Floats]:
         return nearest_rows(
             rows.X, count, queries and queries.X, metric=self.metric, keys=rows.own_keys,
-            hidden=hidden, n_jobs=self.n_jobs,
+            n_jobs=self.n_jobs,
         )[:2]  # fmt: skip
+
+
+def _merged(links: Ints, *keys: Array) -> Ints:
+    """For each row, the least of those that links lead to. The last of the keys counts most."""
+    set_of, order = _components(len(keys[0]), links), np.lexsort(keys)
+    return order[np.unique(set_of[order], return_index=True)[1]][set_of]
 
 
 def _gaps(distances: Floats) -> Floats:

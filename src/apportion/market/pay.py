@@ -27,6 +27,7 @@ from apportion.market.settlement import Settlement
 from apportion.market.shares import require_fair, require_shapley
 from apportion.market.statement import Statement, digest
 from apportion.market.variants import against_guessing
+from apportion.models.adapters import training_features
 from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 
@@ -128,6 +129,7 @@ def pay(
         method=method, budget=budget, tol=tol, max_seconds=max_seconds, rng=rng, n_jobs=n_jobs,
         checkpoint=checkpoint, progress=progress,
     ).seeded()  # fmt: skip
+    X = training_features(X, X_test, model)
     players = Players.of(
         X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
         groups=groups,

@@ -232,6 +232,6 @@ class Settlement:
             )
         if self.problem.data.test is None:
             yield Message(
-                "The owners' rows scored each other, so whoever submits most sets the score. "
+                "The owners' rows scored each other, and only exact copies could be found. "
                 f"Unless you trust them all, give rows of your own as {option('X_test')}."
             )

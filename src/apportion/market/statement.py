@@ -18,7 +18,7 @@ from apportion.core.columns import factorize
 from apportion.core.printing import table
 from apportion.core.results import Tabular, freeze, summary
 from apportion.core.storage import PathLike, replacing
-from apportion.data.keys import labelled_keys, value_cells
+from apportion.data.keys import labelled_keys, text_cells
 from apportion.files.writing import check_output, naming_failure
 
 if TYPE_CHECKING:
@@ -190,7 +190,7 @@ def digest(*columns: Array) -> str:
     for column in columns:
         if column.dtype not in (np.uint64, np.float64):
             codes, distinct = factorize(column)
-            column = value_cells(distinct.astype(str).astype(object))[codes]
+            column = text_cells(map(str, distinct))[codes]
         keys = labelled_keys(keys, column.view(np.uint64))
     return hashlib.sha256(np.sort(keys).astype("<u8").tobytes()).hexdigest()
 

@@ -13,6 +13,7 @@ from apportion.data.inputs import TEST, TRAINING
 from apportion.data.keys import labelled_keys, matrix_keys
 from apportion.data.prepare import fit_encoding
 from apportion.models.adapters import GameOptions, adapt
+from apportion.models.scores import takes_weights
 from apportion.neighbours.nearness import KNN
 from apportion.valuation.problem import Problem
 
@@ -38,7 +39,7 @@ def against_guessing(problem: Problem) -> Problem:
         )
         classes, notes = np.arange(len(edges) + 1), (*data.notes, note)
         data = replace(data, train=train, test=data.test and test, classes=classes, notes=notes)
-    if data.classes is None:
+    if data.classes is None or (callable(options.scoring) and not takes_weights(options.scoring)):
         return problem
     weights = balance(data.test_weights, data.scored.y)
     return replace(problem, data=replace(data, test_weights=weights), balanced=True)

@@ -384,12 +384,17 @@ def _scorer(scoring: Any, data: Dataset) -> Any:
     return get_scorer(scoring)
 
 
+def takes_weights(scorer: Any) -> bool:
+    """Whether a scorer can be given `sample_weight`."""
+    parts = scorer_parts(scorer)
+    parameters = inspect.signature(parts.metric if parts else scorer).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
 def _weight_keywords(scorer: Any, weights: Floats) -> dict[str, Floats]:
     if np.ptp(weights) == 0:
         return {}
-    parts = scorer_parts(scorer)
-    parameters = inspect.signature(parts.metric if parts else scorer).parameters.values()
-    if not any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
+    if not takes_weights(scorer):
         raise InputError(
             f"The scorer takes no sample_weight, so it cannot honour {option('test_weights')}. "
             "Add that parameter to it, or leave the weights out."
