@@ -60,7 +60,7 @@ def test_the_headline_names_up_to_three_sources_and_none_if_none_is_bad(written)
 
     assert "firm “h” and “g” are" in headline(np.arange(8) > 5)
     assert "firm “h”, “g”, “f” and 2 more are" in headline(np.arange(8) > 2)
-    assert headline(np.zeros(8, bool)) == "16 of the 240 labels look wrong."
+    assert headline(np.zeros(8, bool)) == "A review flags 16 of the 240 labels as likely wrong."
 
 
 def test_suspects_come_with_their_features_and_true_neighbours(written):

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from apportion.report.findings import Findings
 
 _VENDORS, _RESELLER = ("Ash", "Birch", "Cedar"), "Reseller"
-_EACH, _TESTS = 400, 300  #: rows from a vendor, and to test on
-_FLIPPED = 100  #: of the last vendor's labels
+_DIGITS, _EACH = 5, 200  #: classes, and rows from a vendor
+_FLIPPED = 50  #: of the last vendor's labels
 _NOISE = 1.0  #: on pixels from 0 to 16
 _TIERS = ("original", "resold")
 _QUEUED = 5
@@ -71,14 +71,14 @@ def _spoiled_digits() -> Digits:
     from sklearn.datasets import load_digits
 
     rng = np.random.default_rng(0)
-    X, y = load_digits(return_X_y=True)
+    X, y = load_digits(n_class=_DIGITS, return_X_y=True)
     X = 16 - X.reshape(-1, 8, 8)  # dark on light
-    test, train = np.split(rng.permutation(len(y))[: _TESTS + len(_VENDORS) * _EACH], [_TESTS])
+    train, test = np.split(rng.permutation(len(y)), [len(_VENDORS) * _EACH])
     rows = np.append(train, train[:_EACH])
     pictures, labels = X[rows], y[rows]
     pictures[len(train) :] += rng.normal(0, _NOISE, (_EACH, 8, 8))
     flipped = len(train) - 1 - rng.choice(_EACH, _FLIPPED, replace=False)
-    labels[flipped] = (labels[flipped] + rng.integers(1, 10, _FLIPPED)) % 10
+    labels[flipped] = (labels[flipped] + rng.integers(1, _DIGITS, _FLIPPED)) % _DIGITS
     vendors = np.repeat([*_VENDORS, _RESELLER], _EACH)
     return Digits(pictures.clip(0, 16), labels, X[test], y[test], y[rows], vendors)
 

@@ -108,13 +108,13 @@ def _on_slices(slices: Slices) -> str:
 
 
 def _percent(share: float) -> str:
-    return "under 0.1%" if share < 0.001 else f"{share:.{int(share < 0.095)}%}"
+    return "almost none" if share < 0.005 else f"{share:.0%}"
 
 
 def _on_labels(review: Review) -> str | None:
     if not (flagged := review.flagged.sum()):
         return None
-    return f"{flagged:,} of the {len(review):,} labels look{'s' * int(flagged == 1)} wrong."
+    return f"A review flags {flagged:,} of the {len(review):,} labels as likely wrong."
 
 
 def _on_pruning(pruning: Pruning) -> str:
