@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from apportion.engine.rounds import ChanceJob, Job, ScoreJob, TierJob, count_eva
 from apportion.engine.settings import Settings
 from apportion.engine.workers import Answers, Workers, worker_pool
 from apportion.estimators.base import Draws, Subproblem, most_draws, one_by_one, require_finite
+from apportion.estimators.by_size import BySize
 from apportion.estimators.planner import Assignment, Planner, tier_weights
 
 _TASK_SECONDS = 0.2
@@ -71,7 +72,7 @@ class Run:
                 f"The utility reaches {size:.1e}, which leaves no room to compute its errors. "
                 "Rescale it to between 1e-60 and 1e60."
             )
-        jobs = [self._job(item, scores) for item in work]
+        jobs = [self._job(self._as_begun(item), scores) for item in work]
         if self.is_random:
             for job in jobs:
                 job.chance = ChanceJob(job)
@@ -133,6 +134,11 @@ class Run:
         for job in self.score_job, *self.jobs:
             events.update(job.tally.events)
         return events
+
+    def _as_begun(self, work: Assignment) -> Assignment:
+        """A tier that a checkpoint began by size goes on so, where `auto` would now take "odd"."""
+        by_size = replace(work, estimator=BySize())
+        return by_size if work.estimator.name == "odd" and _key(by_size) in self.stored else work
 
     def _job(self, work: Assignment, scores: Floats) -> TierJob:
         start, stop = self.precedence.bounds[[work.first, work.last + 1]].tolist()

@@ -37,6 +37,7 @@ _WAYS = {
     "exact": "exact enumeration",
     "by_size": "sampling by size",
     "permutation": "permutation sampling",
+    "odd": "regression on the odd part",
 }
 
 

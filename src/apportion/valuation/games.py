@@ -59,7 +59,7 @@ def shapley(
     rule : {"shapley", "banzhaf", "loo", "least_core"} or Beta, default "shapley"
         How much each coalition counts; or the least core, in which none falls far short.
     method : str or Estimator, default "auto"
-        "auto", "exact", "by_size", "permutation", "tmc", "stratified", "cc", "ccn", "ccb",
+        "auto", "exact", "by_size", "permutation", "tmc", "stratified", "cc", "ccn", "ccb", "odd",
         "kernel", "unbiased_kernel", or an object from `apportion.estimators`.
     budget : int, optional
         The most evaluations of the utility, over all tiers. The default is finite.
