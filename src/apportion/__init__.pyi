@@ -12,6 +12,7 @@ from .cleaning.pruning import prune as prune
 from .cleaning.result import Pruning as Pruning
 from .cleaning.review import review as review
 from .cleaning.reviewed import Review as Review
+from .cleaning.sampler import LabelCleaner as LabelCleaner
 from .cleaning.slices import Slices as Slices
 from .cleaning.verdicts import verdicts as verdicts
 from .core.errors import InputError as InputError

@@ -32,7 +32,7 @@ _MANY_CLASSES, _BOOSTED_CLASSES = 100, 10  # beyond these, some models take too 
 _TREES, _TREE_ROWS, _BOOSTED_ROWS = 30, 4000, 100_000
 _LINEAR_CELLS = 2 * 10**7  # stored features times outputs
 _KERNEL_ROWS, _TRIAL_ROWS = 20_000, 4000
-_NEIGHBOURS, _KNOTS, _BLOCK = 30, 9, 4096
+_NEIGHBOURS, _KNOTS, _BINS, _BLOCK = 30, 9, 63, 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,8 @@ class Members:
             return []
         found = [self.forest(X, y, weights)]
         if self.classes <= _BOOSTED_CLASSES:
-            found.append(self._crossed(self._booster(weights), X, y, weights, _BOOSTED_ROWS))
+            booster = self._booster(weights)
+            found.append(self._crossed(booster, _binned(X), y, weights, _BOOSTED_ROWS))
         return found
 
     def forest(self, X: Array, y: Array, weights: Floats, leaf: int = 2) -> Array:
@@ -186,7 +187,7 @@ class Members:
         return kind(
             max_iter=rounds, learning_rate=max(6.4, math.sqrt(rows) / 15) / rounds,
             max_leaf_nodes=max(6, math.isqrt(rows) // 10), min_samples_leaf=min(20, 1 + rows // 20),
-            l2_regularization=5, max_features=0.5, max_bins=63, early_stopping=False,
+            l2_regularization=5, max_features=0.5, max_bins=_BINS, early_stopping=False,
             random_state=self.seed,
         )  # fmt: skip
 
@@ -273,6 +274,19 @@ class _KernelRidge:
             return np.zeros((0, len(self.landmarks)))
         reach = euclidean_distances(X.astype(float), self.landmarks) * (math.sqrt(3) / self.width)
         return (1 + reach) * np.exp(-reach)
+
+
+def _binned(X: Array) -> Array:
+    """Each cell's bin. Under weights, scikit-learn takes longer to find bins than to fit."""
+    found = np.empty(X.shape, np.uint8)
+    for at, column in enumerate(X.T):
+        sample = column[:_KERNEL_ROWS]
+        edges = np.unique(sample)[:-1]
+        if len(edges) >= _BINS:
+            # Without the lowest value, which in a column of amounts may be most of the rows.
+            edges = np.quantile(sample[sample > edges[0]], np.linspace(0, 1, _BINS)[:-1])
+        found[:, at] = np.searchsorted(edges, column)
+    return found
 
 
 def _standardised(X: Array) -> Array:

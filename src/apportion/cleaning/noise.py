@@ -6,9 +6,10 @@ that into the likelihood of the given label, and Bayes' rule gives the chance.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.interpolate import Akima1DInterpolator
@@ -22,35 +23,56 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 _FLAT = 2.0
 _STEP = 0.03  # between the roots of the rates that are tried
 _FIT_CELLS, _FIT_ROWS = 2 * 10**6, 20_000
-_SHRINKAGE = 3.0  # of the members' weights towards each other
+_SHRINKAGE = 10.0  # of the members' weights towards each other
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
 _LEAST_CHANCE = 0.1  # of a flagged row
 _FEW_TRUSTED = 30  # beside so many trusted rows, all others count as much. Beside more, less
 
 
+class Fit(NamedTuple):
+    """How well one rate of wrong labels does."""
+
+    height: float  #: the log likelihood
+    share: float  #: the mean chance that it gives
+
+
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """The log likelihood of each rate of wrong labels, at its best over all else."""
+    """For each rate of wrong labels, the best log likelihood and the mean chance that it gives."""
 
     rates: Floats
     heights: Floats
+    shares: Floats
+    flat: float = 0.0  #: the log likelihood that the estimate gives up for a higher rate
 
     @classmethod
-    def of(cls, height: Callable[[float], float], highest: float) -> Profile:
+    def of(cls, fit: Callable[[float], Fit], highest: float, flat: float = 0.0) -> Profile:
         """Climb from almost 0 until the likelihood has clearly fallen."""
-        roots, heights = [], []
-        for root in (0.003, *np.arange(_STEP, np.sqrt(highest), _STEP), np.sqrt(highest)):
-            roots.append(root)
-            heights.append(height(root**2))
-            if len(roots) > 3 and max(heights[-2:]) < max(heights) - 4:
+        top, fits = np.sqrt(highest), list[Fit]()
+        roots = np.linspace(top / 200, top, max(int(top / _STEP), 8))
+        for root in roots:
+            fits.append(fit(root**2))
+            if len(fits) > 3 and max(fits[-2:]).height < max(fits).height - 5:
                 break
-        fine = np.linspace(roots[0], roots[-1], 2000)
-        return cls(fine**2, Akima1DInterpolator(roots, heights, method="makima")(fine))
+        curves = Akima1DInterpolator(roots[: len(fits)], np.array(fits), method="makima")
+        fine = np.linspace(roots[0], roots[len(fits) - 1], 2000)
+        heights, shares = curves(fine).T
+        return cls(fine**2, heights, shares, flat)
 
-    def ends(self, drop: float) -> tuple[float, float]:
-        """The lowest and the highest rate within this of the best."""
-        near = self.rates[self.heights >= self.heights.max() - drop]
-        return float(near[0]), float(near[-1])
+    @property
+    def rate(self) -> float:
+        """The estimate."""
+        return float(self.rates[self.within(self.flat)][-1])
+
+    def within(self, drop: float) -> Bools:
+        """The rates that are at most this much less likely than the best."""
+        return self.heights >= self.heights.max() - drop
+
+    def doubt(self, reach: float) -> tuple[float, float]:
+        """How far the share may be from the estimate's, at this many standard errors."""
+        near = self.shares[self.within(self.flat + reach**2 / 2)]
+        near = near - self.shares[self.within(self.flat)][-1]
+        return float(near.min()), float(near.max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +81,7 @@ class Noise:
 
     chance: Floats
     suggested: Array  #: the likeliest other class, or a target
-    rate: float  #: at which `chance` is taken
-    rates: Profile
-    flat: float = 0.0  #: the log likelihood that `rate` gave up
+    profile: Profile | None = None
     trusted: int = 0  #: the rows that the belief was checked on
     #: The classes that are too little recognised to be judged.
     protected: Bools = field(default_factory=lambda: np.zeros(0, dtype=bool))
@@ -69,17 +89,13 @@ class Noise:
 
     def share(self, reach: float) -> tuple[float, float, float]:
         """The share of wrong labels, and its bounds at this many standard errors."""
-        count, share = len(self.chance), float(self.chance.mean())
-        bounds = []
-        ends = self.rates.ends(reach**2 / 2)[0], self.rates.ends(self.flat + reach**2 / 2)[1]
-        for side, rate in zip((-1, 1), ends, strict=True):
-            odds = rate / (1 - rate) * (1 - self.rate) / self.rate
-            chance = odds * self.chance / (1 - self.chance + odds * self.chance)
-            variance = chance @ (1 - chance) / count**2
-            if self.trusted:
-                variance += share * (1 - share) / self.trusted
-            bounds.append(float(chance.mean() + side * reach * np.sqrt(variance)))
-        return share, max(min(bounds[0], share), 0.0), min(max(bounds[1], share), 1.0)
+        share = float(self.chance.mean())
+        variance = self.chance @ (1 - self.chance) / len(self.chance) ** 2
+        if self.trusted:
+            variance += share * (1 - share) / self.trusted
+        below, above = self.profile.doubt(reach) if self.profile else (0.0, 0.0)
+        luck = reach * math.sqrt(variance)
+        return share, max(share + below - luck, 0.0), min(share + above + luck, 1.0)
 
     def flagged(self) -> Bools:
         """The most urgent rows, as many as make the expected F1 highest."""
@@ -120,23 +136,17 @@ class ClassNoise(Noise):
         belief = pool.belief(predictions)
         caps, ways = _caps(belief.argmax(axis=1), y, classes), _destinations(belief, y)
 
-        def spread(rate: float) -> Floats:
-            return _capped(rate * ways, sizes, caps)
+        def profile(shape: Floats) -> Profile:
+            highest = (0.9 - 0.9 / classes) / shape.sum(axis=1).max()
+            return Profile.of(lambda r: pool.fit(_capped(r * shape, sizes, caps)), highest, _FLAT)
 
-        def profile(own: Bools) -> Profile:
-            return Profile.of(lambda rate: pool.fit(spread(rate), ways, own), 0.9 - 0.9 / classes)
-
-        rates = profile(own := np.zeros(classes, dtype=bool))
-        if (own := pool.noisier(spread(rates.ends(0)[0]), ways, caps > 0)).any():
-            rates = profile(own)
-        pool.fit(spread(rate := rates.ends(_FLAT)[1]), ways, own)
+        rates = profile(shape := ways)
+        likeliest = _capped(rates.rates[rates.heights.argmax()] * ways, sizes, caps)
+        if (leaving := pool.rates_by_class(likeliest, ways, caps > 0)) is not None:
+            rates = profile(shape := ways * leaving[:, None] / leaving.max())
+        pool.fit(_capped(rates.rate * shape, sizes, caps))
         noise = cls._given(pool.belief(predictions), y, pool.matrix, caps == 0)
-        # The profile's rates leave out the caps, and what noisier classes add.
-        extra = sizes @ (spread(rate) - pool.matrix).diagonal()
-        knots = np.linspace(0, np.sqrt(rates.rates[-1]), 20) ** 2
-        real = [1 + (extra - sizes @ spread(knot).diagonal()) / len(y) for knot in knots]
-        rates = replace(rates, rates=np.interp(rates.rates, knots, real).clip(1e-9, 0.99))
-        return replace(noise, rate=rates.ends(_FLAT)[1], rates=rates, flat=_FLAT)
+        return replace(noise, profile=rates)
 
     @classmethod
     def checked(
@@ -168,11 +178,8 @@ class ClassNoise(Noise):
         chance = wrong / np.maximum(wrong + right, 1e-300)
         joint += 1e-9 * belief
         joint[rows, y] = -1
-        rate = float(np.clip(chance.mean(), 1e-9, 0.99))
-        return cls(
-            chance, joint.argmax(axis=1), rate, Profile(np.array([rate]), np.zeros(1)), y=y,
-            belief=belief, matrix=matrix, protected=protected,
-        )  # fmt: skip
+        suggested = joint.argmax(axis=1)
+        return cls(chance, suggested, protected=protected, y=y, belief=belief, matrix=matrix)
 
     def _harmlessness(self) -> Floats:
         """A rare class misses a row more than a common one does."""
@@ -187,9 +194,9 @@ class ClassNoise(Noise):
         np.fill_diagonal(shape, 0)
         shape /= max(np.bincount(self.y, minlength=classes) @ shape.sum(axis=1) / len(self.y), 1e-9)
         rates = Profile.of(lambda rate: pool.fit(_completed(rate * shape)), 0.98)
-        pool.fit(_completed((rate := rates.ends(0)[0]) * shape))
+        pool.fit(_completed(rates.rate * shape))
         noise = self._given(pool.belief([belief]), y, pool.matrix, self.protected)
-        return replace(noise, rate=rate, rates=rates, trusted=self.trusted)
+        return replace(noise, profile=rates, trusted=self.trusted)
 
 
 class _Pool:
@@ -221,47 +228,55 @@ class _Pool:
             logits += weight * self._log(one)
         return softmax(logits, axis=1)
 
-    def fit(self, base: Floats, ways: Floats | None = None, own: Bools | None = None) -> float:
+    def fit(self, base: Floats, ways: Floats | None = None, own: Bools | None = None) -> Fit:
         """The best log likelihood under this noise. The classes `own` may add more, along `ways`."""
-        members, classes = len(self.weights), len(self.biases)
-        free, identity = np.flatnonzero([] if own is None else own), np.eye(classes)
-        steps = np.zeros((0, classes)) if ways is None else (ways[free] - identity[free]) / 10
+        members, classes, rows = len(self.weights), len(self.biases), np.arange(len(self.y))
+        free = np.flatnonzero([] if own is None else own)
+        steps = np.zeros((0, classes)) if ways is None else (ways - np.eye(classes))[free] / 10
+        # For each row, the chance of its label under each true class.
+        given = np.where(self.sure[:, None], self.y[:, None] == np.arange(classes), base.T[self.y])
+        given_steps = steps.T[self.y]
 
         def loss(numbers: Floats) -> tuple[float, Floats]:
             self.weights, self.biases, extras = np.split(numbers, [members, members + classes])
-            self.matrix = base.copy()
-            self.matrix[free] += extras[:, None] * steps
             belief = softmax(np.tensordot(self.weights, self.logs, 1) + self.biases, axis=1)
-            joint = belief * np.vstack([self.matrix.T, identity])[self.y + classes * self.sure]
+            joint, moved = belief * given, belief[:, free] * given_steps
+            joint[:, free] += extras * moved
             likelihood = joint.sum(axis=1).clip(min=1e-12)
+            self.share = 1 - (joint[rows, self.y] / likelihood).mean()
             scaled = self.counts / likelihood
             slopes = joint * scaled[:, None] - belief * self.counts[:, None]
-            apart = self.weights - self.weights.mean()
+            apart, size = self.weights - self.weights.mean(), 1 + self.weights.sum() ** 2
+            uneven = _SHRINKAGE * apart @ apart / size
+            evening = 2 * (_SHRINKAGE * apart - uneven * self.weights.sum()) / size
             gradient = (
-                np.tensordot(self.logs, slopes, 2) - 2 * _SHRINKAGE * apart,
+                np.tensordot(self.logs, slopes, 2) - evening,
                 slopes.sum(axis=0) - self.biases,
-                scaled @ (belief[:, free] * steps.T[self.y]),
+                scaled @ moved,
             )
-            penalty = _SHRINKAGE * apart @ apart + self.biases @ self.biases / 2
+            penalty = uneven + self.biases @ self.biases / 2
             return penalty - self.counts @ np.log(likelihood), -np.concatenate(gradient)
 
         room = 10 * (base[free, free] - 0.5).clip(min=0)
         bounds = [self.limits] * members + [(None, None)] * classes + [(0, top) for top in room]
         best = minimize(
             loss, np.concatenate([self.weights, self.biases, room / 2]), jac=True, bounds=bounds,
-            method="L-BFGS-B", options={"ftol": 0.005 / len(self.y), "maxiter": 60},
-        )  # fmt: skip
-        return -float(loss(best.x)[0])
+            method="L-BFGS-B", options={"ftol": 0.005 / len(rows), "maxiter": 60},
+        ).x  # fmt: skip
+        self.matrix = base.copy()
+        self.matrix[free] += best[members + classes :, None] * steps
+        return Fit(-float(loss(best)[0]), self.share)
 
-    def noisier(self, base: Floats, ways: Floats, eligible: Bools) -> Bools:
-        """The classes whose labels are clearly wrong more often than this noise allows.
+    def rates_by_class(self, base: Floats, ways: Floats, eligible: Bools) -> Floats | None:
+        """Each class's own rate, if some clearly have more wrong labels than this noise allows.
 
         The bar is high, since a class that is seldom certain looks much the same.
         """
-        plain = self.fit(base)
-        gain = self.fit(base, ways, eligible) - plain
-        found = (base - self.matrix).diagonal() > 0.05
-        return found & (gain > max(8, 0.005 * len(self.y)) + 4 * (found.sum() - 1))
+        plain = self.fit(base).height
+        gain = self.fit(base, ways, eligible).height - plain
+        noisier = np.count_nonzero((base - self.matrix).diagonal() > 0.05)
+        is_clear = noisier and gain > max(8, 0.005 * len(self.y)) + 4 * (noisier - 1)
+        return 1 - self.matrix.diagonal() if is_clear else None
 
     def _log(self, shares: Array) -> Array:
         return np.log(shares.clip(min=0) + np.float32(self.floor))
@@ -283,7 +298,7 @@ def _caps(predicted: Ints, y: Ints, classes: int) -> Floats:
 def _capped(errors: Floats, sizes: Ints, caps: Floats) -> Floats:
     """The noise matrix within the caps. A trace stays, which still puts a class's rows in order."""
     passing = np.maximum(sizes @ errors, sizes * errors.sum(axis=1))
-    allowed = (caps / passing).clip(1e-3, 1)
+    allowed = (caps / passing.clip(min=1e-12)).clip(1e-3, 1)
     return _completed(errors * np.minimum.outer(allowed, allowed))
 
 
@@ -306,7 +321,7 @@ def _destinations(belief: Array, y: Ints) -> Floats:
         return cells.sum() - (gammaln(counts.sum(axis=1) + whole) - gammaln(whole)).sum()
 
     each = max((1e4, 10, 3, 1, 0.3, 0.1, 0.03, 0.01), key=lambda a: evidence(a) + 2 * (a == 1e4))
-    ways = counts + max(each, 1 / classes) * others
+    ways = counts + max(each, 0.3 / classes) * others
     return ways / ways.sum(axis=1, keepdims=True)
 
 

@@ -20,9 +20,9 @@ from apportion.cleaning.verdicts import (
     with_test_errors,
 )
 from apportion.core.arrays import Array, Bools, ByPlayer, ColumnLike, Seed, TableLike
-from apportion.core.errors import listing
+from apportion.core.errors import InputError, listing, option
 from apportion.core.results import Valuation
-from apportion.core.rules import Rule
+from apportion.core.rules import LeastCore, Rule
 from apportion.core.storage import PathLike
 from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players
@@ -133,6 +133,11 @@ def pruning_of(
     whole: Valuation | None = None,
 ) -> Pruning:
     """As `prune`. `whole` is the problem's valuation, where the caller has it already."""
+    if isinstance(settings.rule, LeastCore):
+        raise InputError(
+            "The least core shares out a gain, and does not say which rows do harm. "
+            f"Use {option('rule', 'shapley')}."
+        )
     if (split := problem.hold_out) is not None:
         first = settings if whole is None else replace(settings, checkpoint=None)
         return _aligned(pruning_of(split.problem, first, trial), split, problem.players)

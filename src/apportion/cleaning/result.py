@@ -17,10 +17,12 @@ from apportion.core.rules import Rule
 from apportion.core.subsets import take
 from apportion.data.dataset import Dataset
 from apportion.data.prepare import require_same_order, row_ids
+from apportion.data.splits import MOST_PAIRS
 from apportion.engine.settings import Settings
 from apportion.models.adapters import adapt
 from apportion.models.learner import objects
 from apportion.neighbours.exact import ExactValues, Share, SquaredError
+from apportion.neighbours.graph import nearest_rows
 from apportion.neighbours.nearness import KNN
 from apportion.neighbours.ranker import Ranker
 from apportion.valuation.curves import Curves, curves_of
@@ -165,10 +167,8 @@ MOST_HURT = 3
 def _reasons(problem: Problem, rule: Rule, keep: Bools, rows: Ints) -> tuple[Array, list[Any]]:
     """For these rows, the label that kept rows near them suggest, and the test rows hurt most."""
     problem = problem.with_model(adapt(problem.model.knn))
-    data, kept = problem.scored, np.flatnonzero(keep)
-    equal = np.full(len(rows), 1 / len(rows))
-    asked = replace(problem.data, test=data.train.take(rows), test_weights=equal)
-    suggested = predictions(asked, problem.model, [kept], [np.array([len(kept)])])[0][0]
+    data = problem.scored
+    suggested = _suggested(problem, keep, rows)
     if problem.data.test is not None:
         ids = row_ids(problem.given_test)[problem.tests]
     else:
@@ -177,6 +177,24 @@ def _reasons(problem: Problem, rule: Rule, keep: Bools, rows: Ints) -> tuple[Arr
     tests, losses = _most_hurt(data, problem.model.knn, problem.players.row_tiers, rule, rows)
     hurt = [tuple(ids[t[loss < 0]].tolist()) for t, loss in zip(tests, losses, strict=True)]
     return suggested if data.classes is None else data.classes[suggested], hurt
+
+
+def _suggested(problem: Problem, keep: Bools, rows: Ints) -> Array:
+    """What the kept rows predict for these. Too many to rank are looked up in a graph."""
+    train, knn, kept = problem.data.train, problem.model.knn, np.flatnonzero(keep)
+    if len(rows) * len(kept) <= MOST_PAIRS:
+        equal = np.full(len(rows), 1 / len(rows))
+        asked = replace(problem.data, test=train.take(rows), test_weights=equal)
+        return predictions(asked, problem.model, [kept], [np.array([len(kept)])])[0][0]
+    from scipy.stats import mode
+
+    near = nearest_rows(
+        train.X, knn.k, train.X[rows], metric=knn.metric, keys=train.own_keys,
+        hidden=(np.zeros(len(rows), np.uint64), keep.astype(np.uint64)), positions=train.positions,
+    ).rows  # fmt: skip
+    if problem.data.classes is None:
+        return train.y[near].mean(axis=1)
+    return mode(train.y[near], axis=1).mode
 
 
 def _most_hurt(

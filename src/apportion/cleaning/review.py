@@ -167,18 +167,22 @@ def _noise(
     from apportion.cleaning.members import Members  # these load scikit-learn
     from apportion.cleaning.suspicion import label_noise
 
-    rng, sure = settings.generator(), taken >= len(data.train)
-    order = np.lexsort((rows.y[taken], rows.feature_keys[taken]))[rng.permutation(len(taken))]
-    shuffled, classes = taken[order], 0 if data.classes is None else len(data.classes)
-    y, dealt = rows.y[shuffled], _dealt(units[shuffled], rows.y[shuffled], sure[order])
+    rng, classes = settings.generator(), 0 if data.classes is None else len(data.classes)
+    content = taken >= len(data.train), units[taken], rows.y[taken], rows.feature_keys[taken]
+    order = np.lexsort(content)
+    # Identical rows of one unit are one piece of evidence.
+    is_new = np.append(True, np.any([np.diff(one[order]) != 0 for one in content], axis=0))
+    mix = rng.permutation(is_new.sum())
+    shuffled, place = taken[order[is_new]][mix], np.argsort(mix)[is_new.cumsum() - 1]
+    y, sure = rows.y[shuffled], shuffled >= len(data.train)
     members = Members(
-        rows.X[shuffled], y, classes, dealt, np.ones(len(y)), int(rng.integers(2**31)),
-        settings.n_jobs,
+        rows.X[shuffled], y, classes, _dealt(units[shuffled], y, sure), np.ones(len(y)),
+        int(rng.integers(2**31)), settings.n_jobs,
     )  # fmt: skip
     theirs = [one[shuffled] for one in stated]
     if own is not None:
         theirs.append(_own_predictions(own, shuffled, members.folds))
-    return label_noise(members, sure[order], theirs).take(np.argsort(order)[~sure])
+    return label_noise(members, sure, theirs).take(place[np.argsort(order)][~content[0]])
 
 
 def _units(rows: Rows, groups: Ints | None) -> Ints:

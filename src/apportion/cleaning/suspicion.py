@@ -49,7 +49,7 @@ def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
     scores = stats.norm.ppf(stats.rankdata(y) / (len(y) + 1))
     ranked = replace(members, y=scores)
     first = pooled(ranked.smooth() + ranked.linear(scores, ranked.weights), scores, ranked.weights)
-    predicted = np.interp(first, np.sort(scores), np.sort(y))
+    predicted = _running_median(first, y)
     weights = _weights(_about(members, y, predicted, members.weights), sure)
 
     cleaner = replace(members, y=np.where(weights > 0.5, y, predicted))
@@ -62,6 +62,13 @@ def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
     predicted = pooled(second, y, counted)
     noise = _about(members, y, predicted, weights)
     return replace(noise, suggested=centre + unit * predicted)
+
+
+def _running_median(scores: Floats, y: Floats) -> Floats:
+    """The usual target of rows with about each score."""
+    parts = np.array_split(np.argsort(scores), np.clip(len(y) // 10, 2, 200))
+    knots = np.array([(np.median(scores[rows]), np.median(y[rows])) for rows in parts])
+    return np.interp(scores, knots[:, 0], np.sort(knots[:, 1]))
 
 
 def _about(members: Members, y: Floats, predicted: Floats, weights: Floats) -> Noise:

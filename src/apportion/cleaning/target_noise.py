@@ -11,13 +11,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
-from scipy.optimize import minimize_scalar, nnls
+from scipy.optimize import minimize, nnls
 
-from apportion.cleaning.noise import Noise, Profile
+from apportion.cleaning.noise import Fit, Noise, Profile
 from apportion.core.arrays import Array, Floats, Ints
 
 _TAILS = 4  # degrees of freedom of a true target's error
-_FAR_OUT = 0.2  # the share of wrong targets that are like no other
+_PEAK = 0.375  # of that error's density
+#: Of the peak, for a wrong target. Else a common value, such as 0, would look wrong even where it is
+#: predicted, and so would all targets that the features say little about.
+_DENSEST = 0.3
 _FIT_ROWS = 20_000
 
 
@@ -31,32 +34,43 @@ class TargetNoise(Noise):
     @classmethod
     def of(cls, y: Floats, predicted: Floats, spreads: Floats) -> TargetNoise:
         """`spreads` need only be in proportion to the rows' usual errors."""
-        errors, wrong = (y - predicted) / spreads, _density(y) * spreads
+        squares, (like, far) = ((y - predicted) / spreads).clip(-1e12, 1e12) ** 2, _densities(y)
 
-        def odds(scale: float, rows: slice) -> Floats:
-            squares = (errors[rows].clip(-1e12, 1e12) / np.exp(scale)) ** 2
-            right = stats.t.pdf(0, _TAILS) * (1 + squares / _TAILS) ** (-(_TAILS + 1) / 2)
-            return wrong[rows] * np.exp(scale) / right
+        def densities(numbers: Floats, rows: slice) -> tuple[Floats, Floats]:
+            """If wrong and if right, for a scale of the spreads and a share that is far out."""
+            scale, share = np.exp(numbers[0]), numbers[1]
+            right = _PEAK * (1 + squares[rows] / scale**2 / _TAILS) ** (-(_TAILS + 1) / 2) / scale
+            wrong = ((1 - share) * like[rows] + share * far[rows]) * spreads[rows]
+            return np.minimum(wrong, _DENSEST * _PEAK / scale), right
 
-        def best(rate: float) -> tuple[float, float]:
-            def loss(scale: float) -> float:
-                return -float(np.log(rate + (1 - rate) / odds(scale, slice(_FIT_ROWS))).sum())
+        def best(rate: float) -> tuple[Floats, float]:
+            def loss(numbers: Floats) -> float:
+                wrong, right = densities(numbers, slice(_FIT_ROWS))
+                return -float(np.log(rate * wrong + (1 - rate) * right).sum())
 
-            found = minimize_scalar(loss, bounds=(-2, 2), options={"xatol": 0.003})
-            return -found.fun, found.x
+            found = minimize(loss, [-0.3, 0.2], bounds=[(-2, 2), (0.02, 0.98)], tol=1e-7)
+            return found.x, -found.fun
 
-        rates = Profile.of(lambda rate: best(rate)[0], 0.5)
-        return cls._given(odds(best(rates.ends(0)[0])[1], slice(None)), predicted, rates)
+        def fit(rate: float) -> Fit:
+            numbers, height = best(rate)
+            return Fit(
+                height, _chance(np.divide(*densities(numbers, slice(_FIT_ROWS))), rate).mean()
+            )
 
-    @classmethod
-    def _given(cls, odds: Floats, predicted: Floats, rates: Profile) -> TargetNoise:
-        rate = rates.ends(0)[0]
-        return cls(rate * odds / (rate * odds + 1 - rate), predicted, rate, rates, odds=odds)
+        rates = Profile.of(fit, 0.5)
+        odds = np.divide(*densities(best(rates.rate)[0], slice(None)))
+        return cls(_chance(odds, rates.rate), predicted, rates, odds=odds)
 
     def among(self, rows: Ints) -> TargetNoise:
         odds = self.odds[rows]
-        rates = Profile.of(lambda rate: np.log(1 - rate + rate * odds).sum(), 0.98)
-        return self._given(odds, self.suggested[rows], rates)
+        rates = Profile.of(
+            lambda r: Fit(np.log(1 - r + r * odds).sum(), _chance(odds, r).mean()), 0.98
+        )
+        return TargetNoise(_chance(odds, rates.rate), self.suggested[rows], rates, odds=odds)
+
+
+def _chance(odds: Floats, rate: float) -> Floats:
+    return rate * odds / (rate * odds + 1 - rate)
 
 
 def pooled(predictions: Sequence[Array], y: Floats, weights: Floats) -> Floats:
@@ -79,13 +93,12 @@ def usual_spread(y: Floats) -> float:
     return float(np.median(apart[apart > 0])) if apart.any() else 1.0
 
 
-def _density(y: Floats) -> Floats:
-    """That of a wrong target, at each given one."""
+def _densities(y: Floats) -> tuple[Floats, Floats]:
+    """At each target: that of the others, and that of a target far out."""
     spread = usual_spread(y)
     knots = np.quantile(y, np.linspace(0, 1, 513))
     smooth = stats.t.pdf(knots[:, None], _TAILS, knots[1::2], spread / 4).mean(axis=1)
     outside = (y < knots[1]) | (y > knots[-2])
     like = np.interp(y, knots, smooth)
     like[outside] = stats.t.pdf(y[outside, None], _TAILS, knots[1::2], spread / 4).mean(axis=1)
-    far = stats.cauchy.pdf(y, np.median(y), 3 * spread)
-    return ((1 - _FAR_OUT) * like + _FAR_OUT * far).clip(min=1e-100)
+    return like, stats.cauchy.pdf(y, np.median(y), 3 * spread).clip(min=1e-50)

@@ -81,14 +81,16 @@ def shares(data: Dataset, model: Adapter) -> Array:
     if data.classes is None or not hasattr(model.model, "predict_proba"):
         predicted = predictions(data, model, [rows], [size])[0][0][:, None]
         return predicted if data.classes is None else predicted == np.arange(len(data.classes))
-    games = (refit_game(block, model, "neg_log_loss") for block in _test_blocks(data, model))
+    games = (refit_game(block, model, "accuracy", False) for block in _test_blocks(data, model))
     known = data.test_summary
     return np.vstack([_predict(game, rows, size, known, "predict_proba")[0] for game in games])
 
 
-def refit_game(data: Dataset, model: Adapter, scoring: Any) -> ModelGame:
+def refit_game(
+    data: Dataset, model: Adapter, scoring: Any, incremental: bool | None = None
+) -> ModelGame:
     """The game that retrains the model."""
-    game = model.game(data, GameOptions(scoring))
+    game = model.game(data, GameOptions(scoring, incremental=incremental))
     assert isinstance(game, ModelGame)  # as every game with a stated score is
     return game
 
