@@ -122,8 +122,8 @@ def test_report(command):
 def test_the_default_name_replaces_only_a_report(command):
     Path("report.html").write_text("mine")
     assert "no earlier report" in command(f"report t.csv {FLAGS}", status=1)
-    command(f"report t.csv {FLAGS} --out report.html")
-    command(f"report t.csv {FLAGS}")
+    command(f"report t.csv {FLAGS} --no-review --out report.html")
+    command(f"report t.csv {FLAGS} --no-review")
     assert "<th>name</th>" in Path("report.html").read_text("utf-8")
 
 
@@ -143,12 +143,12 @@ def test_ids_that_are_the_line_numbers_in_another_order(command):
         table.assign(name=ids).to_csv("t.csv", index=False)
         flags = "--label label --id name --owner note --amount 100"
         command(f"pay t.csv {flags} --out {name}.csv")
-        command(f"report t.csv {flags} --against x")
+        command(f"report t.csv {flags} --against x --no-review")
     pd.testing.assert_frame_equal(pd.read_csv("lines.csv"), pd.read_csv("own.csv"))
 
 
 def test_notes_name_flags_and_saved_results_keywords(command):
     assert "--test-rows" in command(f"value t.csv {FLAGS} --test-rows 200 --out run.npz")
     assert any("test_rows= sets" in note for note in ap.load("run.npz").notes)
-    command(f"report t.csv {FLAGS} --test-rows 200")
+    command(f"report t.csv {FLAGS} --test-rows 200 --no-review")
     assert "--test-rows sets" in Path("report.html").read_text(encoding="utf-8")

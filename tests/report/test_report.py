@@ -119,6 +119,7 @@ def test_other_kinds_of_input(tmp_path, rows, options, expected):
         ("r.html", {"amount": "much"}, "much"),
         ("r.html", {"amount": 1, "rule": "loo"}, "loo"),
         ("r.html", {"owners": [1, 2]}, "owners"),
+        ("r.html", {"by": y, "review": False}, "Leave out review=False"),
         ("r.html", {"by": [1, 2]}, "300 rows"),
         ("r.html", {"by": y, "period": "hour"}, "hour"),
         ("r.html", {"against": X[:, 0]}, "by name"),

@@ -28,6 +28,9 @@ def run(
     money: MoneyFlags,
     out: Annotated[Path | None, flag("FILE", "The page. Default: report.html.")] = None,
     title: Annotated[str | None, flag("TEXT", "Its title.", "--title")] = None,
+    no_review: Annotated[
+        bool, typer.Option("--no-review", help="Save the time of looking for wrong labels.")
+    ] = False,
     no_features: Annotated[
         bool, typer.Option("--no-features", help="Show no features, texts or pictures of rows.")
     ] = False,
@@ -56,11 +59,12 @@ def run(
     flags = replace(flags, table=table)
     loaded = load_with_owners(flags, owner)
     plotted = {name: _column(name, flags, loaded) for name in listed(against)}
-    columns = Columns(plotted, by, slices.period)
+    columns = Columns(plotted, by or None, slices.period)
     payment = Payment(amount, loaded.owners, money.pay_copies, money.decimals, after_of(after))
     with posed(flags, loaded, payment.trees) as (problem, settings):
+        trial = trial_of(evidence, problem, loaded)
         findings = _with_flags(
-            investigate(problem, settings, payment, columns, trial_of(evidence, problem, loaded))
+            investigate(problem, settings, payment, columns, trial, not no_review)
         )
     title = title or f"What {table.train.name} is worth"
     write_page(out, findings, title, loaded.notes, features=not no_features)

@@ -82,7 +82,7 @@ class Findings(Displayed):
     ordinary : Valuation or None
         The same players without tiers; None if there are none.
     review : Review or None
-        The wrong labels. None if the rows cannot be reviewed, for which the page gives the reason.
+        The wrong labels. None if they were not reviewed.
     slices : dict
         The review's `Slices` by the name of their column: those of `by`, and any owners, groups and
         tiers.
@@ -131,17 +131,26 @@ class Findings(Displayed):
 
 
 def investigate(
-    problem: Problem, settings: Settings, payment: Payment, columns: Columns, trial: Trial
+    problem: Problem,
+    settings: Settings,
+    payment: Payment,
+    columns: Columns,
+    trial: Trial,
+    reviews: bool,
 ) -> Findings:
     """Check all that can be checked, then do the work."""
     against = _against(columns.against, problem)
     paid = payment.checked(problem, settings.rule.name, trial.level)
     divisions = _divisions(problem, columns, payment.owners)
+    if columns.by is not None and not reviews:
+        raise InputError(
+            f"{option('by')} sums up the review of the labels. Leave out {option('review', False)}."
+        )
     valuation, later = problem.value(settings), replace(settings, checkpoint=None)
     pruning = pruning_of(problem, settings, trial, valuation)
     review, statement, refusal, notes = None, None, None, []
     try:
-        review = review_of(problem, later, trial)
+        review = review_of(problem, later, trial) if reviews else None
     except InputError as error:
         notes.append(Message(f"The labels were not reviewed. {error.message.source}"))
     try:

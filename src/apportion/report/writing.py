@@ -33,6 +33,7 @@ def write_report(
     y_test: ColumnLike | None = None,
     *,
     title: str = "What the data is worth",
+    review: bool = True,
     by: TableLike | ColumnLike | None = None,
     period: str | None = None,
     features: bool = True,
@@ -81,6 +82,8 @@ def write_report(
         The page to write.
     title : str
         Its title.
+    review : bool, default True
+        Whether to look for wrong labels, which takes most of the time.
     by : column, mapping or data frame, optional
         Where or when each row came from, as for `Review.by`. Up to 6 columns, by name.
     period : {"day", "week", "month", "year"}, optional
@@ -134,6 +137,6 @@ def write_report(
         trees=payment.trees, text=text, embed=embed,
     )  # fmt: skip
     check_output(Path(path), SUFFIXES, [Path(checkpoint) if checkpoint else None])
-    findings = investigate(problem, settings, payment, Columns(against, by, period), trial)
+    findings = investigate(problem, settings, payment, Columns(against, by, period), trial, review)
     write_page(Path(path), findings, title, notes, features=features)
     return findings
