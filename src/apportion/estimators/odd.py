@@ -202,11 +202,9 @@ def _observed(problem: Subproblem, state: State) -> tuple[Pairs, Floats]:
     n, counts = problem.players, state["counts"]
     masks = _fitted_masks(n, state)
     sizes = masks.sum(axis=1) - 1
-    weights, unseen = (
-        _size_weights(n) / np.maximum(counts, 1),
-        1 - counts / _pairs_by_size(n, np.inf),
-    )
-    pairs = Pairs(_signs(masks), np.append(np.inf, weights[sizes]), np.append(0, unseen[sizes]))
+    weights = _size_weights(n)[sizes] / counts[sizes]
+    unseen = 1 - counts[sizes] / _pairs_by_size(n, np.inf)[sizes]
+    pairs = Pairs(_signs(masks), np.append(np.inf, weights), np.append(0, unseen))
     ends = np.reshape([problem.full, problem.empty], (1, 2, -1))
     return pairs, np.moveaxis(np.concatenate([ends, state["utilities"]]), 2, 0)
 

@@ -35,7 +35,7 @@ _LEAST_NOISE = 0.02  #: of a typical prediction's variance, so that it can grow 
 _JITTER = 1e-10
 #: The squared z score at which a conjunction stays, a grown one joins, and any triple joins.
 _TO_STAY, _TO_JOIN, _TO_JOIN_UNSEEN = 4.0, 7.0, 13.0
-_OPTIMISM, _OTHER_PARAMETERS = 1.25, 20
+_OPTIMISM, _OTHER_PARAMETERS, _PARAMETERS_A_TERM = 1.25, 20, 4  #: set by how often intervals held
 _POOLED = 0.1  #: of a variance is the players' mean, as a player may interact more than was seen
 _MOST_NODES = 24
 _ROUNDING = 1e-11
@@ -119,6 +119,7 @@ def _learned(prior: Prior, pairs: Pairs, targets: Floats, utilities: Floats) -> 
         for _ in range(steps):
             posterior = _Posterior(prior, signs, noise, targets)
             prior = posterior.extended(posterior.tuned(), grown)
+            del posterior  # six square matrices
     return prior
 
 
@@ -288,8 +289,10 @@ class _Posterior:
         expected = 1 / np.maximum(self.precision.diagonal(), 1e-300)
         misses = (self.weights * expected) ** 2
         surprise = misses @ exposure / (expected @ exposure)
-        tuned = players + _OTHER_PARAMETERS + 2 * len(self.prior.terms)
-        variances = variances * np.maximum(surprise, self.scale)
+        terms = len(self.prior.terms)
+        tuned = players + _OTHER_PARAMETERS + _PARAMETERS_A_TERM * terms
+        # Chosen conjunctions flatter the fit, so its success with them narrows nothing.
+        variances = variances * np.maximum(surprise, max(self.scale, min(terms, 1)))
         variances *= 1 + _OPTIMISM * tuned / (count - players)
         return (1 - _POOLED) * variances + _POOLED * variances.mean()
 

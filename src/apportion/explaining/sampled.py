@@ -32,7 +32,7 @@ from apportion.models.trees.nodes import has_trees
 USUAL_TOL = 0.02
 _USUAL_COALITIONS = 2_048
 _USUAL_BACKGROUND = 100  #: a larger one needs fewer coalitions for the same error
-_ROW_SECONDS = 1.0
+_ROW_SECONDS, _LEAST_ROOM = 1.0, 4
 _UNKNOWN_SECONDS = 2e-5  #: for a prediction; too high a guess costs less than too low a one
 _ODD_WORTH, _USUAL_WORTH = 0.1, 40  #: as measured: for each coalition of a budget, and at 2%
 _SECOND_RUN = 5  #: times the roughest estimate's seconds, for a better one to be worth starting
@@ -119,10 +119,10 @@ def _with_room(item: Assignment, game: FeatureGame) -> Assignment:
     """The default limit, for a row that is slow to reach `USUAL_TOL`: more for a quick model."""
     if item.estimator.exact:
         return item
+    if isinstance(item.estimator, Odd):
+        return replace(item, budget=item.estimator.usual_budget(item.players))
     seconds = item.budget * game.background * _prediction_seconds(game)
-    room = (
-        2 if isinstance(item.estimator, Odd) else np.clip(_ROW_SECONDS / seconds, 4, TOLERANCE_ROOM)
-    )
+    room = min(max(_ROW_SECONDS / seconds, _LEAST_ROOM), TOLERANCE_ROOM)
     return replace(item, budget=int(room * item.budget))
 
 
