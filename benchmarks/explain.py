@@ -9,6 +9,7 @@ import apportion as ap
 from benchmarks.harness import peer, run_sections, seconds, table
 
 BUDGET, BACKGROUND, TRAINING = 2_048, 40, 400
+PAIRED = "paired_orders"
 ROUNDING = 1e-6  #: shap's tree explainer works in single precision
 
 
@@ -48,7 +49,8 @@ def single_floor(thresholds):
 def agreement(arguments):
     """Largest gap between exact values and shap's, on boosted trees with 10 features"""
     question, found = boosted(arguments, "exact", depth=3, features=10)
-    values = ap.explain(*question, method="exact").values
+    predict, *tables = question  # behind a function, so that every coalition is evaluated
+    values = ap.explain(lambda rows: predict(rows), *tables, method="exact").values
     names = {"exact": "ExactExplainer", "tree": "TreeExplainer, interventional"}
     table(["shap", "Gap"], ([names[key], float(abs(values - found[key]).max())] for key in names))
 
@@ -58,14 +60,14 @@ def error(arguments):
 
     def line(depth):
         question, found = boosted(arguments, "kernel", depth=depth)
-        ours = [ap.explain(*question, budget=BUDGET, method=m).values for m in ("kernel", "auto")]
-        theirs, kernel, auto = (
+        ours = [ap.explain(*question, budget=BUDGET, method=m).values for m in ("kernel", PAIRED)]
+        theirs, kernel, paired = (
             float(((values - found["tree"]) ** 2).sum(axis=1).mean())
             for values in (found["kernel"], *ours)
         )
-        return depth, theirs, kernel, auto, auto / theirs
+        return depth, theirs, kernel, paired, paired / theirs
 
-    header = ["Depth", "shap KernelExplainer", "kernel", "auto", "auto / shap"]
+    header = ["Depth", "shap KernelExplainer", "kernel", PAIRED, "Over shap"]
     table(header, map(line, (3, 6)))
 
 
@@ -83,14 +85,14 @@ def coverage(arguments):
 
     def line(depth):
         question, found = boosted(arguments, "tree", depth=depth, rows=8)
-        runs = [*({"budget": budget} for budget in (120, 512, BUDGET)), {"method": "kernel"}]
-        return depth, *(share(question, found["tree"], **options) for options in runs)
+        runs = [(PAIRED, 120), (PAIRED, 512), (PAIRED, BUDGET), ("kernel", BUDGET)]
+        return depth, *(share(question, found["tree"], method=m, budget=b) for m, b in runs)
 
-    table(["Depth", "auto, 120", "auto, 512", "auto, 2,048", "kernel, 2,048"], map(line, (3, 6)))
+    table(["Depth", f"{PAIRED}, 120", "512", "2,048", "kernel, 2,048"], map(line, (3, 6)))
 
 
 def speed(arguments):
-    """Milliseconds per row on a linear model: 30 features, 2,048 coalitions, 40 background rows"""
+    """Milliseconds to sample a linear model's row: 30 features, 2,048 coalitions, 40 background"""
     X, y = cancer()
     model, background = LinearRegression().fit(X, y), X[:BACKGROUND]
 
@@ -100,7 +102,7 @@ def speed(arguments):
             arguments.shap, "shap_explain", settings, rows=rows, background=background, X=X, y=y
         )
         theirs = float(found["seconds"])
-        ours = seconds(lambda: ap.explain(model, rows, background, budget=BUDGET))
+        ours = seconds(lambda: ap.explain(model, rows, background, method=PAIRED, budget=BUDGET))
         return count, 1e3 * theirs / count, 1e3 * ours / count, theirs / ours
 
     table(["Rows", "shap", "apportion", "Times faster"], map(line, (1, 10, 100)))

@@ -116,7 +116,9 @@ def cases(folder):
     logistic = LogisticRegression(C=0.1)
     return [
         fit("Nearest neighbours", KNeighborsClassifier(9), "telco_churn", 12, 5),
-        fit("XGBoost probability", XGBClassifier(n_estimators=50, n_jobs=1), "german_credit", 14, 5),
+        fit(
+            "XGBoost probability", XGBClassifier(n_estimators=50, n_jobs=1), "german_credit", 14, 5
+        ),
         fit("Naive Bayes", GaussianNB(), "telco_churn", 15, 5),
         fit("ReLU network", network, "pol", 16, 5),
         fit("Decision tree", DecisionTreeClassifier(**seeded), "pol", 24, 10),

@@ -64,7 +64,7 @@ def test_by_default_a_later_tier_takes_nothing_from_an_earlier_one():
 
 
 def test_under_a_time_limit_it_starts_no_enumeration_that_might_not_finish():
-    assert plan(priced(11, 0.1, 0.1), max_seconds=10) == [("by_size", np.inf)]
+    assert plan(priced(11, 0.1, 0.1), max_seconds=10) == [("odd", np.inf)]
 
 
 @pytest.mark.parametrize(("cost", "method"), [(1.0, "formula"), (1e6, "by_size")])

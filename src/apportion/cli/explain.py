@@ -90,7 +90,7 @@ class _Question:
         bool, typer.Option("--interactions", help="Also find the pairs of features that interact.")
     ] = False
     method: Annotated[
-        str, flag("NAME", "auto (default), exact, paired_orders, kernel or unbiased_kernel.")
+        str, flag("NAME", "auto (default), exact, odd, paired_orders, kernel or unbiased_kernel.")
     ] = "auto"
 
 

@@ -147,7 +147,8 @@ def _shares(problem: Subproblem, state: State) -> Floats:
     if counts.any():
         pairs, outputs = _observed(problem, state)
         odd = (outputs[..., 0] - outputs[..., 1]) / 2
-        misfits = sum((part - pairs.signs @ main_effects(pairs, part))[1:] ** 2 for part in odd)
+        fitted = np.array([main_effects(pairs, part) for part in odd]) @ pairs.signs.T
+        misfits = ((odd - fitted)[:, 1:] ** 2).sum(axis=0)
         drawn = _fitted_masks(n, state).sum(axis=1) - 1
         misfits *= widths[drawn].mean() / (misfits.mean() or 1)  # they follow these if it is smooth
         sums = np.bincount(drawn, misfits, len(sizes))
@@ -224,7 +225,7 @@ def _fits(problem: Subproblem, state: State) -> list[Fit]:
 def _stored_fits(state: State) -> list[Fit]:
     from apportion.estimators.odd_regression import Fit, Prior
 
-    return [Fit(*fields, Prior(*prior)) for *fields, prior in state["fits"]]
+    return [Fit._make([*fields, Prior(*prior)]) for *fields, prior in state["fits"]]
 
 
 def _end_fitting(problem: Subproblem, state: State) -> None:

@@ -35,7 +35,7 @@ _LEAST_NOISE = 0.02  #: of a typical prediction's variance, so that it can grow 
 _JITTER = 1e-10
 #: The squared z score at which a conjunction stays, a grown one joins, and any triple joins.
 _TO_STAY, _TO_JOIN, _TO_JOIN_UNSEEN = 4.0, 7.0, 13.0
-_OPTIMISM, _OTHER_PARAMETERS, _PARAMETERS_A_TERM = 1.25, 20, 4  #: set by how often intervals held
+_OTHER_PARAMETERS, _PARAMETERS_A_TERM = 25, 5  #: as many as made the intervals hold
 _POOLED = 0.1  #: of a variance is the players' mean, as a player may interact more than was seen
 _MOST_NODES = 24
 _ROUNDING = 1e-11
@@ -96,22 +96,25 @@ def regress(pairs: Pairs, utilities: Floats) -> Fit:
     if scale <= _ROUNDING * np.abs(utilities).max() or not pairs.unseen.any():
         return Fit(2 * slopes, np.zeros_like(slopes), slopes, np.zeros_like(odd), prior)
     targets = (odd - signs @ slopes) / scale
-    posterior = _Posterior(_learned(prior, pairs, targets, utilities), signs, pairs.noise, targets)
+    prior, effort = _learned(prior, pairs, targets, utilities)
+    posterior = _Posterior(prior, signs, pairs.noise, targets)
     values, variances = posterior.shapley(pairs.unseen)
+    tuned = effort * (len(slopes) + _OTHER_PARAMETERS) + _PARAMETERS_A_TERM * len(prior.terms)
+    variances *= 1 + tuned / (len(signs) - len(slopes))  # the prior flatters the pairs it came from
     return Fit(
         2 * slopes + scale * values,
         scale**2 * variances,
         slopes + scale * posterior.slopes,
         scale * posterior.weights,
-        posterior.prior,
+        prior,
     )
 
 
-def _learned(prior: Prior, pairs: Pairs, targets: Floats, utilities: Floats) -> Prior:
-    """The prior, tuned as far as these pairs warrant."""
+def _learned(prior: Prior, pairs: Pairs, targets: Floats, utilities: Floats) -> tuple[Prior, float]:
+    """The prior, tuned as far as these pairs warrant, and that effort as a share of the most."""
     signs, noise = pairs.signs, pairs.noise
     first = max(_FIRST_PAIRS, 3 * signs.shape[1])
-    for _ in range(_FIRST_STEPS * (len(signs) >= first)):
+    for _ in range(early := _FIRST_STEPS * (len(signs) >= first)):
         prior = _Posterior(prior, signs[:first], noise[:first], targets[:first]).tuned()
     if steps := sum(len(signs) >= count for count in _LATER_STEPS):
         both = utilities.T.ravel()
@@ -120,7 +123,7 @@ def _learned(prior: Prior, pairs: Pairs, targets: Floats, utilities: Floats) -> 
             posterior = _Posterior(prior, signs, noise, targets)
             prior = posterior.extended(posterior.tuned(), grown)
             del posterior  # six square matrices
-    return prior
+    return prior, (early + steps) / (_FIRST_STEPS + len(_LATER_STEPS))
 
 
 def main_effects(pairs: Pairs, odd: Floats) -> Floats:
@@ -280,20 +283,11 @@ class _Posterior:
         return self.weights @ cross + 2 * self.slopes, self._widened(variances, exposure)
 
     def _widened(self, variances: Floats, exposure: Floats) -> Floats:
-        """The process is only a model, and its prior was tuned on these same pairs.
-
-        So a variance grows where the pairs that bear on it are predicted worse, when left out, than
-        the process expects; and with the number of things that were tuned.
-        """
-        count, players = self.signs.shape
+        """The process is only a model: a variance grows if its pairs, left out, surprise it."""
         expected = 1 / np.maximum(self.precision.diagonal(), 1e-300)
-        misses = (self.weights * expected) ** 2
-        surprise = misses @ exposure / (expected @ exposure)
-        terms = len(self.prior.terms)
-        tuned = players + _OTHER_PARAMETERS + _PARAMETERS_A_TERM * terms
-        # Chosen conjunctions flatter the fit, so its success with them narrows nothing.
-        variances = variances * np.maximum(surprise, max(self.scale, min(terms, 1)))
-        variances *= 1 + _OPTIMISM * tuned / (count - players)
+        surprise = (self.weights * expected) ** 2 @ exposure / (expected @ exposure)
+        # Chosen conjunctions fit well by design, so success with them narrows nothing.
+        variances = variances * np.maximum(surprise, max(self.scale, min(len(self.prior.terms), 1)))
         return (1 - _POOLED) * variances + _POOLED * variances.mean()
 
 

@@ -21,7 +21,7 @@ from apportion.estimators.base import Estimator
 from apportion.estimators.by_size import BySize
 from apportion.estimators.exact import Enumeration, Omissions
 from apportion.estimators.kernel import Kernel
-from apportion.estimators.odd import Odd
+from apportion.estimators.odd import FIT_SECONDS, Odd
 from apportion.estimators.permutation import Permutation, Truncated
 from apportion.estimators.stratified import Complementary, Stratified
 
@@ -50,6 +50,7 @@ QUICK = 10.0  #: seconds that exact values are always worth
 _QUICK_PLAYERS = 16
 _EXACT_PREMIUM = 4  #: how many times the cost of sampling a closed form is worth
 _FEW_ORDERS = 50
+_FEW_PLAYERS, _DEAR = 20, 3
 _BOOKKEEPING = (2e-8, 1e-7)  #: the estimators' own seconds: by size per player, and per step
 _SECONDS_PER_TIER = 1e-4
 TOLERANCE_ROOM = 20  #: times the default budget, when `tol` is the only limit given
@@ -164,7 +165,15 @@ class Planner:
     def _sampler(self, tier: int, players: int, orders: float) -> Estimator:
         """What `auto` takes where it does not enumerate."""
         weighted = tier_weights(self.precedence, tier, tier) is not None
-        return Permutation() if weighted or self._steps_win(tier, players, orders) else BySize()
+        if weighted or self._steps_win(tier, players, orders):
+            return Permutation()
+        return Odd() if self._odd_wins(players, orders) else BySize()
+
+    def _odd_wins(self, players: int, orders: float) -> bool:
+        """Among few players it needs a fraction of the evaluations, if those outweigh its fits."""
+        suits = players <= _FEW_PLAYERS and self.rule.efficient and not self.game.several_outputs
+        dear = self.game.costs.coalition >= _DEAR * FIT_SECONDS
+        return suits and dear and orders * players >= 2 * Odd().least_budget(players)
 
     def _steps_win(self, tier: int, players: int, orders: float) -> bool:
         """Whether permutations beat sampling by size, when the budget pays for so many orders."""

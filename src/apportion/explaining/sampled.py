@@ -20,6 +20,7 @@ from apportion.engine.settings import Settings
 from apportion.engine.solve import noise_notes, solve
 from apportion.engine.workers import worker_pool
 from apportion.estimators.base import Estimator, noise_ratio
+from apportion.estimators.kernel import Kernel
 from apportion.estimators.odd import FIT_SECONDS, Odd
 from apportion.estimators.paired_orders import ROUND_PREDICTIONS, PairedOrders
 from apportion.estimators.planner import TOLERANCE_ROOM, Assignment, Planner, tier_weights
@@ -29,7 +30,8 @@ from apportion.explaining.predictor import is_linear
 from apportion.models.trees.kinds import last_step
 from apportion.models.trees.nodes import has_trees
 
-USUAL_TOL = 0.02
+_USUAL_TOL = 0.02
+_KERNEL_TOL = 0.005  #: about the same by KernelSHAP's test, which divides by the values' range
 _USUAL_COALITIONS = 2_048
 _USUAL_BACKGROUND = 100  #: a larger one needs fewer coalitions for the same error
 _ROW_SECONDS, _LEAST_ROOM = 1.0, 4
@@ -48,7 +50,8 @@ def sampled_fields(
     planner = _RowPlanner(game, precedence, SHAPLEY, settings.method, limits=settings)
     work = planner.assign(settings.budget, settings.tol, settings.max_seconds)
     if unlimited:
-        settings = replace(settings, tol=USUAL_TOL)
+        own_test = isinstance(settings.method, Kernel)
+        settings = replace(settings, tol=_KERNEL_TOL if own_test else _USUAL_TOL)
         work = [_with_room(item, game) for item in work]
     chunks = _chunks(game, work)
     if settings.tol is not None and len(chunks) < game.mixer.rows:
@@ -116,7 +119,7 @@ def _prediction_seconds(game: FeatureGame) -> float:
 
 
 def _with_room(item: Assignment, game: FeatureGame) -> Assignment:
-    """The default limit, for a row that is slow to reach `USUAL_TOL`: more for a quick model."""
+    """The default limit, for a row that is slow to reach the tolerance: more for a quick model."""
     if item.estimator.exact:
         return item
     if isinstance(item.estimator, Odd):
