@@ -214,8 +214,9 @@ class Planner:
         if max_seconds:  # half an enumeration is worth nothing
             fitting = max_seconds / (4 * self.game.costs.coalition)
             budget = min(budget, fitting if self._states_costs else min(fitting, 256))
-        exact = self._enumeration(item, budget)
-        return exact and replace(item, estimator=exact, budget=exact.least_budget(item.players))
+        if (exact := self._enumeration(item, budget)) is None:
+            return None
+        return replace(item, estimator=exact, budget=exact.least_budget(item.players))
 
     def _enumeration(self, item: Assignment, budget: float) -> Estimator | None:
         """The estimator that gives the tier exact values within the budget, if there is one."""
