@@ -32,6 +32,7 @@ from apportion.neighbours.swap import share_gains
 _TRIED, _FEW = 10, 16
 #: Random orders take about so many pairs of a row and a test row, within these limits.
 _DRAWN_PAIRS, _USUAL_TESTS, _DRAWS = 30_000_000, 500, (8, 256)
+_SETTLED = 1e-3  #: of a test row's squared values: a variance at which its draws end early
 _MOST_SEATS = 20  #: beyond which the alternating sums of `_charge` lose digits
 _EARLIER = -1  #: in place of an owner, for a row of an earlier tier
 _SUMS = 7  #: per owner: three moments under each of two weightings, and the variance of the draws
@@ -138,7 +139,7 @@ class Owners(NamedTuple):
 
     of_row: Ints  #: for the rows as the ranker numbers them
     bounds: Ints  #: where each tier's owners start
-    draws: Ints  #: for each tier, how many random orders large ties get
+    draws: Ints  #: for each tier, the most random orders that large ties get
     #: [n, s] is the rule's weight for finding s given owners present, and n - s others absent.
     weights: Floats
 
@@ -182,14 +183,15 @@ def _add_values(
         tried = _FEW if stop - first <= _FEW else _TRIED
         seed, mean, squares = seeds[t : t + 1].copy(), values[t], np.zeros(stop - first)
         for draw in range(1, owners.draws[tier] + 1):
-            drew = _walk(walk, rows, seats, owners, tried, seed)
+            drew, size, spread = _walk(walk, rows, seats, owners, tried, seed), 0.0, 0.0
             for owner in range(first, stop):
                 _leave(walk, owner)
                 value, walk.values[owner], walk.seen[owner] = walk.values[owner] / k, 0.0, 0
                 shift = value - mean[owner]
                 mean[owner] += shift / draw
                 squares[owner - first] += shift * (value - mean[owner])
-            if not drew:
+                size, spread = size + mean[owner] ** 2, spread + squares[owner - first]
+            if not drew or spread < _SETTLED * size * draw * (draw - 1):
                 break
         for owner in range(first, stop if draw > 1 else first):
             noise[owner] += weights[t] ** 2 * squares[owner - first] / (draw * (draw - 1))
