@@ -10,6 +10,7 @@ cleanlab gets the better figure of logistic regression with C = 1 and with C = 1
 import argparse
 import tempfile
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,10 @@ def pretrained(arguments: argparse.Namespace) -> None:
         yield from (_flipped_text(arguments, name, MINILM) for name in FLIPPED)
         yield _ruled_text(arguments, RULES[0], MINILM)
 
-    table(HEADER, lines())
+    if find_spec("sentence_transformers"):
+        table(HEADER, lines())
+    else:
+        print("Skipped: this Python lacks the extra.")
 
 
 def _flipped_text(arguments: argparse.Namespace, name: str, embed: Any = None) -> tuple[Any, ...]:

@@ -32,7 +32,10 @@ TASKS = {
 }
 
 
-@pytest.mark.parametrize("task", TASKS)
+SLOW = {"review": pytest.mark.slow, "pay": pytest.mark.slow}
+
+
+@pytest.mark.parametrize("task", [pytest.param(task, marks=SLOW.get(task, ())) for task in TASKS])
 def test_values_are_those_of_the_vectors(task):
     vectors = {"body": letters(X["body"])}, Y, {"body": letters(X_TEST["body"])}, Y_TEST
     embedded = TASKS[task](X, Y, X_TEST, Y_TEST, embed=letters)
