@@ -155,7 +155,8 @@ CASES = [
     Case("Value and curves", "50,000 x 600 x 20", MEDIUM, curves, None,
          "NumPy, 100 refits", rival("numpy_and_refits", refits=100)),
     Case("Report", "50,000 x 600 x 20", MEDIUM,
-         lambda data: ap.write_report(data.folder / "page.html", *data.rows), f"report {CSV}",
+         lambda data: ap.write_report(data.folder / "page.html", *data.rows, review=False),
+         f"report {CSV} --no-review",
          "NumPy, 100 refits", rival("numpy_and_refits", refits=100)),
     # The same features at other sizes.
     Case("Votes", "50,000 x 600 x 20, 10 classes", of(csv, 50_000, 600, 20, classes=10),
@@ -181,7 +182,8 @@ CASES = [
          lambda data: ap.prune(*data.rows), f"prune {CSV}",
          "NumPy, 2 refits", rival("numpy_and_refits", refits=2)),
     Case("Report", "500,000 x 600 x 20", of(csv, 500_000, 600, 20),
-         lambda data: ap.write_report(data.folder / "page.html", *data.rows), f"report {CSV}",
+         lambda data: ap.write_report(data.folder / "page.html", *data.rows, review=False),
+         f"report {CSV} --no-review",
          "NumPy, 100 refits", rival("numpy_and_refits", refits=100)),
 ]
 # fmt: on

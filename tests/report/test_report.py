@@ -77,15 +77,16 @@ def test_markup_stays_text_in_the_page_and_its_plots(written):
 
 
 @pytest.mark.slow
-def test_the_size_does_not_grow_with_tiers_and_owners(tmp_path):
+@pytest.mark.parametrize("many", ["tiers", "owners"])
+def test_the_size_does_not_grow_with_tiers_and_owners(tmp_path, many):
     rows = rng.normal(size=(10_000, 2))
     labels, each = LABELS[rng.integers(900, size=10_000)], np.arange(10_000)
     against = pd.DataFrame({"x": rows[:, 0], "name": each.astype(str)})
     path = tmp_path / "r.html"
-    options = {"tiers": each, "owners": each, "amount": 10**6, "against": against}
+    options = {many: each, "against": against, "review": many == "tiers"}
     ap.write_report(path, rows, labels, X_test[:60], y_test[:60], **options)
     assert path.stat().st_size < 600_000
-    assert "9,980 others" in path.read_text("utf-8")
+    assert {"tiers": "10,000 tiers", "owners": "9,980 others"}[many] in path.read_text("utf-8")
 
 
 @pytest.mark.parametrize(
