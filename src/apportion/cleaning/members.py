@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.special import softmax
 from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -60,7 +61,7 @@ class Members:
     def linear(self, y: Array, weights: Floats) -> list[Array]:
         """Those of a linear model, in which each column of a table may bend."""
         if self.classes > _MANY_CLASSES:
-            return []
+            return [self._centres(weights)]
         X, is_narrow = self._bent, self.X.shape[1] <= _NARROW
         model = LogisticRegression(C=0.1, tol=1e-3)
         if not is_narrow:
@@ -142,6 +143,20 @@ class Members:
         starts = np.arange(0, near.size + 1, _NEIGHBOURS)
         graph = sparse.csr_array((shares.ravel(), known[near.ravel()], starts), (len(near),) * 2)
         return (graph.astype(np.float32) @ self._outputs).toarray()
+
+    def _centres(self, weights: Floats) -> Array:
+        """The nearness to each class's mean, which costs little however many there are."""
+        X = self._stretched
+
+        def predict(train: Ints, asked: Ints) -> Array:
+            belonging = self._outputs[train].T * weights[train].astype(np.float32)
+            sizes = belonging.sum(axis=1)
+            centres = (belonging / sizes.clip(min=1e-9)[:, None]).tocsr() @ X[train]
+            squares = euclidean_distances(X[asked], centres, squared=True)
+            squares[:, sizes == 0] = np.inf
+            return softmax(-squares / (squares.min(axis=1).std() or 1.0), axis=1)
+
+        return self._by_fold(predict, self.y, weights)
 
     def _ridge(self) -> Array:
         """Least squares on sparse features, for every class at once."""

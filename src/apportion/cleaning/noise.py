@@ -22,7 +22,7 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 #: the likelihood is flat from 0 to about the truth. So the estimate is the upper end of the flat.
 _FLAT = 2.0
 _STEP = 0.03  # between the roots of the rates that are tried
-_FIT_CELLS, _FIT_ROWS = 2 * 10**6, 20_000
+_FIT_CELLS, _FIT_ROWS = 500_000, 20_000
 _SHRINKAGE = 10.0  # of the members' weights towards each other
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
 _LEAST_CHANCE = 0.1  # of a flagged row
@@ -145,7 +145,7 @@ class ClassNoise(Noise):
         if (leaving := pool.rates_by_class(likeliest, ways, caps > 0)) is not None:
             rates = profile(shape := ways * leaving[:, None] / leaving.max())
         pool.fit(_capped(rates.rate * shape, sizes, caps))
-        noise = cls._given(pool.belief(predictions), y, pool.matrix, caps == 0)
+        noise = cls._given(pool.belief(predictions), y, pool.matrix, caps == 0, shape)
         return replace(noise, profile=rates)
 
     @classmethod
@@ -169,14 +169,18 @@ class ClassNoise(Noise):
         return replace(noise, belief=belief, trusted=int(sure.sum()))
 
     @classmethod
-    def _given(cls, belief: Array, y: Ints, matrix: Floats, protected: Bools) -> ClassNoise:
+    def _given(
+        cls, belief: Array, y: Ints, matrix: Floats, protected: Bools, ways: Floats | None = None
+    ) -> ClassNoise:
+        """Bayes' rule. Suggestions follow the `ways` of the noise, which no cap has bent."""
         rows = np.arange(len(y))
         joint = belief * matrix.T.astype(belief.dtype)[y]
         right = joint[rows, y].astype(float)
         joint[rows, y] = 0
         wrong = joint.sum(axis=1, dtype=float)
         chance = wrong / np.maximum(wrong + right, 1e-300)
-        joint += 1e-9 * belief
+        chance[protected[y]] *= _LEAST_CHANCE / 2
+        joint = belief * ((matrix if ways is None else ways).T + 1e-9).astype(belief.dtype)[y]
         joint[rows, y] = -1
         suggested = joint.argmax(axis=1)
         return cls(chance, suggested, protected=protected, y=y, belief=belief, matrix=matrix)
@@ -272,6 +276,8 @@ class _Pool:
 
         The bar is high, since a class that is seldom certain looks much the same.
         """
+        if len(self.y) < 10 * len(base):
+            return None
         plain = self.fit(base).height
         gain = self.fit(base, ways, eligible).height - plain
         noisier = np.count_nonzero((base - self.matrix).diagonal() > 0.05)
@@ -337,7 +343,7 @@ def _completed(errors: Floats) -> Floats:
 def _noise_matrix(belief: Array, y: Ints, protected: Bools) -> Floats:
     """The likeliest whole matrix for a fixed belief, drawn a little towards uniform noise."""
     classes = belief.shape[1]
-    rows = min(5 * _FIT_ROWS, max(_FIT_CELLS // classes, 500))
+    rows = min(5 * _FIT_ROWS, max(4 * _FIT_CELLS // classes, 500))
     belief, y, others = belief[:rows], y[:rows], 1 - np.eye(classes)
     matrix = _completed(others * 0.2 / (classes - 1))
     for _ in range(100):
