@@ -101,6 +101,12 @@ def test_a_few_rules_are_found_and_the_other_players_get_nothing():
     assert not result.values[7:].any()
 
 
+def test_voters_who_decide_nothing_alone_keep_their_values():
+    result = ap.shapley(Batched(lambda masks: masks.sum(axis=1) > 10, 21), method="odd", budget=256)
+    assert result.values.all()
+    assert (abs(result.values - 1 / 21) < 3 * result.stderr).all()
+
+
 @pytest.mark.parametrize(("factor", "shift"), [(1e-30, 0), (-1e30, 0), (1, 1e3)])
 def test_units_make_no_difference(factor, shift):
     game = network(12)

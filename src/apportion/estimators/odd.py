@@ -38,6 +38,7 @@ _FIRST_CHECK = 64  #: pairs, before errors are trusted to stop a run
 _PRIOR_PAIRS = 4  #: before the misfit at one size is believed
 _DOF = 12.0  #: the errors rest on a model, and their tails are about this heavy
 _SILENT_WITHIN = 3.0  #: standard errors
+_SLIGHT = 0.02  #: of the largest value
 
 
 @dataclass(frozen=True)
@@ -266,7 +267,8 @@ def _corrected(
 def _settled(problem: Subproblem, state: State, values: Floats, variances: Floats) -> Floats:
     """With 0 for players who seem to make no difference, and the right sum.
 
-    Such a player adds nothing to nobody or to all the others, and has a value within noise of 0.
+    Such a player adds nothing to nobody or to all the others. That is true of most voters too, so
+    its value must also be slight and within noise of 0, as must the sum of such values.
     """
     masks = _fitted_masks(problem.players, state)
     single = np.flatnonzero(masks.sum(axis=1) == 1)
@@ -275,7 +277,10 @@ def _settled(problem: Subproblem, state: State, values: Floats, variances: Float
     silent = np.zeros(values.shape, dtype=bool)
     unchanged = np.abs(state["utilities"][single] - ends) <= rounding
     silent[masks[single].argmax(axis=1)] = unchanged.all(axis=1)
-    silent &= np.abs(values) <= _SILENT_WITHIN * np.sqrt(variances) + rounding
+    reach = np.minimum(_SILENT_WITHIN * np.sqrt(variances), _SLIGHT * np.abs(values).max(axis=0))
+    silent &= np.abs(values) <= reach + rounding
+    others = np.sqrt((variances * ~silent).sum(axis=0))
+    silent &= np.abs((values * silent).sum(axis=0)) <= _SILENT_WITHIN * others + rounding
     values, shares = np.where(silent, 0, values), np.where(silent, 0, variances + 1e-200)
     shares[:, silent.all(axis=0)] = 1
     return values + (ends[1] - ends[0] - values.sum(axis=0)) * (shares / shares.sum(axis=0))
