@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn.metrics import f1_score
 
-from apportion.cleaning.noise import ClassNoise, Fit, Profile
+from apportion.cleaning.class_noise import ClassNoise
+from apportion.cleaning.noise import Fit, Profile
 from apportion.cleaning.target_noise import TargetNoise
 
 

@@ -1,32 +1,19 @@
-"""How often labels are wrong, and so the chance that each one is.
-
-The members' predictions are pooled into a belief about each row's true class. A noise matrix turns
-that into the likelihood of the given label, and Bayes' rule gives the chance.
-"""
+"""How often labels are wrong, and so the chance that each one is, whatever their kind."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.interpolate import Akima1DInterpolator
-from scipy.optimize import minimize
-from scipy.special import gammaln, softmax
 
 from apportion.core.arrays import Array, Bools, Floats, Ints
 
-#: Log likelihood that the rate may give up. Where classes overlap, noise and doubt look alike, and
-#: the likelihood is flat from 0 to about the truth. So the estimate is the upper end of the flat.
-_FLAT = 2.0
 _STEP = 0.03  # between the roots of the rates that are tried
-_FIT_CELLS, _FIT_ROWS = 500_000, 20_000
-_SHRINKAGE = 10.0  # of the members' weights towards each other
-_PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
-_LEAST_CHANCE = 0.1  # of a flagged row
-_FEW_TRUSTED = 30  # beside so many trusted rows, all others count as much. Beside more, less
+LEAST_CHANCE = 0.1  # of a flagged row
 
 
 class Fit(NamedTuple):
@@ -100,7 +87,7 @@ class Noise:
     def flagged(self) -> Bools:
         """The most urgent rows, as many as make the expected F1 highest."""
         urgency = self.chance / (1 - self.chance + 1e-12) * self._harmlessness()
-        urgency[self.chance < _LEAST_CHANCE] = 0
+        urgency[self.chance < LEAST_CHANCE] = 0
         order = np.argsort(-urgency)
         found = np.cumsum(self.chance[order])
         last = order[np.argmax(found / (np.arange(1, len(order) + 1) + found[-1]))]
@@ -117,254 +104,3 @@ class Noise:
     def among(self, rows: Ints) -> Noise:
         """For some of the rows, under a rate of their own."""
         raise NotImplementedError
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ClassNoise(Noise):
-    """Labels that are classes."""
-
-    y: Ints
-    belief: Array  #: (rows, classes): about the true class, from the features alone
-    matrix: Floats  #: (true, given): the chance of each label for a row of each class
-    BY_ROW = "chance", "suggested", "y", "belief"
-
-    @classmethod
-    def of(cls, predictions: Sequence[Array], y: Ints, classes: int) -> ClassNoise:
-        """From the doubtful labels alone, which are taken to be wrong at random."""
-        pool, sizes = _Pool(predictions, y), np.bincount(y, minlength=classes)
-        pool.fit(np.eye(classes))
-        belief = pool.belief(predictions)
-        caps, ways = _caps(belief.argmax(axis=1), y, classes), _destinations(belief, y)
-
-        def profile(shape: Floats) -> Profile:
-            highest = (0.9 - 0.9 / classes) / shape.sum(axis=1).max()
-            return Profile.of(lambda r: pool.fit(_capped(r * shape, sizes, caps)), highest, _FLAT)
-
-        rates = profile(shape := ways)
-        likeliest = _capped(rates.rates[rates.heights.argmax()] * ways, sizes, caps)
-        if (leaving := pool.rates_by_class(likeliest, ways, caps > 0)) is not None:
-            rates = profile(shape := ways * leaving[:, None] / leaving.max())
-        pool.fit(_capped(rates.rate * shape, sizes, caps))
-        noise = cls._given(pool.belief(predictions), y, pool.matrix, caps == 0, shape)
-        return replace(noise, profile=rates)
-
-    @classmethod
-    def checked(
-        cls, predictions: Sequence[Array], y: Ints, classes: int, sure: Bools
-    ) -> ClassNoise:
-        """The `sure` rows have true labels. They weigh the members, and any error can show."""
-        pool, given = _Pool(predictions, y, sure), y[~sure]
-        pool.fit(_completed(np.full((classes, classes), 0.1 / classes)))
-        belief = pool.belief(predictions)
-        tested = np.bincount(y[sure], minlength=classes) > 0
-        protected = ~tested & (_caps(belief[~sure].argmax(axis=1), given, classes) == 0)
-        matrix = _noise_matrix(belief[~sure], given, protected)
-
-        # A label that the features foretell, as a rule's is, says nothing more about the truth.
-        guesses = [belief @ matrix.astype(belief.dtype), *predictions]
-        labeller = _Pool([one[~sure] for one in guesses], given)
-        labeller.fit(np.eye(classes))
-        adjusted = _reconciled(belief, labeller.belief(guesses), matrix)
-        noise = cls._given(adjusted, y, matrix, protected)
-        return replace(noise, belief=belief, trusted=int(sure.sum()))
-
-    @classmethod
-    def _given(
-        cls, belief: Array, y: Ints, matrix: Floats, protected: Bools, ways: Floats | None = None
-    ) -> ClassNoise:
-        """Bayes' rule. Suggestions follow the `ways` of the noise, which no cap has bent."""
-        rows = np.arange(len(y))
-        joint = belief * matrix.T.astype(belief.dtype)[y]
-        right = joint[rows, y].astype(float)
-        joint[rows, y] = 0
-        wrong = joint.sum(axis=1, dtype=float)
-        chance = wrong / np.maximum(wrong + right, 1e-300)
-        chance[protected[y]] *= _LEAST_CHANCE / 2
-        joint = belief * ((matrix if ways is None else ways).T + 1e-9).astype(belief.dtype)[y]
-        joint[rows, y] = -1
-        suggested = joint.argmax(axis=1)
-        return cls(chance, suggested, protected=protected, y=y, belief=belief, matrix=matrix)
-
-    def _harmlessness(self) -> Floats:
-        """A rare class misses a row more than a common one does."""
-        sizes = 1 + self.belief.sum(axis=0, dtype=float)
-        return np.sqrt(sizes[self.y] / sizes[self.suggested])
-
-    def among(self, rows: Ints) -> ClassNoise:
-        """The rows may have their own mix of classes, too."""
-        belief, y, classes = self.belief[rows], self.y[rows], len(self.matrix)
-        pool, judged = _Pool([belief], y, fixed=True), ~self.protected
-        shape = self.matrix + 1e-6 * np.outer(judged, judged)
-        np.fill_diagonal(shape, 0)
-        shape /= max(np.bincount(self.y, minlength=classes) @ shape.sum(axis=1) / len(self.y), 1e-9)
-        rates = Profile.of(lambda rate: pool.fit(_completed(rate * shape)), 0.98)
-        pool.fit(_completed(rates.rate * shape))
-        noise = self._given(pool.belief([belief]), y, pool.matrix, self.protected)
-        return replace(noise, profile=rates, trusted=self.trusted)
-
-
-class _Pool:
-    """Belief = softmax(a weighted sum of the members' log shares + a bias for each class)."""
-
-    def __init__(
-        self,
-        predictions: Sequence[Array],
-        y: Ints,
-        sure: Bools | None = None,
-        *,
-        fixed: bool = False,
-    ):
-        """It is fitted to the first rows, and mainly to any `sure`. A `fixed` one only shifts."""
-        classes, sure = predictions[0].shape[1], np.zeros(len(y), bool) if sure is None else sure
-        rows = np.argsort(~sure, kind="stable")[: min(_FIT_ROWS, max(_FIT_CELLS // classes, 500))]
-        self.floor = 1e-12 if fixed else 0.05 / classes
-        self.logs = np.stack([self._log(one[rows]) for one in predictions], dtype=float)
-        self.y, self.sure, self.counts = y[rows], sure[rows], np.ones(len(rows))
-        if sure.any():
-            self.counts[~self.sure] = min(_FEW_TRUSTED**2 / sure.sum() / (~sure).sum(), 1)
-        self.weights, self.biases = np.full(len(self.logs), 1 / len(self.logs)), np.zeros(classes)
-        self.limits, self.matrix = (1, 1) if fixed else (0, None), np.eye(classes)
-
-    def belief(self, predictions: Sequence[Array]) -> Array:
-        """For any rows that the members predicted."""
-        logits = np.zeros(predictions[0].shape, np.float32) + self.biases.astype(np.float32)
-        for weight, one in zip(self.weights.tolist(), predictions, strict=True):
-            logits += weight * self._log(one)
-        return softmax(logits, axis=1)
-
-    def fit(self, base: Floats, ways: Floats | None = None, own: Bools | None = None) -> Fit:
-        """The best log likelihood under this noise. The classes `own` may add more, along `ways`."""
-        members, classes, rows = len(self.weights), len(self.biases), np.arange(len(self.y))
-        free = np.flatnonzero([] if own is None else own)
-        steps = np.zeros((0, classes)) if ways is None else (ways - np.eye(classes))[free] / 10
-        # For each row, the chance of its label under each true class.
-        given = np.where(self.sure[:, None], self.y[:, None] == np.arange(classes), base.T[self.y])
-        given_steps = steps.T[self.y]
-
-        def loss(numbers: Floats) -> tuple[float, Floats]:
-            self.weights, self.biases, extras = np.split(numbers, [members, members + classes])
-            belief = softmax(np.tensordot(self.weights, self.logs, 1) + self.biases, axis=1)
-            joint, moved = belief * given, belief[:, free] * given_steps
-            joint[:, free] += extras * moved
-            likelihood = joint.sum(axis=1).clip(min=1e-12)
-            self.share = 1 - (joint[rows, self.y] / likelihood).mean()
-            scaled = self.counts / likelihood
-            slopes = joint * scaled[:, None] - belief * self.counts[:, None]
-            apart, size = self.weights - self.weights.mean(), 1 + self.weights.sum() ** 2
-            uneven = _SHRINKAGE * apart @ apart / size
-            evening = 2 * (_SHRINKAGE * apart - uneven * self.weights.sum()) / size
-            gradient = (
-                np.tensordot(self.logs, slopes, 2) - evening,
-                slopes.sum(axis=0) - self.biases,
-                scaled @ moved,
-            )
-            penalty = uneven + self.biases @ self.biases / 2
-            return penalty - self.counts @ np.log(likelihood), -np.concatenate(gradient)
-
-        room = 10 * (base[free, free] - 0.5).clip(min=0)
-        bounds = [self.limits] * members + [(None, None)] * classes + [(0, top) for top in room]
-        best = minimize(
-            loss, np.concatenate([self.weights, self.biases, room / 2]), jac=True, bounds=bounds,
-            method="L-BFGS-B", options={"ftol": 0.005 / len(rows), "maxiter": 60},
-        ).x  # fmt: skip
-        self.matrix = base.copy()
-        self.matrix[free] += best[members + classes :, None] * steps
-        return Fit(-float(loss(best)[0]), self.share)
-
-    def rates_by_class(self, base: Floats, ways: Floats, eligible: Bools) -> Floats | None:
-        """Each class's own rate, if some clearly have more wrong labels than this noise allows.
-
-        The bar is high, since a class that is seldom certain looks much the same.
-        """
-        if len(self.y) < 10 * len(base):
-            return None
-        plain = self.fit(base).height
-        gain = self.fit(base, ways, eligible).height - plain
-        noisier = np.count_nonzero((base - self.matrix).diagonal() > 0.05)
-        is_clear = noisier and gain > max(8, 0.005 * len(self.y)) + 4 * (noisier - 1)
-        return 1 - self.matrix.diagonal() if is_clear else None
-
-    def _log(self, shares: Array) -> Array:
-        return np.log(shares.clip(min=0) + np.float32(self.floor))
-
-
-def _caps(predicted: Ints, y: Ints, classes: int) -> Floats:
-    """The most rows that may pass into each class, and out of it.
-
-    Noise could explain away all of a class that the features do not show. So what it may claim
-    goes by the class's rows that were predicted, beyond those that guessing would get.
-    """
-    hits = np.bincount(y[predicted == y], minlength=classes)
-    said, given = (np.bincount(one, minlength=classes) / len(y) for one in (predicted, y))
-    guessed = len(y) * said * given
-    luck = 1 + np.sqrt(guessed * (1 - said) * (1 - given))
-    return _PER_RECOGNISED * (hits - guessed - luck).clip(min=0)
-
-
-def _capped(errors: Floats, sizes: Ints, caps: Floats) -> Floats:
-    """The noise matrix within the caps. A trace stays, which still puts a class's rows in order."""
-    passing = np.maximum(sizes @ errors, sizes * errors.sum(axis=1))
-    allowed = (caps / passing.clip(min=1e-12)).clip(1e-3, 1)
-    return _completed(errors * np.minimum.outer(allowed, allowed))
-
-
-def _destinations(belief: Array, y: Ints) -> Floats:
-    """(true, given): where each class's wrong labels go, by the clearer half of its rows.
-
-    They are spread as evenly as the counts allow, by a Dirichlet prior of the likeliest strength.
-    """
-    classes, predicted = belief.shape[1], belief.argmax(axis=1)
-    order = np.lexsort((belief.max(axis=1), predicted))
-    sizes = np.bincount(predicted, minlength=classes)
-    clear = order[np.arange(len(y)) >= (np.cumsum(sizes) - sizes / 2)[predicted[order]]]
-    others = 1 - np.eye(classes)
-    counts = np.bincount(predicted[clear] * classes + y[clear], minlength=classes**2)
-    counts = counts.reshape(classes, classes) * others
-
-    def evidence(each: float) -> float:
-        whole = each * (classes - 1)
-        cells = gammaln(counts[counts > 0] + each) - gammaln(each)
-        return cells.sum() - (gammaln(counts.sum(axis=1) + whole) - gammaln(whole)).sum()
-
-    each = max((1e4, 10, 3, 1, 0.3, 0.1, 0.03, 0.01), key=lambda a: evidence(a) + 2 * (a == 1e4))
-    ways = counts + max(each, 0.3 / classes) * others
-    return ways / ways.sum(axis=1, keepdims=True)
-
-
-def _completed(errors: Floats) -> Floats:
-    """The noise matrix with these entries off its diagonal, as far as each row has room."""
-    matrix = errors.copy()
-    np.fill_diagonal(matrix, 0)
-    matrix /= np.maximum(matrix.sum(axis=1, keepdims=True) / 0.99, 1)
-    np.fill_diagonal(matrix, 1 - matrix.sum(axis=1))
-    return matrix
-
-
-def _noise_matrix(belief: Array, y: Ints, protected: Bools) -> Floats:
-    """The likeliest whole matrix for a fixed belief, drawn a little towards uniform noise."""
-    classes = belief.shape[1]
-    rows = min(5 * _FIT_ROWS, max(4 * _FIT_CELLS // classes, 500))
-    belief, y, others = belief[:rows], y[:rows], 1 - np.eye(classes)
-    matrix = _completed(others * 0.2 / (classes - 1))
-    for _ in range(100):
-        joint = belief * matrix.T[y]
-        counts = np.zeros((classes, classes))
-        np.add.at(counts, y, joint / joint.sum(axis=1, keepdims=True).clip(min=1e-300))
-        rate = 1 - counts.trace() / len(y)
-        counts = counts.T + classes * _completed(others * rate / (classes - 1))
-        matrix = _completed(counts / counts.sum(axis=1, keepdims=True) * ~protected)
-    return matrix
-
-
-def _reconciled(belief: Array, labelled: Array, matrix: Floats) -> Array:
-    """The belief reweighted so that each row's joint table of true and given class has both margins.
-
-    `labelled` is what the features say of the given label. Iterative scaling keeps the odds ratios
-    of the matrix.
-    """
-    kernel, columns = (matrix + 1e-9).astype(belief.dtype), np.ones_like(belief)
-    for _ in range(20):
-        columns = labelled / (belief / (columns @ kernel.T) @ kernel)
-        columns /= columns.max(axis=1, keepdims=True)
-        columns += 1e-12
-    return belief / (columns @ kernel.T)

@@ -11,8 +11,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
+from apportion.cleaning.class_noise import ClassNoise
 from apportion.cleaning.members import Members
-from apportion.cleaning.noise import ClassNoise, Noise
+from apportion.cleaning.noise import Noise
 from apportion.cleaning.target_noise import TargetNoise, pooled, usual_spread
 from apportion.core.arrays import Array, Bools, Floats
 
