@@ -269,7 +269,8 @@ def _usual_shape(sample: ColumnSample) -> tuple[int, ...]:
 
 
 def _shapes(column: Column) -> Array:
-    return np.fromiter(map(np.shape, column.images.pixels), object, len(column.series))
+    shapes = (pixels.shape for pixels in column.images.pixels if pixels is not None)
+    return np.fromiter(shapes, object, len(column.series))
 
 
 def _refuse_images(column: Column, unfit: Array, fault: str) -> None:
