@@ -137,7 +137,7 @@ def other_noise(arguments: argparse.Namespace) -> None:
 
 
 def calibration(arguments: argparse.Namespace) -> None:
-    """The share that is wrong among rows of each chance, and how often the count's interval holds"""
+    """The share that is wrong at each chance, and how often the count's interval holds"""
     middles = [0.2, 0.4, 0.6, 0.8, 0.95]
 
     def line(noise: Any) -> list[Any]:

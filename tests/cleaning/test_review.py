@@ -95,8 +95,7 @@ def test_the_evidence_equals_three_fits_by_hand():
     Spy.calls.clear()
     review = ap.review(X[:200], y[:200], X[200:], truth[200:], model=Spy(), scoring="f1_macro")
     frame = review.evidence.to_frame()
-    fits = {(len(labels), labels.tobytes()): rest for kind, *rest in Spy.calls for labels in [rest[1]]
-            if kind == "predict"}  # fmt: skip
+    fits = {call[2].tobytes(): call[1:] for call in Spy.calls if call[0] == "predict"}
     assert len(fits) == 3
     for seen, labels, asked in fits.values():
         action = "drop" if len(seen) < 200 else "keep" if (labels == y[:200]).all() else "relabel"
@@ -168,6 +167,14 @@ def test_trusted_rows_show_a_systematic_error_and_settle_their_twins():
     assert f1_score(wrong, review.flagged) > 0.9
     assert (review.chance[440:] == wrong[440:]).all()
     assert "follow a pattern" not in repr(review)
+
+
+@slow
+def test_a_class_that_the_trusted_rows_lack_is_still_a_class():
+    X, y, truth = blobs(400, apart=5)
+    trusted = np.flatnonzero(truth < 2)[-60:]
+    review = quick(X[:300], y[:300], X[trusted], truth[trusted])
+    assert f1_score((y != truth)[:300], review.flagged) > 0.9
 
 
 @slow

@@ -22,6 +22,7 @@ _FLAT = 2.0
 _FIT_CELLS, _FIT_ROWS = 500_000, 20_000
 _SHRINKAGE = 10.0  # of the members' weights towards each other
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
+_LEAST_TRUSTED = 3  # rows of a class
 _FEW_TRUSTED = 30  # beside so many trusted rows, all others count as much. Beside more, less
 
 
@@ -62,16 +63,21 @@ class ClassNoise(Noise):
         pool, given = _Pool(predictions, y, sure), y[~sure]
         pool.fit(_completed(np.full((classes, classes), 0.1 / classes)))
         belief = pool.belief(predictions)
-        tested = np.bincount(y[sure], minlength=classes) > 0
-        protected = ~tested & (_caps(belief[~sure].argmax(axis=1), given, classes) == 0)
-        matrix = _noise_matrix(belief[~sure], given, protected)
+        matrix = _noise_matrix(belief[~sure], given)
 
         # A label that the features foretell, as a rule's is, says nothing more about the truth.
         guesses = [belief @ matrix.astype(belief.dtype), *predictions]
         labeller = _Pool([one[~sure] for one in guesses], given)
         labeller.fit(np.eye(classes))
         adjusted = _reconciled(belief, labeller.belief(guesses), matrix)
-        noise = cls._given(adjusted, y, matrix, protected)
+        noise = cls._given(adjusted, y, matrix, np.zeros(classes, dtype=bool))
+
+        # A class that the trusted rows hardly show would seem to be all noise.
+        if (untested := np.bincount(y[sure], minlength=classes) < _LEAST_TRUSTED).any():
+            alone, rows = cls.of([one[~sure] for one in predictions], given, classes), untested[y]
+            noise.chance[rows & ~sure] = alone.chance[untested[given]]
+            noise.suggested[rows & ~sure] = alone.suggested[untested[given]]
+            noise.protected[untested] = alone.protected[untested]
         return replace(noise, belief=belief, trusted=int(sure.sum()))
 
     @classmethod
@@ -98,6 +104,7 @@ class ClassNoise(Noise):
 
     def among(self, rows: Ints) -> ClassNoise:
         """The rows may have their own mix of classes, too."""
+        rows = np.random.default_rng(0).permutation(rows)  # as the first of them are fitted
         belief, y, classes = self.belief[rows], self.y[rows], len(self.matrix)
         pool, judged = _Pool([belief], y, fixed=True), ~self.protected
         shape = self.matrix + 1e-6 * np.outer(judged, judged)
@@ -139,7 +146,7 @@ class _Pool:
         return softmax(logits, axis=1)
 
     def fit(self, base: Floats, ways: Floats | None = None, own: Bools | None = None) -> Fit:
-        """The best log likelihood under this noise. The classes `own` may add more, along `ways`."""
+        """The best fit under this noise. The classes `own` may add more, along `ways`."""
         members, classes, rows = len(self.weights), len(self.biases), np.arange(len(self.y))
         free = np.flatnonzero([] if own is None else own)
         steps = np.zeros((0, classes)) if ways is None else (ways - np.eye(classes))[free] / 10
@@ -246,7 +253,7 @@ def _completed(errors: Floats) -> Floats:
     return matrix
 
 
-def _noise_matrix(belief: Array, y: Ints, protected: Bools) -> Floats:
+def _noise_matrix(belief: Array, y: Ints) -> Floats:
     """The likeliest whole matrix for a fixed belief, drawn a little towards uniform noise."""
     classes = belief.shape[1]
     rows = min(5 * _FIT_ROWS, max(4 * _FIT_CELLS // classes, 500))
@@ -258,12 +265,12 @@ def _noise_matrix(belief: Array, y: Ints, protected: Bools) -> Floats:
         np.add.at(counts, y, joint / joint.sum(axis=1, keepdims=True).clip(min=1e-300))
         rate = 1 - counts.trace() / len(y)
         counts = counts.T + classes * _completed(others * rate / (classes - 1))
-        matrix = _completed(counts / counts.sum(axis=1, keepdims=True) * ~protected)
+        matrix = _completed(counts / counts.sum(axis=1, keepdims=True))
     return matrix
 
 
 def _reconciled(belief: Array, labelled: Array, matrix: Floats) -> Array:
-    """The belief reweighted so that each row's joint table of true and given class has both margins.
+    """The belief, reweighted so that each row's table of true and given class has both margins.
 
     `labelled` is what the features say of the given label. Iterative scaling keeps the odds ratios
     of the matrix.

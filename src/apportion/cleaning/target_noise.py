@@ -18,8 +18,8 @@ from apportion.core.arrays import Array, Floats, Ints
 
 _TAILS = 4  # degrees of freedom of a true target's error
 _PEAK = 0.375  # of that error's density
-#: Of the peak, for a wrong target. Else a common value, such as 0, would look wrong even where it is
-#: predicted, and so would all targets that the features say little about.
+#: Of the peak, for a wrong target. Else a common value, such as 0, would look wrong even where it
+#: is predicted, and so would all targets that the features say little about.
 _DENSEST = 0.3
 _FIT_ROWS = 20_000
 
