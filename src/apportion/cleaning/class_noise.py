@@ -41,19 +41,25 @@ class ClassNoise(Noise):
         pool, sizes = _Pool(predictions, y), np.bincount(y, minlength=classes)
         pool.fit(np.eye(classes))
         belief = pool.belief(predictions)
-        caps, ways = _caps(belief.argmax(axis=1), y, classes), _destinations(belief, y)
+        caps = _caps(belief.argmax(axis=1), y, classes)
+        ways = _destinations(belief, y, np.ones(len(y)))
 
         def profile(shape: Floats) -> Profile:
             highest = (0.9 - 0.9 / classes) / shape.sum(axis=1).max()
             return Profile.of(lambda r: pool.fit(_capped(r * shape, sizes, caps)), highest, _FLAT)
 
+        def judged(rate: float, shape: Floats) -> ClassNoise:
+            pool.fit(_capped(rate * shape, sizes, caps))
+            return cls._given(pool.belief(predictions), y, pool.matrix, caps == 0, shape)
+
         rates = profile(shape := ways)
+        if ways.max() > 1.1 / (classes - 1):  # without the errors that overlap explains
+            ways = _destinations(belief, y, judged(rates.rate, ways).chance)
+            rates = profile(shape := ways)
         likeliest = _capped(rates.rates[rates.heights.argmax()] * ways, sizes, caps)
         if (leaving := pool.rates_by_class(likeliest, ways, caps > 0)) is not None:
             rates = profile(shape := ways * leaving[:, None] / leaving.max())
-        pool.fit(_capped(rates.rate * shape, sizes, caps))
-        noise = cls._given(pool.belief(predictions), y, pool.matrix, caps == 0, shape)
-        return replace(noise, profile=rates)
+        return replace(judged(rates.rate, shape), profile=rates)
 
     @classmethod
     def checked(
@@ -221,7 +227,7 @@ def _capped(errors: Floats, sizes: Ints, caps: Floats) -> Floats:
     return _completed(errors * np.minimum.outer(allowed, allowed))
 
 
-def _destinations(belief: Array, y: Ints) -> Floats:
+def _destinations(belief: Array, y: Ints, weights: Floats) -> Floats:
     """(true, given): where each class's wrong labels go, by the clearer half of its rows.
 
     They are spread as evenly as the counts allow, by a Dirichlet prior of the likeliest strength.
@@ -231,7 +237,7 @@ def _destinations(belief: Array, y: Ints) -> Floats:
     sizes = np.bincount(predicted, minlength=classes)
     clear = order[np.arange(len(y)) >= (np.cumsum(sizes) - sizes / 2)[predicted[order]]]
     others = 1 - np.eye(classes)
-    counts = np.bincount(predicted[clear] * classes + y[clear], minlength=classes**2)
+    counts = np.bincount(predicted[clear] * classes + y[clear], weights[clear], classes**2)
     counts = counts.reshape(classes, classes) * others
 
     def evidence(each: float) -> float:
