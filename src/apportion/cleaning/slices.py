@@ -83,7 +83,9 @@ class Division:
             if key == getattr(column, "name", None) or own.equals(pd.Series(as_array(frame[key])))
         ]
         features, players = same * (len(same) < frame.shape[1]), problem.players
-        tiers = problem.data.test and replace(players.tiers, rank=players.row_tiers, weights=None)
+        tiers = None
+        if problem.data.test is not None:
+            tiers = replace(players.tiers, rank=players.row_tiers, weights=None)
         return cls(str(name), names, places[codes], period, features, tiers)
 
     def repeats(self, other: Division) -> bool:
@@ -96,15 +98,12 @@ class Division:
         from apportion.data.table import as_table  # which loads pandas
 
         data, contents = problem.data, problem.contents or ContentOptions()
-        X = _frame(problem.given)
-        X_test = data.test and as_table(read(problem.given_test, TEST), X.columns, TEST).frame
-        X, X_test = (
-            None if one is None else one.drop(columns=self.features) for one in (X, X_test)
-        )
-        y, y_test = (
-            rows and (rows.y if data.classes is None else data.classes[rows.y])
-            for rows in (data.train, data.test)
-        )
+        frame = _frame(problem.given)
+        labels = np.asarray if data.classes is None else data.classes.take
+        X, y, X_test, y_test = frame.drop(columns=self.features), labels(data.train.y), None, None
+        if data.test is not None:
+            test = as_table(read(problem.given_test, TEST), frame.columns, TEST).frame
+            X_test, y_test = test.drop(columns=self.features), labels(data.test.y)
         return Problem.of(
             X, y, X_test, y_test, problem.players, Settings(rng=problem.seed),
             model=problem.model, scale=problem.scale, task=data.task, text=contents.text,
@@ -116,7 +115,7 @@ def _frame(X: Any) -> Any:
     """A table's columns. A matrix has none by name."""
     import pandas as pd
 
-    features = None if X is None else read(X, TRAINING)
+    features: Any = None if X is None else read(X, TRAINING)
     return features.frame if is_table(features) else pd.DataFrame()
 
 
@@ -208,17 +207,9 @@ class Slices(Tabular):
         return np.sort(worst) if self.period else worst
 
     def _columns(self) -> dict[str, Array]:
-        numbers = [
-            "rows",
-            "rate",
-            "rate_low",
-            "rate_high",
-            "worth",
-            "worth_low",
-            "worth_high",
-            "bad",
-        ]
-        return {"slice": self.names, **{name: getattr(self, name) for name in numbers}}
+        ends = [name + end for name in ("rate", "worth") for end in ("", "_low", "_high")]
+        figures = {name: getattr(self, name) for name in ends}
+        return {"slice": self.names, "rows": self.rows, **figures, "bad": self.bad}
 
     def __repr__(self) -> str:
         lines = [

@@ -56,7 +56,7 @@ def slices(result: Slices, show: str = "rate", *, ax: Axes | None = None) -> Axe
         getattr(result, show + end)[shown] * scale for end in ("", "_low", "_high")
     )
     names, places = [label(name) for name in result.names[shown]], np.arange(len(shown))
-    colours = np.where(result.bad[shown], style.NEGATIVE, style.POSITIVE)
+    colours = [style.NEGATIVE if bad else style.POSITIVE for bad in result.bad[shown]]
     if result.period:
         ax, step = style.axes(ax, (6, 4)), math.ceil(len(shown) / _MOST_TICKS)
         ax.vlines(places, low, high, colours, lw=1.5)

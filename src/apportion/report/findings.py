@@ -204,15 +204,11 @@ def _divisions(problem: Problem, columns: Columns, owners: Any) -> tuple[Divisio
     one = by is not None and not isinstance(by, Mapping) and not hasattr(by, "columns")
     named = {None: by} if one else _by_name(by, "by")
     found = [Division.of(problem, cells, columns.period, name) for name, cells in named.items()]
-    tiers, tier_period = players.tiers.names[players.row_tiers], players.tier_period
+    groups = players.ids[players.of_row] if players.grouped else None
     unasked = [
         (owners, None, getattr(owners, "name", None) or "owner"),
-        (
-            players.ids[players.of_row] if players.grouped else None,
-            None,
-            players.id_name or "group",
-        ),
-        (tiers, tier_period, players.tier_name or "tier"),
+        (groups, None, players.id_name or "group"),
+        (players.tiers.names[players.row_tiers], players.tier_period, players.tier_name or "tier"),
     ]
     for cells, period, name in unasked:
         if cells is not None:

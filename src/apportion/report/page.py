@@ -30,7 +30,7 @@ def write_page(
     result, pruning, problem = findings.valuation, findings.pruning, findings._problem
     own_notes = [notes] if isinstance(notes, str) else notes
     review = findings.review
-    parts = [result, pruning, *filter(None, [review]), *findings.slices.values()]
+    parts: list[Any] = [result, pruning, *filter(None, [review]), *findings.slices.values()]
     found = [note for part in parts for note in part.notes]
     all_notes = dict.fromkeys([*own_notes, *findings._notes, *found])
     values = None if problem.players.grouped else result.values
@@ -48,6 +48,7 @@ def write_page(
         script=script("report.js"),
         unit=pruning.unit,
         id_name=problem.players.id_name or pruning.unit,
+        index_name=getattr(getattr(problem.given, "index", None), "name", None) or "row",
         counts={verdict: count for verdict in VERDICTS if (count := pruning.count(verdict))},
         listed=_LISTED,
         tiers=_tiers(findings),

@@ -83,7 +83,7 @@ def span(ends: Sequence[float], metric: str) -> str:
 def headlines(findings: Findings) -> list[str]:
     """What to know: where wrong labels gather, and then the firmest finding first."""
     found, pruning = findings.pruning.evidence, _on_pruning(findings.pruning)
-    rest = [_on_tiers(findings), findings.review and _on_labels(findings.review)]
+    rest = [_on_tiers(findings), _on_labels(findings.review)]
     rest = [pruning, *rest] if found and found.finding != "unclear" else [*rest, pruning]
     bad = [slices for slices in findings.slices.values() if slices.bad.any()]
     bad.sort(key=lambda slices: -slices.rate_low[slices.bad].max())
@@ -111,8 +111,8 @@ def _percent(share: float) -> str:
     return "almost none" if share < 0.005 else f"{share:.0%}"
 
 
-def _on_labels(review: Review) -> str | None:
-    if not (flagged := review.flagged.sum()):
+def _on_labels(review: Review | None) -> str | None:
+    if review is None or not (flagged := review.flagged.sum()):
         return None
     return f"A review flags {flagged:,} of the {len(review):,} labels as likely wrong."
 
