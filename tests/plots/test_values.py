@@ -42,7 +42,7 @@ def test_allocation_and_payouts(ax):
     )
     totals = [result.values.reshape(2, -1).sum(axis=1) for result in (tiered, plain)]
     assert widths(ap.plots.allocation(tiered, plain, ax=ax)) == pytest.approx(np.ravel(totals))
-    statement = ap.payout(plain, 100, owners=names)
+    statement = ap.payout(plain, 100, owners=names, pay_copies=True)
     bars = widths(ap.plots.payouts(statement, ax=ax))[4:]
     assert bars == pytest.approx(sorted(statement.shares, reverse=True))
 
