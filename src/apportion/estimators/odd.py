@@ -277,10 +277,10 @@ def _settled(problem: Subproblem, state: State, values: Floats, variances: Float
     silent = np.zeros(values.shape, dtype=bool)
     unchanged = np.abs(state["utilities"][single] - ends) <= rounding
     silent[masks[single].argmax(axis=1)] = unchanged.all(axis=1)
+    silent &= ~silent.all(axis=0)  # then the ends tell nobody apart
     reach = np.minimum(_SILENT_WITHIN * np.sqrt(variances), _SLIGHT * np.abs(values).max(axis=0))
     silent &= np.abs(values) <= reach + rounding
     others = np.sqrt((variances * ~silent).sum(axis=0))
     silent &= np.abs((values * silent).sum(axis=0)) <= _SILENT_WITHIN * others + rounding
     values, shares = np.where(silent, 0, values), np.where(silent, 0, variances + 1e-200)
-    shares[:, silent.all(axis=0)] = 1
     return values + (ends[1] - ends[0] - values.sum(axis=0)) * (shares / shares.sum(axis=0))
