@@ -100,14 +100,15 @@ def test_thirty_features_of_boosted_trees():
         exact[:, used] += brute_force(predict, explained[:, used], background[:, used])
 
     question = model.decision_function, explained, background
-    results = [ap.explain(*question, rng=seed) for seed in range(10)]
+    options = {"method": "paired_orders", "budget": 2_048}
+    results = [ap.explain(*question, rng=seed, **options) for seed in range(10)]
     sampled = results[0].stderr > 1e-9
     covered = [
         ((low <= exact) & (exact <= high))[sampled]
         for low, high in map(ap.Explanation.interval, results)
     ]
     assert 0.92 <= np.mean(covered) <= 0.98
-    kernel = ap.explain(*question, method="kernel")
+    kernel = ap.explain(*question, method="kernel", budget=2_048)
     assert ((results[0].values - exact) ** 2).sum() < ((kernel.values - exact) ** 2).sum() / 2
     assert not results[0].values[:, model.feature_importances_ == 0].any()
 
