@@ -139,7 +139,8 @@ def test_an_explanation_is_stored_with_its_rows(tmp_path):
         result.save(tmp_path / "shap.npz")
         loaded = ap.load(tmp_path / "shap.npz")
         assert loaded.to_frame().equals(result.to_frame())
-        assert loaded.data.astype(str).tolist() == result.data.astype(str).tolist()
+        held = np.where(pd.isna(result.data), np.nan, result.data)
+        assert loaded.data.astype(str).tolist() == held.astype(str).tolist()
         assert repr(loaded) == repr(result)
 
 

@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
 from oracle import remembered, semivalue
 from sklearn import ensemble, linear_model, preprocessing, tree
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
@@ -284,7 +286,7 @@ def test_linear_models():
     [
         (LGBMClassifier(**LIGHT), "output='raw' explains the raw scores"),
         (LGBMRegressor(**LIGHT, objective="poisson"), "output='raw' explains the raw scores"),
-        (LGBMRegressor(**LIGHT, linear_tree=True), "their leaves hold linear models"),
+        (LGBMRegressor(**LIGHT, linear_tree=True), "its leaves hold linear models"),
         (make_pipeline(PCA(3), linear_model.Ridge()), "its step PCA may combine columns"),
     ],
 )
@@ -345,7 +347,8 @@ def test_interactions_are_refused_where_they_would_be_sampled(width, options, me
 
 
 def test_raw_output_is_refused_without_raw_scores():
-    for model in np.tanh, KNeighborsClassifier(1).fit(np.eye(2), [0, 1]):
+    logged = TransformedTargetRegressor(func=np.log, inverse_func=np.exp).fit(np.eye(2), [1, 2])
+    for model in np.tanh, KNeighborsClassifier(1).fit(np.eye(2), [0, 1]), logged:
         with pytest.raises(ap.InputError, match="shows none"):
             ap.explain(model, np.eye(2), np.eye(2), output="raw")
 
@@ -364,3 +367,39 @@ def test_rows_are_picked_and_stored_with_their_interactions(tmp_path):
     assert whole.importance["b"] == pytest.approx(np.abs(whole.values[:, 1]).mean())
     with pytest.raises(ap.InputError, match="names no rows"):
         whole["b"]
+
+
+def test_a_linear_model_of_flags_and_nullable_numbers():
+    X, y = table(rows=40)
+    X = X.assign(a=X.a > 0, town=X.town.astype("Int64"))
+    model = linear_model.Ridge().fit(X, y)
+    found = ap.explain(model, X[:3], X)
+    assert found.method == "linear"
+    assert found.predictions == pytest.approx(model.predict(X[:3]))
+
+
+def test_raw_scores_are_found_within_searches_and_frozen_models():
+    X, y = table(rows=40)
+    search = GridSearchCV(linear_model.PoissonRegressor(), {}, cv=2)
+    model = FrozenEstimator(make_pipeline(preprocessing.StandardScaler(), search).fit(X, abs(y)))
+    found = ap.explain(model, X[:3], X, output="raw")
+    assert found.method == "linear"
+    assert found.predictions == pytest.approx(np.log(model.predict(X[:3])))
+
+
+def test_a_booster_that_predicts_class_numbers_is_explained_by_its_probabilities():
+    X, y = table(classes=3, rows=40)
+    model = XGBClassifier(**EXTREME, objective="multi:softmax").fit(X, y)
+    found = ap.explain(model.get_booster(), X[:2], X[2:4])
+    assert found.predictions == pytest.approx(model.predict_proba(X[:2]), abs=1e-6)
+
+
+@slow
+def test_a_catboost_ranker():
+    from catboost import CatBoostRanker
+
+    X, y = table(classes=2, rows=40)
+    model = CatBoostRanker(iterations=3, verbose=0, allow_writing_files=False, thread_count=1)
+    found = ap.explain(model.fit(X, y, group_id=np.arange(40) // 10), X[:3], X)
+    assert found.method == "trees"
+    assert found.predictions == pytest.approx(model.predict(X[:3]))

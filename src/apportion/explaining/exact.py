@@ -23,7 +23,6 @@ from apportion.explaining.interactions import EnumeratedPairs
 from apportion.explaining.mixing import Mixer
 from apportion.explaining.pipelines import last_inputs, mixing_step
 from apportion.explaining.predictor import Predictor, is_linear
-from apportion.models.trees.kinds import last_step
 from apportion.models.trees.nodes import UnreadableTrees, has_trees, read_ensemble
 
 _CHECKED = 256  #: rows of each chunk, besides those that hold a column's extremes
@@ -149,8 +148,7 @@ class _Question:
         return fields | {"method": "exact", "evaluations": needed, "predictions": own}
 
     def _closed_form(self) -> _Sum:
-        model, rows = self.predict.model, self.rows
-        last = last_step(model)
+        model, last, rows = self.predict.model, self.predict.last, self.rows
         if len(rows.shape) > 1 or not (is_linear(last) or has_trees(last)):
             raise _NoClosedForm
         if (step := mixing_step(model)) is not None:
@@ -158,22 +156,19 @@ class _Question:
         if has_trees(last) and self.precedence.weights is not None:
             raise _NoClosedForm(_unused(f"it has none under {option('order_weights')}"))
         inputs, players = last_inputs(self.predict, rows, self.player_of)
-        form: _Sum
-        about = self.precedence, rows.background
-        if is_linear(last):
-            form = _LinearValues(last.coef_, inputs, players, *about, pairs=self.pairs)
-        else:
-            from apportion.explaining.tree_values import EnsembleValues  # it loads Numba
-
-            try:
-                trees = read_ensemble(last, inputs)
-            except UnreadableTrees as reason:
-                raise _NoClosedForm(_unused(str(reason))) from None
-            form = EnsembleValues(trees, players[trees.sources], *about, pairs=self.pairs)
+        try:
+            trees = None if is_linear(last) else read_ensemble(last, inputs)
+        except UnreadableTrees as reason:
+            raise _NoClosedForm(_unused(str(reason))) from None
         if not (self.predict.raw or self._is_raw()):
-            parts = "features" if is_linear(last) else "trees"
+            parts = "features" if trees is None else "trees"
             raise _NoClosedForm(_USE_RAW.format(parts=parts, option=option("output", "raw")))
-        return form
+        about = self.precedence, rows.background
+        if trees is None:
+            return _LinearValues(last.coef_, inputs, players, *about, pairs=self.pairs)
+        from apportion.explaining.tree_values import EnsembleValues  # it loads Numba
+
+        return EnsembleValues(trees, players[trees.sources], *about, pairs=self.pairs)
 
     def _is_raw(self) -> bool:
         """Whether the predictions are the raw scores, with no link between them."""

@@ -137,9 +137,12 @@ class Explanation(Estimated):
         )
 
     def state(self) -> dict[str, Any]:
-        """The fields by name. `data` is flat, and what is no number in it becomes text."""
+        """The fields by name. `data` is flat, and what is no number in it becomes text or NaN."""
         data = self.data.ravel()
         if data.dtype == object:
+            import pandas as pd
+
+            data = np.where(pd.isna(data), np.nan, data)
             data = np.array([x if isinstance(x, Real) else str(x) for x in data], dtype=object)
         return super().state() | {"data": data}
 

@@ -14,7 +14,7 @@ from apportion.models.internals import histogram_scores, stated_task
 from apportion.models.template import fitted_names, in_order, library
 from apportion.models.trees.kinds import features_for, kind_of, last_step
 from apportion.models.trees.nodes import has_trees
-from apportion.models.trees.saved import native_library
+from apportion.models.trees.saved import native_library, xgboost_objective
 
 OUTPUTS = ("prediction", "raw")
 _OTHER_LINEAR = ("LinearSVC", "LinearSVR", "LinearDiscriminantAnalysis")
@@ -31,8 +31,9 @@ class Predictor:
         self.function = _prediction(model)
         if not callable(self.function):
             raise InputError(f"model is {model!r}. Give a fitted model or a function of rows.")
-        owner = getattr(model, "__self__", model)
-        self.model = getattr(owner, "best_estimator_", owner)  #: behind any method or search
+        self.model = _unwrapped(getattr(model, "__self__", model))  #: also behind a method
+        #: What predicts from the output of a pipeline's other steps.
+        self.last = _unwrapped(last_step(self.model))
         self.fitted_on, self.raw = fitted_names(model), output == "raw"
         if self.raw:
             self.function = _raw_scores(self.model)
@@ -81,38 +82,53 @@ def is_linear(model: Any) -> bool:
     return known and isinstance(getattr(model, "coef_", None), np.ndarray)
 
 
+def _unwrapped(model: Any) -> Any:
+    """The model within any searches and `FrozenEstimator`."""
+    if type(model).__name__ == "FrozenEstimator":
+        return _unwrapped(model.estimator)
+    return _unwrapped(model.best_estimator_) if hasattr(model, "best_estimator_") else model
+
+
 def _prediction(model: Any) -> Any:
     if native_library(model) == "xgboost":
-        return partial(_xgboost_predictions, model)
+        gives_classes = xgboost_objective(model) == "multi:softmax"
+        return partial(_xgboost_softmax if gives_classes else _xgboost_predictions, model)
     methods = ("predict_proba", "decision_function", "predict")
     return next((getattr(model, name) for name in methods if hasattr(model, name)), model)
 
 
 def _raw_scores(model: Any) -> Callable[[Any], Any]:
     if (last := last_step(model)) is not model:
-        return partial(_after_steps, model, _raw_scores(last))
+        return partial(_after_steps, model, _raw_scores(_unwrapped(last)))
     homes = library(model)
     if "lightgbm" in homes:
         return partial(_lightgbm_scores, model)
     if "xgboost" in homes:
-        predict = _prediction(model) if native_library(model) else model.predict
+        predict = partial(_xgboost_predictions, model) if native_library(model) else model.predict
         return partial(predict, output_margin=True)
-    if "catboost" in homes:
+    if "catboost" in homes and not type(model).__name__.endswith("Ranker"):  # it has no link
         return partial(model.predict, prediction_type="RawFormulaVal")
     if hasattr(model, "decision_function"):
         return model.decision_function
     if kind_of(model) == "histogram boosting":
         return partial(histogram_scores, model)
     if is_linear(model):
-        return lambda X: (
-            (X if hasattr(X, "nnz") else np.asarray(X)) @ model.coef_.T + model.intercept_
-        )
-    if has_trees(model) or stated_task(model) == "regression":
+        return partial(_linear_scores, model)
+    if has_trees(model) or _has_no_link(model):
         return _prediction(model)
     raise InputError(
         f"{option('output', 'raw')} needs a model with raw scores, and a {type(model).__name__} "
         "shows none. Leave it out, or give a function that returns the scores."
     )
+
+
+def _has_no_link(model: Any) -> bool:
+    linked = hasattr(model, "transformer_") or getattr(model, "out_activation_", None) == "exp"
+    return stated_task(model) == "regression" and not linked
+
+
+def _linear_scores(model: Any, X: Any) -> Array:
+    return (X if hasattr(X, "nnz") else np.asarray(X, float)) @ model.coef_.T + model.intercept_
 
 
 def _after_steps(pipeline: Any, score: Callable[[Any], Any], X: Any) -> Any:
@@ -132,3 +148,10 @@ def _xgboost_predictions(booster: Any, X: Any, output_margin: bool = False) -> A
     rows = DMatrix(X, enable_categorical=True)
     named = hasattr(X, "columns")
     return booster.predict(rows, output_margin=output_margin, validate_features=named)
+
+
+def _xgboost_softmax(booster: Any, X: Any) -> Array:
+    """Probabilities, where `predict` would give the number of a class."""
+    from scipy.special import softmax
+
+    return softmax(_xgboost_predictions(booster, X, output_margin=True), axis=1)

@@ -27,7 +27,6 @@ from apportion.estimators.planner import TOLERANCE_ROOM, Assignment, Planner, ti
 from apportion.explaining.by_row import ByRow
 from apportion.explaining.game import FeatureGame
 from apportion.explaining.predictor import is_linear
-from apportion.models.trees.kinds import last_step
 from apportion.models.trees.nodes import has_trees
 
 _USUAL_TOL = 0.02
@@ -106,7 +105,7 @@ class _RowPlanner(Planner):
 
 def _prediction_seconds(game: FeatureGame) -> float:
     """Roughly, for one row, from the kind and size of the model."""
-    model, columns = last_step(game.predict.model), len(game.player_of)
+    model, columns = game.predict.last, len(game.player_of)
     if is_linear(model):
         return 1e-7 + 2e-9 * columns
     if has_trees(model):

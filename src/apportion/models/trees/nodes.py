@@ -147,7 +147,7 @@ def _forest(model: Any, X: Any) -> Ensemble:
 
 def _gradient_boosting(model: Any, X: Any) -> Ensemble:
     if model.init not in (None, "zero"):
-        raise UnreadableTrees("they start from another model's predictions")
+        raise UnreadableTrees("its trees start from another model's predictions")
     targets = np.indices(model.estimators_.shape)[1].ravel()
     return _sklearn(list(model.estimators_.flat), model.learning_rate, X, targets)
 
@@ -178,7 +178,7 @@ def _lightgbm(model: Any, X: Any) -> Ensemble:
     booster = getattr(model, "booster_", model)
     text = booster.model_to_string().partition("\nend of trees")[0]
     if "\nis_linear=1" in text:
-        raise UnreadableTrees("their leaves hold linear models")
+        raise UnreadableTrees("its leaves hold linear models")
 
     def field(name: str, kind: Any = int) -> Array:
         return np.fromstring(" ".join(re.findall(f"\n{name}=(.+)", text)), kind, sep=" ")
@@ -225,13 +225,13 @@ def _xgboost(model: Any, X: Any) -> Ensemble:
     booster = model.get_booster() if hasattr(model, "get_booster") else model
     grower = xgboost_model(booster)["gradient_booster"]
     if grower["name"] == "gblinear":
-        raise UnreadableTrees("this booster is linear")
+        raise UnreadableTrees("it is a gblinear booster, which has no trees")
     stored = grower.get("gbtree", grower)["model"]
     trees = stored["trees"]
     if booster is not model and (best := booster.attr("best_iteration")):
         trees = trees[: stored["iteration_indptr"][int(best) + 1]]
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
-        raise UnreadableTrees("their leaves hold several outputs each")
+        raise UnreadableTrees("its leaves hold several outputs each")
 
     def field(name: str) -> Array:
         return np.concatenate([tree[name] for tree in trees])
@@ -317,7 +317,7 @@ def _catboost_input(X: Any, categorical: list[int]) -> Any:
 def _catboost_splits(info: dict[str, Any]) -> Array:
     """Its distinct splits, as it numbers them. One on categories has a word, but no set as yet."""
     if info.keys() & {"text_features", "embedding_features"}:
-        raise UnreadableTrees("they read text or embeddings")
+        raise UnreadableTrees("it reads text or embeddings")
     numbers, categories = info.get("float_features", []), info.get("categorical_features", [])
     splits = [
         (border, one["flat_feature_index"], 0, 0, 0, 0, one["nan_value_treatment"] != "AsTrue")
@@ -329,7 +329,7 @@ def _catboost_splits(info: dict[str, Any]) -> Array:
         first, *others = statistic["elements"]
         if others:
             raise UnreadableTrees(
-                "they split on combinations of columns, which max_ctr_complexity=1 prevents"
+                "it splits on combinations of columns, which max_ctr_complexity=1 prevents"
             )
         column = categories[first["cat_feature_index"]]["flat_feature_index"]
         columns += [column] * len(statistic["borders"])

@@ -120,6 +120,11 @@ def native_width(model: Any) -> int | None:
     return int(model.num_features() if "xgboost" in library(model) else model.num_feature())
 
 
+def xgboost_objective(booster: Any) -> str:
+    """Such as "binary:logistic"."""
+    return json.loads(booster.save_config())["learner"]["objective"]["name"]
+
+
 def xgboost_settings(booster: Any) -> dict[str, Any]:
     """How a booster was trained. A file keeps no settings, so defaults are checked by its trees."""
     learner = json.loads(booster.save_config())["learner"]
