@@ -91,3 +91,26 @@ def test_a_dependence_plot_shows_gaps_and_the_strongest_interaction(ax):
     assert across[1] < across[0] == 1
     assert ax.get_xticklabels()[0].get_text() == "gap"
     assert ax.figure.axes[1].get_ylabel() == "2"
+
+
+@pytest.fixture
+def visits():
+    days = pd.to_datetime(["2020-01-01", "2020-01-11", None, "2020-01-04"])
+    rows = pd.DataFrame({"day": days, "paid": [True, False, True, False]})
+    return ap.explain(lambda x: x.day.dt.day.fillna(0) + x.paid, rows, rows)
+
+
+def test_dates_keep_their_distances(visits, ax):
+    across = ap.plots.dependence(visits, "day", ax=ax).collections[0].get_offsets()[:, 0]
+    assert (across[[1, 3]] - across[0]).tolist() == [10, 3]
+    assert ax.get_xticklabels()[1].get_text().startswith("2020-01-0")
+
+
+def test_flags_are_named_and_dates_colour_them(visits, ax):
+    ap.plots.dependence(visits, "paid", colour="day", ax=ax)
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["False", "True"]
+    assert labels(ax.figure.axes[1]) == ["2020-01-01", "2020-01-04", "2020-01-11"]
+
+
+def test_a_waterfall_names_a_gap(visits, ax):
+    assert labels(ap.plots.waterfall(visits, 2, ax=ax)) == ["day = gap", "paid = True"]

@@ -66,7 +66,10 @@ def waterfall(
     one = _for_row(result, row, output)
     values, base, prediction = one.values[row], one.base_values[row], one.predictions[row]
     order = _largest(np.abs(values), most)
-    labels = [_with_data(one.feature_names[i], one.feature_data[row, i]) for i in order]
+    names, held, single = one.feature_names, one[row].feature_data[0], _single(one)
+    labels = [
+        f"{names[i]} = {features.cell_text(held[i])}" if single[i] else names[i] for i in order
+    ]
     steps, reach = values[order], one.interval()[1][row, order] - values[order]
     if rest := len(values) - len(order):
         labels.append(f"{rest:,} other feature{'s' * (rest > 1)}")
@@ -344,14 +347,6 @@ def _feature_axes(ax: Axes | None, labels: Any, inches_each: float = 0.36) -> Ax
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
-
-
-def _with_data(name: Any, held: Any) -> str:
-    if not isinstance(held, float | np.floating):
-        return f"{name} = {held}"
-    if np.isnan(held):
-        return str(name)
-    return f"{name} = {held:,.0f}" if 1e3 <= abs(float(held)) < 1e12 else f"{name} = {held:.4g}"
 
 
 def _swarm(positions: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What rows hold in one feature, numbers or categories, as colours or as places along an axis."""
+"""What rows hold in a feature, numbers, dates or categories, as colours or as places on an axis."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
+from matplotlib import colormaps, dates
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
+from pandas.api.types import infer_dtype
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.plots import style
@@ -24,6 +25,7 @@ PALETTE = (
 )  # fmt: skip
 _SCALE = colormaps["viridis"].with_extremes(bad=style.NEUTRAL)
 _MOST_VECTOR_DOTS = 5_000
+_GOLDEN = (5**0.5 - 1) / 2  #: its multiples spread evenly
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Paint:
     colours: Floats
     numbers: Floats  #: the distinct ones, which are spread evenly over the scale
     key: list[str]  #: the categories, in the order of `PALETTE`
+    dated: bool = False  #: whether the numbers are Matplotlib's for dates
 
 
 def paint(column: Array, values: Floats, most: int) -> Paint:
@@ -44,7 +47,7 @@ def paint(column: Array, values: Floats, most: int) -> Paint:
     if len(distinct) < 2:
         return Paint(_SCALE(np.full(len(column), np.nan)), np.zeros(0), [])
     ranks = np.where(np.isnan(numbers), np.nan, np.searchsorted(distinct, numbers))
-    return Paint(_SCALE(ranks / (len(distinct) - 1)), distinct, [])
+    return Paint(_SCALE(ranks / (len(distinct) - 1)), distinct, [], _is_dated(column))
 
 
 def dots(ax: Axes, x: Floats, y: Floats, colours: Any) -> None:
@@ -73,22 +76,26 @@ def explain_colours(ax: Axes, paint: Paint, title: str) -> None:
         ax.legend(*key_entries(paint), title=title, frameon=False, fontsize="small", **where)
     elif last := max(len(paint.numbers) - 1, 0):
         ranks = np.unique(np.linspace(0, last, 5).round().astype(int))
-        texts = [f"{number:,.6g}" for number in paint.numbers[ranks]]
+        texts = _tick_texts(paint.numbers[ranks], dated=paint.dated)
         colour_bar(ax, title).set_ticks(list(ranks / last), labels=texts)
 
 
 def along_x(ax: Axes, column: Array, values: Floats, most: int) -> Floats:
     """Each row's place, on an axis that is labelled to match. `most` categories get their own."""
-    jitter = np.random.default_rng(0).uniform(-1, 1, len(column))
-    if (numbers := _numbers(column)) is not None:
-        gaps = np.isnan(numbers)
+    jitter = np.arange(len(column)) * _GOLDEN % 1 * 2 - 1
+    numbers = None if infer_dtype(column) == "boolean" else _numbers(column)
+    if numbers is not None:
+        gaps, dated = np.isnan(numbers), _is_dated(column)
+        if dated:
+            ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
         if not gaps.any():
             return numbers
         known = numbers[np.isfinite(numbers)]
         low, span = (known.min(), np.ptp(known) or 1.0) if len(known) else (0.0, 1.0)
-        ticks = ax.xaxis.get_major_locator().tick_values(low, low + span)
-        ticks = [tick for tick in ticks if len(known) and low <= tick <= low + span]
-        ax.set_xticks([low - span / 8, *ticks], ["gap", *(f"{tick:,.10g}" for tick in ticks)])
+        ax.set_xlim(low - span / 5, low + 1.05 * span)
+        ticks = [tick for tick in ax.get_xticks() if len(known) and low <= tick <= low + span]
+        ax.set_xticks([low - span / 8, *ticks], ["gap", *_tick_texts(ticks, dated=dated)])
         return np.where(gaps, low - span / 8 + jitter * span / 50, numbers)
     codes, names = _categories(column, np.ones(len(column)), most)
     means = np.bincount(codes[codes >= 0], values[codes >= 0]) / np.bincount(codes[codes >= 0])
@@ -102,8 +109,29 @@ def along_x(ax: Axes, column: Array, values: Floats, most: int) -> Floats:
     return places + 0.3 * jitter
 
 
+def cell_text(cell: Any) -> str:
+    """What one row holds, in brief."""
+    if np.all(pd.isna(cell)):
+        return "gap"
+    if not isinstance(cell, float | np.floating):
+        return str(cell)
+    return f"{cell:,.0f}" if 1e3 <= abs(float(cell)) < 1e12 else f"{cell:.4g}"
+
+
+def _tick_texts(numbers: Any, *, dated: bool) -> list[str]:
+    if not dated:
+        return [f"{number:,.{10 if abs(number) >= 1e3 else 6}g}" for number in numbers]
+    return [f"{day:%Y-%m-%d %H:%M}".removesuffix(" 00:00") for day in dates.num2date(numbers)]
+
+
+def _is_dated(column: Array) -> bool:
+    return infer_dtype(column[~pd.isna(column)]) in ("datetime64", "datetime", "date")
+
+
 def _numbers(column: Array) -> Floats | None:
-    """With NaN for gaps; None if it holds anything else."""
+    """Numbers or dates, with NaN for gaps; None if it holds anything else."""
+    if _is_dated(column):
+        return dates.date2num(pd.to_datetime(column, utc=True).tz_localize(None).to_numpy())
     if column.dtype.kind in "biuf":
         return column.astype(float)
     cells = np.where(pd.isna(column), np.nan, column.astype(object))
