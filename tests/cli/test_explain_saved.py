@@ -78,3 +78,20 @@ def test_refusals(homes, prepare, flags, message, capsys):
     lightgbm.LGBMRegressor(**LIGHT, n_jobs=1).fit(prepare(X), y).booster_.save_model("model.txt")
     assert explain(f"--model model.txt {flags}") == 1
     assert message in " ".join(capsys.readouterr().err.split())
+
+
+def test_new_rows_need_only_the_columns_that_the_model_reads(homes, capsys):
+    X, y, rows = homes
+    lightgbm.LGBMRegressor(**LIGHT, n_jobs=1).fit(X, y).booster_.save_model("model.txt")
+    rows.to_csv("new.csv", index=False)
+    assert explain("--model model.txt --test new.csv") == 0
+    rows.drop(columns="zone").to_csv("new.csv", index=False)
+    assert explain("--model model.txt --test new.csv") == 1
+    assert "The model reads 'zone'" in capsys.readouterr().err
+
+
+def test_a_single_score_names_its_class(homes, capsys):
+    assert explain("--model logistic --label town --output raw --interactions") == 0
+    said = capsys.readouterr().out
+    assert "Positive values point to class 'Ely'" in said
+    assert "No pair interacts" in said

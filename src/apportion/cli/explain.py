@@ -178,12 +178,15 @@ def _explained(
     )
     used, first = np.unique(fitted.sources, return_index=True)
     classes, outputs = fitted.classes, result.output_names
+    notes = [*loaded.notes, *fitted.notes, *result.notes]
+    if classes is not None and (len(classes), len(outputs)) == (2, 1):
+        notes.insert(0, f"Positive values point to class {shown(classes[1])}.")
     return replace(
         result,
         data=np.asarray(rows)[: len(result), used],
         feature_of=result.feature_of[first],
         output_names=classes if classes is not None and len(classes) == len(outputs) else outputs,
-        notes=(*loaded.notes, *fitted.notes, *result.notes),
+        notes=tuple(notes),
     )
 
 
@@ -299,8 +302,8 @@ def _pair_lines(names: Any, interactions: Any) -> list[str]:
     first, second = np.triu_indices(len(names), 1)
     largest = np.argsort(-sizes[first, second], kind="stable")[:_PAIRS_SHOWN]
     pairs = zip(first[largest], second[largest], strict=True)
-    rows = [(f"{names[i]} and {names[j]}", f"{sizes[i, j]:.3g}") for i, j in pairs]
-    return table([("pair", "mean |interaction|"), *rows])
+    rows = [(f"{names[i]} and {names[j]}", f"{sizes[i, j]:.3g}") for i, j in pairs if sizes[i, j]]
+    return table([("pair", "mean |interaction|"), *rows]) if rows else ["  No pair interacts."]
 
 
 def _draw(result: "Explanation", path: Path) -> None:

@@ -187,6 +187,8 @@ def _feature_names(files: Sequence[Cells], roles: Roles, options: ReadOptions) -
             require_name(name, train.columns, train.path)
     taken = _found(train, roles.label, *roles.named.values(), *roles.ignore)
     names = [name for name in train.columns if name not in taken]
+    if not roles.needs_label:  # a fitted model says if it misses one; the label may be among them
+        names = [name for name in names if find_name(name, files[-1].columns)]
     if unnamed := [name for name in names if name in train.unnamed]:
         first = train.columns[unnamed[0]].is_valid().index(True).as_py()
         raise InputError(
