@@ -77,6 +77,23 @@ def test_kinds_of_dates(kind, tmp_path):
     assert len(ap.load(tmp_path / "values.npz").held_out) == pytest.approx(30, abs=1)
 
 
+def test_a_class_that_comes_late_is_tested_too():
+    X, y, dates = months([400, 400, 400])
+    y = np.where((dates > dates[0]) & (X[:, 2] > 0), 2, y)
+    result = ap.value_data(X, y, tiers=dates, test_rows=100)
+    assert set(y[result.held_out]) == {0, 1, 2}
+    assert result.held_out.max() < 800
+    assert np.nanmean(result.values[400:800][y[400:800] == 2]) > 0
+
+
+def test_rows_without_weight_are_passed_over():
+    X, y, dates = months([400, 100])
+    recent = 1.0 * (dates > dates[0])
+    result = ap.value_data(X, y, tiers=dates, test_rows=20, test_weights=recent)
+    assert result.held_out.min() >= 400
+    assert len(result.held_out) == 20
+
+
 def test_too_few_rows():
     X, y, dates = months([10, 10])
     with pytest.raises(ap.InputError, match="too few to hold one out"):

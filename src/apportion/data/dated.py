@@ -1,7 +1,7 @@
 """Test rows for tiers of dates that came without any.
 
 They come from the earliest tiers, and nothing about a later tier has a say in their choice. So a
-tier that is added later moves no earlier value.
+tier that is added later moves no earlier value, unless it brings a class that they lack.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from apportion.data.splits import held_out
 _SHARE = 1 / 4  #: of a tier, at most
 _ENOUGH, _MOST = 500, 2_000  #: test rows, by default
 _LEAST = 10
+_RARE = 0.01  #: of all rows: a class below that may go without test rows
 
 
 def split_dated(
@@ -27,9 +28,12 @@ def split_dated(
     if test_rows is not None:
         require_count("test_rows", test_rows)
     tier_of, names = players.row_tiers, players.tiers.names
-    reached = np.cumsum(np.bincount(tier_of))
+    counted = data.test_weights > 0
+    reached = np.cumsum(np.bincount(tier_of, counted))
     last = int(np.searchsorted(reached * _SHARE, test_rows or _ENOUGH))
-    pool = np.flatnonzero(tier_of <= last)
+    if data.classes is not None:
+        last = _with_late_classes(data.train.y[counted], tier_of[counted], last)
+    pool = np.flatnonzero(counted & (tier_of <= last))
     rows, share = data.train.take(pool), min(_SHARE, (test_rows or _MOST) / len(pool))
     rng = np.random.default_rng(seed)
     tests = pool[held_out(rows, data.test_weights[pool], share, rng, copied_rows(rows))]
@@ -48,8 +52,8 @@ def split_dated(
     effect = "With so few rows, another tier would add to them and so move the earlier values."
     if last < len(names):
         effect = (
-            "Every tier is judged by what it does for that period, so that later tiers move no "
-            f"earlier value. A larger {option('test_rows')} reaches into later periods."
+            "Every tier is judged by what it does for that period, so only a new class would "
+            f"move earlier values. A larger {option('test_rows')} reaches into later periods."
         )
     notes = [
         f"Without a test set, {len(tests):,} rows of {source} were held out as one, and have no "
@@ -58,6 +62,15 @@ def split_dated(
     if copies := len(tier_of) - len(tests) - len(kept):
         notes.append(f"{copies:,} copies of those rows were held out too, and not scored on.")
     return tests, kept, tuple(map(Message, notes))
+
+
+def _with_late_classes(y: Ints, tier_of: Ints, last: int) -> int:
+    """The tier that test rows must reach, lest a class that came after `last` seem harmful."""
+    sizes = np.bincount(y)
+    early = np.bincount(y[tier_of <= last], minlength=len(sizes))
+    for label in np.flatnonzero((early * _SHARE < 1) & (sizes >= _RARE * len(y))):
+        last = max(last, int(np.sort(tier_of[y == label])[: int(_LEAST / _SHARE)][-1]))
+    return last
 
 
 def _without_copies(data: Dataset, tier_of: Ints, tests: Ints) -> Ints:
