@@ -111,7 +111,8 @@ class Worth:
     ) -> Worth:
         """Value the accounts, and again without any that do harm, which distort the others."""
         values, luck = np.zeros((2, len(accounts)))
-        left_out, rounds = np.zeros(len(accounts), dtype=bool), []
+        left_out = np.zeros(len(accounts), dtype=bool)
+        rounds: list[Round] = []
         sizes, wanted = accounts.sizes, problem.players.tiers.wanted[accounts.tier]
         while (playing := np.flatnonzero((sizes > 0) & wanted & ~left_out)).size:
             rows = np.flatnonzero((accounts.credited >= 0) & ~left_out[accounts.credited])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from apportion.core.arrays import Bools, Floats, Ints
+from apportion.core.arrays import Array, Bools, Floats, Ints
 
 _FALSE_ALARM = 1e-6  #: over all groups. Small, as every gap is tried, and an alarm accuses somebody
 #: A specialist's rows are each other's nearest too, but their gaps are not this often small.
@@ -37,11 +37,11 @@ class Chance:
             draws: How many rows chance would put in each group. By default, those that it has.
         """
         found, sizes, count = np.zeros(len(gaps), bool), np.bincount(group), len(self.usual[0])
-        draws = sizes if draws is None else draws[: len(sizes)]
+        drawn: Array = sizes if draws is None else draws[: len(sizes)]
         order, starts = np.lexsort((gaps, group)), np.cumsum(sizes) - sizes
         gaps, group = gaps[order], group[order]
         seen = np.arange(len(order)) - starts[group] + 1
-        bar = np.maximum(times * draws, _NARROWER * self.forgiving * sizes)[group]
+        bar = np.maximum(times * drawn, _NARROWER * self.forgiving * sizes)[group]
         rates = _rates(self.usual, gaps)
         suspects = (gaps < 1) & (seen > 1) & (seen > bar * (rates + 1 / count))
         for one in np.unique(group[suspects]):
@@ -51,7 +51,7 @@ class Chance:
             surplus = np.where(gaps[span] < 1, seen[span] - bar[span] * (rate + 1 / count), 0)
             end = int(surplus.argmax())
             rows = order[span][: end + 1]
-            doubt = self._doubt(rows, draws[one], rate[end]) * np.count_nonzero(sizes > 1)
+            doubt = self._doubt(rows, drawn[one], rate[end]) * np.count_nonzero(sizes > 1)
             if surplus[end] > 0 and doubt < _FALSE_ALARM:
                 found[rows] = True
         return found

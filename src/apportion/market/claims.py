@@ -44,9 +44,8 @@ class Claims:
         found = np.zeros(values.shape)
         for some in self._tiers():
             best = -np.sort(-values[..., some])
-            above = (best.cumsum(axis=-1) - best.sum(axis=-1, keepdims=True)) / np.arange(
-                1, len(some) + 1
-            )
+            beyond = best.cumsum(axis=-1) - best.sum(axis=-1, keepdims=True)
+            above = beyond / np.arange(1, some.shape[1] + 1)
             found[..., some] = above.max(axis=-1, keepdims=True)
         return found
 
@@ -72,8 +71,10 @@ class Claims:
         return growth
 
     def _tiers(self) -> list[Ints]:
-        ends = np.cumsum(np.unique(self.tier, return_counts=True)[1])
-        return np.split(np.argsort(self.tier, kind="stable"), ends[:-1]) if len(ends) else []
+        """For each number of accounts, the (tiers, accounts) places of the tiers with it."""
+        order, sizes = np.argsort(self.tier, kind="stable"), np.bincount(self.tier)
+        size_of = sizes[self.tier[order]]
+        return [order[size_of == size].reshape(-1, size) for size in np.unique(size_of)]
 
 
 def turnover(shares: Floats) -> float:
@@ -89,7 +90,7 @@ def normalised(claims: Floats) -> Floats:
 
 
 def _harmful(values: Floats, luck: Floats, rows: Ints) -> Bools:
-    """Within one tier.
+    """Within each tier, whose accounts lie along the last axis.
 
     An account does harm if luck explains its loss less often than its part of the tier's rows.
     Those parts add up, so shells are forgiven no more often than their owner would be. Further
@@ -97,7 +98,7 @@ def _harmful(values: Floats, luck: Floats, rows: Ints) -> Bools:
     """
     from scipy.special import ndtr
 
-    part, losses = rows / rows.sum(), np.maximum(-values, 0)
+    part, losses = rows / rows.sum(axis=-1, keepdims=True), np.maximum(-values, 0)
     scores = values / np.maximum(luck, 1e-150)
     doubt = np.where(values < 0, ndtr(scores) / part, np.inf)
     order = np.argsort(-doubt, kind="stable")

@@ -169,15 +169,15 @@ class Settlement:
             return bounds, []
         last = self.worth.rounds[-1]
         tests = len(last.problem.scored.test_weights)
-        remedy = "No number of test rows is likely to settle it."
+        advice = "No number of test rows is likely to settle it."
         if growth := claims.growth_to_settle(errors, payee, seed):
             budget = f", with {growth:,} times the budget," * (last.valuation.stopped != "exact")
-            remedy = (
+            advice = (
                 f"About {growth * tests:,} test rows{budget} would bring that to {SETTLED:.0%}."
             )
         note = (
             f"The split is mostly noise: with another {tests:,} test rows, about {moved:.0%} of "
-            f"the total would change hands. {remedy}"
+            f"the total would change hands. {advice}"
         )
         return bounds, [note]
 

@@ -12,6 +12,7 @@ from apportion.data.dataset import Dataset, Rows, balance
 from apportion.data.inputs import TEST, TRAINING
 from apportion.data.keys import labelled_keys, matrix_keys
 from apportion.data.prepare import fit_encoding
+from apportion.data.ties import has_repeats
 from apportion.models.adapters import GameOptions, adapt
 from apportion.models.scores import takes_weights
 from apportion.neighbours.nearness import KNN
@@ -72,11 +73,14 @@ def by_cells(problem: Problem) -> Problem | None:
     if not 2 < len(sources) <= _MOST_COLUMNS:
         return None
     train, test = data.train, data.scored
-    points = np.zeros((len(train) + len(test), _WIDTH))
+    points, shared = np.zeros((len(train) + len(test), _WIDTH)), False
     for source in range(len(sources)):
-        cells = [_cells(rows, source_of == source) for rows in (train, test)]
-        shares = np.unique(cells[1], return_counts=True)[1] / len(test)
-        _move(points, np.concatenate(cells), source, np.sqrt(abs(np.log(shares @ shares))))
+        cells = np.concatenate([_cells(rows, source_of == source) for rows in (train, test)])
+        shares = np.unique(cells[len(train) :], return_counts=True)[1] / len(test)
+        _move(points, cells, source, np.sqrt(abs(np.log(shares @ shares))))
+        shared = shared or has_repeats(cells)
+    if not shared:
+        return None
     data = _with_features(replace(data, offset=0.0), *np.split(points, [len(train)]))
     return replace(problem, data=data, model=adapt(None))
 
