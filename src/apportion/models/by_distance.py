@@ -11,7 +11,7 @@ from apportion.core.compiled import lean_kernel
 from apportion.core.errors import InputError
 from apportion.core.game import ClosedForm, Costs
 from apportion.core.precedence import Precedence
-from apportion.core.rules import Rule
+from apportion.core.rules import SHAPLEY, Rule
 from apportion.core.threads import cached_property
 from apportion.data.dataset import Dataset
 from apportion.models.game import DataGame
@@ -61,6 +61,10 @@ class DistanceGame(DataGame):
         kinds: Any = (Ranker, _Weighted) if self.knn.radius is None else (_Within, _Radius)
         ranker = kinds[0](self.data, self.knn, precedence.rank, strict=False)
         return ExactValues(kinds[1](self.data, ranker, rule), rule, self.stated, self.seats)
+
+    def gain_stderr(self, tier_of: Ints, scores: Floats) -> Floats:
+        form: Any = self.closed_form(Precedence.parse(self.n, tier_of), SHAPLEY)
+        return form.finish(sum(map(form.part, range(form.parts)))).gain_stderr
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"model": self.knn}
