@@ -29,7 +29,7 @@ from apportion.neighbours.shortlists import Asked, RareFeatures, hide, in_thread
 EXACT_PAIRS = 4 * 10**8
 _PROBES = 192  # queries that are also searched exactly, to measure the recall
 _GOOD_RECALL = 0.85  # below it, a second way of grouping the rows is tried
-_BLOCK_PAIRS = 2**25  # distances at once, in an exact search
+BLOCK_PAIRS = 3 * 2**23  #: distances at once, in an exact search
 
 Found = tuple[Ints, Ints, Floats]  #: some queries, and their rows and distances as in `Neighbours`
 
@@ -163,7 +163,7 @@ class Search:
         return self._nearest_first(asked, least(block, self.k, asked.turns))
 
     def _blocks(self, queries: Ints) -> list[Ints]:
-        return chunks(queries, min(max(_BLOCK_PAIRS // len(self.order), 8), 256))
+        return chunks(queries, min(max(BLOCK_PAIRS // len(self.order), 8), 256))
 
     def _ask(self, queries: Ints) -> Asked:
         return Asked(queries, self.turns[queries], self.hidden[0][queries], self.hidden[1])

@@ -27,8 +27,9 @@ from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
 from apportion.engine.solve import solve
 from apportion.estimators.planner import Planner
+from apportion.neighbours.clusters import chunks
 from apportion.neighbours.exact import ExactValues, Utility
-from apportion.neighbours.graph import Found, Search
+from apportion.neighbours.graph import BLOCK_PAIRS, Found, Search
 from apportion.neighbours.ranker import RankedBatch
 from apportion.neighbours.ranking import MATCH, ROW, TIED, TOLERANCE, Lineups, empty_seats
 from apportion.neighbours.shortlists import streamed
@@ -102,9 +103,8 @@ class _FarValues(ExactValues):
         own = data.unsampled.test_weights[_drawn(data)] * self.counts
         sure = (own > _SURE * data.test_weights)[alike]
         halves = {1: alike[~sure][::2], -1: alike[~sure][1::2], 0: alike[sure]}
-        signed = [
-            (s, b) for s, half in halves.items() if len(half) for b in self.ranker.blocks(half)
-        ]
+        size = min(self.ranker.block_size, max(BLOCK_PAIRS // self.rows, 1))
+        signed = [(s, b) for s, half in halves.items() if len(half) for b in chunks(half, size)]
         self.signs, self.blocks = map(list, zip(*signed, strict=True))
         self.parts = len(signed)
 
