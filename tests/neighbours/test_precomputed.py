@@ -1,12 +1,13 @@
 """Precomputed distances and kernels give what the features behind them give."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, kneighbors_graph
 from sklearn.svm import SVC
 
 import apportion as ap
@@ -125,3 +126,26 @@ def test_nearest_rows_of_a_subset():
 def test_refusals(call, message):
     with pytest.raises(ap.InputError, match=message):
         call()
+
+
+def test_a_listed_distance_of_0_tells_rows_apart():
+    listed = csr_array(([0.0, 0.0], [0, 1], [0, 1, 2]), shape=(2, 3))
+    found = ap.value_data(None, [0, 0, 1], listed, [0, 0], model=ap.KNN(1, "precomputed"))
+    assert found.values == pytest.approx([0.5, 0.5, 0])
+
+
+def test_copies_are_found_in_a_graph_without_its_diagonal():
+    rows, labels = np.vstack([X[:20], X[:3]]), np.r_[y[:20], y[:3]]
+    graph = kneighbors_graph(rows, 22, mode="distance", metric="manhattan")
+    expected = ap.value_data(rows, labels, model=ap.KNN(3, "manhattan"))
+    assert ap.value_data(graph, labels, model=GIVEN).values == pytest.approx(expected.values)
+
+
+def test_columns_that_name_the_rows_in_another_order_are_refused():
+    names = [f"row {at}" for at in range(len(y))]
+    square, tests = pd.DataFrame(D, names, names), pd.DataFrame(D_test, columns=names)
+    for given in (square[names[::-1]], y), (square, y, tests[names[::-1]], y_test):
+        with pytest.raises(ap.InputError, match="in another order"):
+            ap.value_data(*given, model=GIVEN)
+    found = ap.value_data(square, y, tests, y_test, model=GIVEN)
+    assert found.values == pytest.approx(ap.value_data(D, y, D_test, y_test, model=GIVEN).values)

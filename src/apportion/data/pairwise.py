@@ -6,6 +6,7 @@ Subsets keep all columns, and remember their `Rows.positions`, by which a model 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -32,13 +33,14 @@ class PairwiseEncoding(Encoding):
         """See `prepare.fit_encoding`."""
         if scale:
             raise InputError(f"A precomputed matrix is not scaled. Leave out {option('scale')}.")
+        _require_row_order(train, test)
         rows = train.shape[0]
         scoring = _matrix(train, rows, TRAINING)
         if test is not None:
             scoring = _matrix(test, rows, TEST)
         finite_keys(scoring, TRAINING if test is None else TEST)  # to name a gap by its own row
         columns = read(scoring.T, TEST)
-        keys = finite_keys(columns, TEST)
+        keys = _keys(columns, TRAINING if test is None else TEST)
         if not isinstance(columns, np.ndarray):  # of rows that nobody lists, nothing is known
             unknown = np.flatnonzero(np.diff(columns.indptr) == 0)
             keys[unknown] = labelled_keys(keys[unknown], unknown.astype(np.uint64))
@@ -46,12 +48,44 @@ class PairwiseEncoding(Encoding):
 
     def keyed(self, X: Any, part: str = BATCH) -> tuple[Any, Keys]:
         matrix = _matrix(read(X, part), len(self.columns), part)
-        keys = finite_keys(matrix, part)
+        keys = _keys(matrix, part)
         return matrix, labelled_keys(keys, self.column_keys) if part == TRAINING else keys
 
     @property
     def offset(self) -> float:
         return 0.0
+
+
+def _keys(matrix: Any, part: str) -> Keys:
+    """A stored 0 is the nearest of neighbours, and must not hash as a pair that is left out.
+
+    Copies list each other at 0, and hash alike only if each also lists itself.
+    """
+    if isinstance(matrix, np.ndarray) or matrix.data.all():
+        return finite_keys(matrix, part)
+    from scipy.sparse import diags_array
+
+    zeros = matrix.astype(np.float64)
+    zeros.data = np.finfo(np.float64).tiny * (matrix.data == 0)
+    if part == TRAINING:
+        zeros = zeros.maximum(diags_array(zeros.max(axis=1).toarray().ravel()))
+    return finite_keys(matrix + zeros, part)
+
+
+def _require_row_order(train: Any, test: Any) -> None:
+    """Refuse a frame whose columns name the training rows, but in another order."""
+    if not is_table(train):
+        return
+    import pandas as pd
+
+    frames = [(table.part, table.frame) for table in (train, test) if is_table(table)]
+    for (part, frame), rows in product(frames, train.frame.axes):
+        named = not any(isinstance(names, pd.RangeIndex) for names in (frame.columns, rows))
+        if named and set(frame.columns) == set(rows) and not frame.columns.equals(rows):
+            raise InputError(
+                f"The columns of the {part} name the training rows in another order. Match them "
+                "by name with frame[X.index], or by position with frame.to_numpy()."
+            )
 
 
 def _matrix(features: Any, columns: int, part: str) -> Any:
