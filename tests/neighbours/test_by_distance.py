@@ -97,8 +97,15 @@ def test_weights_on_a_graph(monkeypatch):
         (lambda: ap.value_data(X, y, model=ap.KNN(radius=1), scoring="f1"), "its own score"),
         (lambda: ap.value_data(X, X[:, 0], model=ap.KNN(radius=1)), "continuous target"),
         (lambda: ap.value_data(X, y, model=ap.KNN(weights=np.mean)), "as many finite numbers"),
+        (lambda: ap.value_data(X, y, model=ap.KNN(weights=lambda d: d / d.sum())), "two weights"),
     ],
 )
 def test_refusals(call, message):
     with pytest.raises(ap.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("radius", "noted"), [(1e-6, True), (100, False)])
+def test_a_radius_that_holds_no_rows_is_noted(radius, noted):
+    notes = ap.value_data(X, y, model=ap.KNN(radius=radius)).notes
+    assert any("no row within" in note for note in notes) == noted

@@ -22,6 +22,8 @@ from apportion.neighbours.ranker import RankedBatch, Ranker
 from apportion.neighbours.ranking import MATCH, ROUNDING, ROW, SEAT, TIED, TOLERANCE, Lineups
 from apportion.neighbours.walks import Candidates, candidates
 
+_PROBES = 32
+
 
 class DistanceGame(DataGame):
     """Rows worth the share that a `KNN` with `weights` or a `radius` defines."""
@@ -33,6 +35,11 @@ class DistanceGame(DataGame):
         self.empty_score = usual if empty_score is None else empty_score
         seconds = 1e-5 + len(data.test_weights) * (2e-8 * knn.k + 2e-10 * self.n)
         self.costs = Costs(seconds, seconds)
+        if knn.radius is not None and _mostly_alone(data, knn):
+            self.notes = (
+                f"Most test rows have no row within radius={knn.radius:g}, and so value none. The "
+                "distances are those between encoded rows. Try a larger radius.",
+            )
 
     @cached_property
     def _near(self) -> Candidates:
@@ -76,11 +83,17 @@ def _weights(knn: KNN, distances: Floats) -> Floats:
     if not near.size:
         return weights
     near = near**2 / 2 if knn.metric == "cosine" else near  # ranked by the chord
-    found = np.asarray(knn.weights(near) if callable(knn.weights) else 1 / (1 + near), float)
+    weigh = knn.weights if callable(knn.weights) else lambda to: 1 / (1 + to)
+    found = np.asarray(weigh(near), float)
     if found.shape != near.shape or not np.isfinite(found).all():
         raise InputError(
             "weights must turn an array of distances into as many finite numbers, also for a "
             "distance of 0."
+        )
+    if not np.allclose(weigh(near[-1:]), found[-1], atol=0):
+        raise InputError(
+            "weights gave one distance two weights. Make each weight from its own distance alone, "
+            "without a sum or a mean of the others."
         )
     weights[finite] = found
     return weights
@@ -137,6 +150,14 @@ def _reach(knn: KNN, data: Dataset) -> float:
     assert knn.radius is not None
     radius = np.sqrt(2 * knn.radius) if knn.metric == "cosine" else knn.radius
     return radius * (1 + TOLERANCE) + ROUNDING * data.offset
+
+
+def _mostly_alone(data: Dataset, knn: KNN) -> bool:
+    """Judged by a few of the test rows."""
+    ranker = _Within(data, knn, np.zeros(len(data.train), np.int64), strict=False)
+    some = np.argsort(data.scored.keys)[:_PROBES]
+    batches = (batch for block in ranker.blocks(some) for batch in ranker.batches(block))
+    return 2 * sum(len(batch.lineups.tests) for batch in batches) < len(some)
 
 
 class _Within(Ranker):
