@@ -1,6 +1,7 @@
 """`apportion review` and `apply`: the round trip through a queue, for each kind of file."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -245,6 +246,9 @@ def test_a_folder_of_images(command):
     assert shades("clean") == {("cat", False), ("dog", True)}
     assert len(shades("pets")) == 4
     assert "clean exists" in command("apply pets q.csv --out clean", status=1)
+    shutil.copytree("pets", "others")
+    Image.new("L", (4, 4)).save(Path("others", book.active["A2"].value))
+    assert "its image is" in command("apply others q.csv", status=1)
 
     command("prune pets --holdout 0 --out pruned")
     assert 112 <= len(list(Path("pruned").glob("*/*"))) < 120
@@ -257,3 +261,8 @@ def test_blame_shows_text_and_no_vectors():
     found = ap.blame(X[2:], y[2:], X[:2], y[:2], most=1)
     assert all(text in repr(found) for text in [*X.text[:2], *X.text[found.ids]])
     assert list(found.to_frame())[-2:] == ["test_text", "text"]
+
+
+def test_slices_are_checked_before_the_review(command, monkeypatch):
+    monkeypatch.delattr("apportion.cleaning.review._noise")
+    assert "--period" in command(f"review t.csv {FLAGS} --by day --period yr", status=1)

@@ -54,9 +54,7 @@ def queue_of(
     if stored is not None and hasattr(stored.X, "iloc"):
         labels = _as_stored(labels, stored.y.iloc[rows])
         features = {
-            name: _as_stored(cells, stored.X[name].iloc[rows])
-            for name, cells in features.items()
-            if "ids" not in stored.named or not stored.X[name].equals(stored.named["ids"])
+            name: _as_stored(cells, stored.X[name].iloc[rows]) for name, cells in features.items()
         }
     ids = pd.Index(review.ids[rows], name=heading(id_name, ()), tupleize_cols=False)
     taken = [ids.name, getattr(getattr(problem.given, "index", None), "name", None)]

@@ -95,6 +95,7 @@ def run(
     """
     from apportion.cleaning.queue import check_queue, queue_of, write_queue
     from apportion.cleaning.review import review_of
+    from apportion.cleaning.slices import Division
     from apportion.files.kept_rows import Source, digest
     from apportion.files.predictions import read_predictions
     from apportion.files.queue_file import QUEUES
@@ -122,13 +123,14 @@ def run(
     )  # fmt: skip
     with posed(flags, loaded, "never") as (problem, settings):
         trial = trial_of(tried, problem, loaded)
+        divisions = [Division.of(problem, column, slices.period) for column in columns.values()]
         review = review_of(problem, settings, trial, stated, loaded.ids)
     name = id_name(loaded.X, loaded.ids, table.id)
     try:
         if out:
             write_queue(review, queue := queue_of(review, most, name, stored), out)
     finally:  # After a long run, a full disk should not cost the summary too.
-        by = [repr(review.by(column, period=slices.period)) for column in columns.values()]
+        by = [repr(review._sliced(division)) for division in divisions]
         print(_summary(review, name, by, loaded.notes))
     if out:
         print(
