@@ -201,3 +201,20 @@ def test_rows_of_string_views_can_be_taken():
     column = pd.Series(NAMES, name="y").astype(VIEW)
     for table in column, column.to_frame():
         assert take(table, np.array([1])).equals(table[1:2])
+
+
+def test_dates_as_classes():
+    y = pd.Series(pd.to_datetime(["2020-01-01", "2021-02-02 10:30"] * 2, format="ISO8601"), X.index)
+    found = applied(["relabel", "2020-01-01", "", ""], y, list(y[::-1]))
+    assert list(found) == list(y.iloc[[1, 0, 2, 3]])
+
+
+def test_a_class_gets_its_commonest_padding():
+    assert applied(["", "", "cat", "cat"], ["cat", "cat", "cat ", "dog"]) == ["cat"] * 4
+
+
+def test_a_refusal_shows_where_long_texts_differ():
+    texts = {"text": [f"{'and so on ' * 9}{end}" for end in ("one", "two")]}
+    queue = {"id": [0], "text": [texts["text"][0] + "s"], "decision": ["drop"]}
+    with pytest.raises(ap.InputError, match=r"on ones', and there it is '\.\.\..* on one'"):
+        ap.apply(texts, ["a", "b"], queue)

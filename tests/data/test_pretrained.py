@@ -168,3 +168,12 @@ def test_data_sets():
     assert isinstance(pruning.apply(data), datasets.Dataset)
     with pytest.raises(ap.InputError, match="one split"):
         ap.value_data(datasets.DatasetDict(train=data), Y)
+
+
+def test_decisions_on_columns_of_data_sets_and_on_tensors():
+    data = datasets.Dataset.from_dict({"text": TEXTS, "label": Y})
+    queue = {"id": [0, 1], "0": TEXTS[:2], "decision": ["drop", "2.5"]}
+    for y in data["label"], data.with_format("torch")["label"], torch.tensor(Y):
+        texts, targets = ap.apply(data["text"], y, queue, task="regression")
+        assert texts == list(TEXTS[1:])
+        assert list(targets) == [2.5, *Y[2:]]

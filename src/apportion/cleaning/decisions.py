@@ -280,11 +280,14 @@ class _Reader:
 
     @cached_property
     def _classes(self) -> dict[str, Any]:
-        """The labels by their text, the commonest first."""
+        """The labels by their text, the commonest first. It also stands for its padded twins."""
         codes, distinct = factorize(self.labels.values)
         ranked = distinct[np.argsort(-np.bincount(codes), kind="stable")]
-        plain = ranked if ranked.dtype.kind in "Mm" else ranked.tolist()
-        return {as_text(label).strip(): one for label, one in zip(ranked, plain, strict=True)}
+        classes: dict[str, Any] = {}
+        for label in ranked:
+            plain = label.item() if ranked.dtype.kind not in "MmO" else label
+            classes.setdefault(as_text(label).strip(), plain)
+        return classes
 
     @cached_property
     def _are_text(self) -> bool:

@@ -87,13 +87,20 @@ def _common(few: Ints, many: Ints) -> Ints:
     return few[many.take(np.searchsorted(many, few), mode="clip") == few]
 
 
+def _where_apart(saved: str, own: str) -> list[str]:
+    """The part of each that shows their first difference."""
+    shared = next((at for at, sign in enumerate(saved) if sign != own[at : at + 1]), len(saved))
+    start = shared - _SHOWN // 2 if shared >= _SHOWN else 0
+    return ["..." * bool(start) + cell[start : start + _SHOWN] for cell in (saved, own)]
+
+
 def _unknown(
     queue: Queue, entry: int, row: int, shared: Sequence[_Column], y: Any, id_name: str, data: str
 ) -> str:
     first, found = shared[0], f"{queue.place(entry)} matches no row of {data}"
     if row >= 0:
         odd = next(column for column in shared if not column.agrees(entry, row))
-        saved, own = odd.saved[entry][:_SHOWN], as_text(odd.own[row])[:_SHOWN]
+        saved, own = _where_apart(odd.saved[entry], as_text(odd.own[row]))
         found = (
             f"{queue.place(entry)} does not match {row_name(y, row)} of {data}: its {odd.name} is "
             f"{saved!r}, and there it is {own!r}"

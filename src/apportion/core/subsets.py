@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Ints
+from apportion.core.columns import untensored
 
 
 def take(table: Any, rows: Ints) -> Any:
@@ -24,7 +25,7 @@ def take(table: Any, rows: Ints) -> Any:
         case "pyarrow":
             return _take_arrow(table, rows)
         case "datasets":
-            return table.select(rows)
+            return table.select(rows) if hasattr(table, "select") else take(table[:], rows)
     return table[rows]
 
 
@@ -47,7 +48,11 @@ def relabelled(y: Any, labels: Mapping[int, Any]) -> Any:
             known = set(new) <= set(getattr(y.dtype, "categories", ()))
             return changed.cast(y.dtype) if known else changed
         case "torch":
-            return y.new_tensor(relabelled(np.asarray(y), labels))
+            changed = relabelled(untensored(y), labels)
+            widens = changed.dtype.kind == "f" and not y.is_floating_point()
+            return (y.float() if widens else y).new_tensor(changed)
+        case "datasets":
+            return relabelled(y[:], labels)
     if isinstance(y, list | tuple | range):
         return [labels.get(row, label) for row, label in enumerate(y)]
     return _relabel_array(np.asarray(y), rows, new)

@@ -66,6 +66,8 @@ def as_text(cell: Any) -> str:
         return cell.hex() if len(cell) <= _LONG else f"bytes {zlib.crc32(cell):08x}"
     if pd.isna(cell) is True:
         return ""
+    if isinstance(cell, np.datetime64 | np.timedelta64):  # as it reads once it is in a frame
+        cell = pd.Series([cell]).iloc[0]
     text = str(cell)
     return text.removesuffix(".0" if isinstance(cell, float | np.floating) else " 00:00:00")
 
