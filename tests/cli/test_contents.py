@@ -155,3 +155,8 @@ def test_a_stream_remembers_its_text(run):
     run("stream s.npz c.csv", c=words(400))
     assert ap.load("s.npz").problem.coding.encoding.kinds == {"code": "text"}
     assert "would change every value" in run("stream s.npz c.csv --embed other", 1)
+
+
+def test_an_object_that_is_sometimes_null_is_no_column(valued):
+    write_lines("a.jsonl", [{"m": {"x": n * n / 7} if n else None, "y": n % 2} for n in range(12)])
+    assert valued("a.jsonl --label y").origin["features"] == ["m.x"]

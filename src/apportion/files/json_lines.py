@@ -69,7 +69,10 @@ def _by_line(data: bytes, path: Path) -> dict[str, pa.Array]:
     require_memory(_BYTES_PER_BYTE * len(data), f"Reading {path}", "Save it as Parquet.")
     rows = [_object(line, number, path) for number, line in _lines(data)]
     names = dict.fromkeys(name for row in rows for name in row)
-    return {name: _column([row.get(name) for row in rows]) for name in names}
+    columns = {name: _column([row.get(name) for row in rows]) for name in names}
+    # An object that is null in some lines is no column beside its fields.
+    objects = {name[:at] for name in names for at, sign in enumerate(name) if sign == "."}
+    return {n: c for n, c in columns.items() if n not in objects or c.null_count < len(c)}
 
 
 def _object(line: bytes, number: int, path: Path) -> dict[str, Any]:
