@@ -164,3 +164,14 @@ def test_intervals_cover_a_sources_mean_worth(flips):
     assert covered.mean(axis=0).min() > 0.85
     widths = np.mean([run.worth_high - run.worth for run in runs], axis=0)
     assert (widths < 4 * np.std([run.worth for run in runs], axis=0)).all()
+
+
+def test_a_column_of_text_can_be_hidden():
+    table = X.assign(source=np.array(["old shop", "new shop"])[SOURCE % 2])
+    problem = posed(table, y, text="source")
+    hidden = Division.of(problem, "source").hidden_from(problem)
+    assert np.array_equal(hidden.data.train.X, PROBLEM.data.train.X)
+
+
+def test_an_unknown_worth_is_left_blank():
+    assert "nan" not in repr(summed(PROBLEM, 0 * SOURCE))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from data.test_free_text import news
+from sklearn.naive_bayes import GaussianNB
 
 import apportion as ap
 from apportion.data import pretrained
@@ -47,6 +48,17 @@ def test_each_text_is_embedded_once():
     twice = pd.concat([X, X]), [*Y, *Y]
     ap.value_data(*twice, X_TEST, Y_TEST, embed=lambda texts: asked.extend(texts) or letters(texts))
     assert sorted(asked) == sorted([*set(X["body"]), *set(X_TEST["body"])])
+
+
+@pytest.mark.slow
+def test_other_models_and_slices_embed_nothing_again():
+    asked = []
+    review = ap.review(
+        X.assign(shop=np.resize(list("abc"), 30)), Y, model=GaussianNB(), holdout=0,
+        embed=lambda texts: asked.extend(texts) or letters(texts),
+    )  # fmt: skip
+    review.by("shop")
+    assert sorted(asked) == sorted(set(X["body"]))
 
 
 def test_a_stored_stream_needs_the_function_again(tmp_path):

@@ -106,8 +106,8 @@ class Division:
             X_test, y_test = test.drop(columns=self.features), labels(data.test.y)
         return Problem.of(
             X, y, X_test, y_test, problem.players, Settings(rng=problem.seed),
-            model=problem.model, scale=problem.scale, task=data.task, text=contents.text,
-            embed=contents.embed,
+            model=problem.model, scale=problem.scale, task=data.task, embed=contents.embedder,
+            text=[name for name in contents.named if name not in self.features],
         )  # fmt: skip
 
 
@@ -212,6 +212,7 @@ class Slices(Tabular):
         return {"slice": self.names, "rows": self.rows, **figures, "bad": self.bad}
 
     def __repr__(self) -> str:
+        known = np.isfinite(self.worth).tolist()
         lines = [
             (
                 self.names[s],
@@ -219,8 +220,8 @@ class Slices(Tabular):
                 f"{self.rows[s]:,}",
                 f"{self.rate[s]:.1%}",
                 f"{self.rate_low[s]:.1%} to {self.rate_high[s]:.1%}",
-                f"{self.worth[s]:+.3g}",
-                f"{self.worth_low[s]:+.3g} to {self.worth_high[s]:+.3g}",
+                f"{self.worth[s]:+.3g}" * known[s],
+                f"{self.worth_low[s]:+.3g} to {self.worth_high[s]:+.3g}" * known[s],
             )
             for s in self.leading(_SHOWN)
         ]

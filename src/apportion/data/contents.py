@@ -170,19 +170,17 @@ def fit_contents(
     samples: Mapping[Any, ColumnSample], kinds: Mapping[Any, str], options: ContentOptions
 ) -> list[Content]:
     """How to encode the columns of these `kinds`."""
-    embedder = None
-    if options.embed is not None:
-        if not {TEXT, IMAGES} & set(kinds.values()):
-            raise InputError(
-                f"{option('embed')} needs text or images, and no feature holds any. Leave it out, "
-                f"or name a column of text with {option('text')}."
-            )
-        embedder = Embedder.of(options.embed, options.progress)
-        if embedder.model and embedder.model.reads not in kinds.values():
-            raise InputError(
-                f"{embedder.name} reads {embedder.model.reads}, which no feature holds. "
-                f"Give {option('embed')} a model for these data."
-            )
+    if options.embed is not None and not {TEXT, IMAGES} & set(kinds.values()):
+        raise InputError(
+            f"{option('embed')} needs text or images, and no feature holds any. Leave it out, "
+            f"or name a column of text with {option('text')}."
+        )
+    embedder = options.embedder
+    if embedder and embedder.model and embedder.model.reads not in kinds.values():
+        raise InputError(
+            f"{embedder.name} reads {embedder.model.reads}, which no feature holds. "
+            f"Give {option('embed')} a model for these data."
+        )
     return [_fit(samples[name], kind, embedder) for name, kind in kinds.items()]
 
 

@@ -33,6 +33,8 @@ class Embedder:
     @classmethod
     def of(cls, embed: Any, progress: bool | None = None) -> Self:
         """Check the user's argument, and download the model that it names."""
+        if isinstance(embed, cls):
+            return embed
         if isinstance(embed, str | os.PathLike):
             return cls(os.fspath(embed), Pretrained.find(embed, progress), progress)
         if not callable(function := getattr(embed, "encode", embed)):

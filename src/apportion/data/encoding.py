@@ -14,6 +14,8 @@ from apportion.core.arrays import Floats, Ints, Keys
 from apportion.core.columns import require_width
 from apportion.core.errors import listing
 from apportion.core.memory import require_memory
+from apportion.core.threads import cached_property
+from apportion.data.embedding import Embedder
 from apportion.data.inputs import BATCH, TEST, TRAINING, finite_keys, gapped_keys, is_table, read
 
 #: What a model reads: features that are always encoded, any numbers, numbers between which it
@@ -55,6 +57,11 @@ class ContentOptions:
     def given(self) -> bool:
         """Whether any of them asks for an encoding."""
         return bool(self.named) or self.embed is not None
+
+    @cached_property
+    def embedder(self) -> Embedder | None:
+        """One for all encodings of these rows, so that each is embedded once."""
+        return None if self.embed is None else Embedder.of(self.embed, self.progress)
 
 
 class Encoding(ABC):
