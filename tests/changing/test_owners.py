@@ -117,3 +117,8 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert "Give --amount" in run("--payouts paid.csv", status=1)
     assert "Took out 80 rows" in run("--withdraw bo")
     assert ap.load("s.npz").kept.sum() == 160
+
+
+def test_a_batch_may_not_forget_its_owners(tmp_path):
+    with pytest.raises(ap.InputError, match="earlier batches have owners"):
+        reloaded(after_may(), tmp_path).append(X[JUNE], Y[JUNE])

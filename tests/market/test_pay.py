@@ -323,3 +323,30 @@ def test_a_page_explains_one_owner_and_names_no_other(tmp_path):
     assert not any(text in page for text in ("<b>", "../", *map(str, statement.amounts[1:])))
     with pytest.raises(ap.InputError, match="no empty folder"):
         ap.write_statements(tmp_path / "pages", statement)
+
+
+def test_rounding_error_wins_no_pot():
+    """A first tier of one class is exactly as good as a guess."""
+    tiers = np.where((Y == 0) & (np.arange(360) % 9 == 0), 0, 1)
+    statement = paid(tiers=tiers, only_tiers=[0])
+    assert (statement.unpaid, statement.values.any()) == (1000, False)
+    assert not statement.accounts()["left_out"].any()
+
+
+def test_weighted_neighbours_are_refused():
+    with pytest.raises(ap.InputError, match="junk would be paid"):
+        paid(model=ap.KNN(weights="distance"))
+
+
+def test_test_rows_of_one_class_are_named_as_the_reason():
+    assert "test rows of one class" in paid(test_weights=1.0 * TEST[1]).notes[0]
+
+
+@pytest.mark.slow
+def test_the_record_is_the_same_in_every_run():
+    def profit(model, X, y):
+        return np.mean(model.predict(X) == y)
+
+    tiers = {"tiers": np.arange(360) % 2, "only_tiers": [1]}
+    record = paid(owners=None, groups=OWNERS, model=GaussianNB(), scoring=profit, **tiers).record
+    assert (record["score"], record["settings"]["only_tiers"]) == ("profit", ["1"])

@@ -191,6 +191,11 @@ class Stream(Displayed):
             require_same_order(values, keyword, X)
         if owners is not None and state is not None:
             self._require_rows("know their owners")
+        elif groups is None and state is not None and state.has_owners:
+            raise InputError(
+                "The earlier batches have owners, and this one could not be paid or withdrawn "
+                f"without them. Give {option('owners')}, one for each row."
+            )
         players = Players.among(alone, row_names, groups, order_weights)
         batch = batch.with_rows(batch.data.train, players, earlier_tiers=len(self))
         rows, filled = batch.data.train, self._screen(X, batch, force)

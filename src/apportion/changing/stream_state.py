@@ -36,6 +36,12 @@ class StreamState:
     grouped: bool = False  #: whether its players were groups
     withdrawn: bool = False  #: whether rows were taken out since it came
 
+    @property
+    def has_owners(self) -> bool:
+        """Whether the last batch came with `owners`."""
+        whose = None if self.grouped else self.whose
+        return whose is not None and whose.owners.tolist() != whose.ids.tolist()
+
     def market(self) -> tuple[Problem, Array | None]:
         """The problem that pays the last batch, and the rows' owners unless they are players."""
         if self.whose is None:

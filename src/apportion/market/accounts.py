@@ -13,12 +13,10 @@ from apportion.data.players import Players
 from apportion.engine.settings import Settings
 from apportion.market.claims import Claims
 from apportion.market.copies import Copies
-from apportion.market.shares import net
+from apportion.market.shares import net, rounding_error
 from apportion.models.adapters import SHARE
 from apportion.valuation.problem import Problem
 from apportion.valuation.sums import SumErrors, membership, sum_errors
-
-_ROUNDING = 1e-10  # of the values' sizes: what is left of a sum that should be 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +115,13 @@ class Worth:
         while (playing := np.flatnonzero((sizes > 0) & wanted & ~left_out)).size:
             rows = np.flatnonzero((accounts.credited >= 0) & ~left_out[accounts.credited])
             some, account_of = _played_by(problem, rows, accounts.credited[rows], grouped)
-            rounds[1:] = [Round(some, some.value(settings), account_of)]
+            result = some.value(settings)
+            rounds[1:] = [Round(some, result, account_of)]
             settings = replace(settings, checkpoint=None)  # it holds the first round
-            each = _above_guessing(some, rounds[-1].valuation)
+            each = _above_guessing(some, result)
             sums = net(account_of, each)[playing]
-            values[playing] = np.where(np.abs(sums) > _ROUNDING * np.abs(each).sum(), sums, 0)
+            noise = rounding_error(result.values, result.scores)
+            values[playing] = np.where(np.abs(sums) > noise, sums, 0)
             if not grouped:
                 spreads = np.zeros(len(accounts))
                 spreads[account_of] = _spreads(each, some.players.tiers.rank)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -29,6 +30,7 @@ from apportion.market.statement import Statement, digest
 from apportion.market.variants import against_guessing
 from apportion.models.adapters import training_features
 from apportion.models.scores import Scoring
+from apportion.neighbours.nearness import KNN
 from apportion.valuation.problem import Problem
 
 
@@ -172,16 +174,7 @@ class Terms:
         """Check the keywords of `pay`."""
         players, money = problem.players, Money.parse(amount, decimals)
         require_level(level)
-        if problem.model.takes == "pairwise":
-            raise InputError(
-                "Copies cannot be found from precomputed distances. Give the features; or, for "
-                "owners whom you trust, split the values of ap.value_data with ap.payout."
-            )
-        if problem.data.test is None and len(players.tiers) > 1:
-            raise InputError(
-                "Paying by tiers needs a test set, since rows that were held out in its place "
-                f"would earn nothing. Give rows of your own as {option('X_test')}."
-            )
+        _require_payable(problem)
         owner_of, names = factorize(row_owners(owners, players, problem.given))
         return cls(money, owner_of, names, parse_after(after, names, "owners"), pay_copies, level)
 
@@ -191,6 +184,26 @@ class Terms:
         place = {name: at for at, name in enumerate(self.names)} if self.parents else {}
         found = ancestors(self.parents).items()
         return {place[child]: {place[one] for one in some} for child, some in found}
+
+
+def _require_payable(problem: Problem) -> None:
+    """Refuse a problem in which the rule could not tell a cheat."""
+    model = problem.model.model
+    if problem.model.takes == "pairwise":
+        raise InputError(
+            "Copies cannot be found from precomputed distances. Give the features; or, for "
+            "owners whom you trust, split the values of ap.value_data with ap.payout."
+        )
+    if problem.data.test is None and len(problem.players.tiers) > 1:
+        raise InputError(
+            "Paying by tiers needs a test set, since rows that were held out in its place "
+            f"would earn nothing. Give rows of your own as {option('X_test')}."
+        )
+    if isinstance(model, KNN) and model.weights != "uniform":
+        raise InputError(
+            "Neighbours that are weighted by distance cannot be scored against guessing, so junk "
+            "would be paid. Use ap.KNN without weights."
+        )
 
 
 def row_owners(owners: Any, players: Players, X: Any) -> Array:
@@ -234,10 +247,12 @@ def _record(problem: Problem, settings: Settings, terms: Terms) -> dict[str, Any
         hashes["test rows"] = digest(data.test.keys, data.test_weights.round(12))
     if players.tiers.weights is not None:
         hashes["order weights"] = digest(data.train.keys, players.tiers.weights[players.of_row])
-    contents = problem.contents or ContentOptions()
+    contents, wanted = problem.contents or ContentOptions(), players.tiers.wanted
     chosen = {
         "players": "owners" if players.grouped else "rows",
         "tier_order": list(map(str, players.tiers.names)),
+        "only_tiers": None if wanted.all() else list(map(str, players.tiers.names[wanted])),
+        "tier_period": players.tier_period,
         "after": {str(child): list(map(str, some)) for child, some in terms.parents.items()},
         "pay_copies": terms.pay_copies,
         "task": data.task,
@@ -246,14 +261,20 @@ def _record(problem: Problem, settings: Settings, terms: Terms) -> dict[str, Any
         "empty_score": options.empty_score,
         "method": str(settings.method),
         "text": contents.text and str(contents.text),
-        "embed": contents.embed and str(getattr(contents.embed, "__name__", "") or contents.embed),
+        "embed": contents.embed and _described(contents.embed),
         **{name: getattr(settings, name) for name in ("budget", "tol", "max_seconds", "rng")},
     }
     score = problem.model.score_name(against_guessing(problem).data, options.scoring)
     return {
         "rule": "pay",
         "hashes": hashes,
-        "model": " ".join(repr(problem.model.model).split()),
-        "score": repr(options.scoring) if score == "score" else score,
+        "model": _described(problem.model.model),
+        "score": _described(options.scoring) if score == "score" else score,
         "settings": {name: item for name, item in chosen.items() if item is not None},
     }
+
+
+def _described(code: Any) -> str:
+    """On one line, and the same in every run: without addresses in memory."""
+    words = str(getattr(code, "__name__", code)).split()
+    return re.sub(r" at 0x\w+", "", " ".join(words))

@@ -201,7 +201,11 @@ class Settlement:
             counts = accounts.count(which)
             return int(counts @ self.paid), whose(counts)
 
-        if not self.claims.any():
+        data = self.problem.data
+        has_one_class = data.classes is not None and np.count_nonzero(data.test_summary) < 2
+        if has_one_class and not self.claims.any():
+            yield "Nothing is paid, because nothing beats a guess on test rows of one class."
+        elif not self.claims.any():
             yield "Nothing is paid, because the rows add nothing to the score."
         elif not self.beats_guessing:
             yield "Nothing is paid, because these test rows cannot tell the score from a guess's."
@@ -230,7 +234,7 @@ class Settlement:
                 "As players, owners gain by splitting into shells. Compare their shares with those "
                 f"by rows{plain}, which do not."
             )
-        if self.problem.data.test is None:
+        if data.test is None:
             yield Message(
                 "The owners' rows scored each other, and only exact copies could be found. "
                 f"Unless you trust them all, give rows of your own as {option('X_test')}."

@@ -25,8 +25,7 @@ class Ledger:
         self.playing = paid[result.tier_index]
         self.values = np.where(self.playing, result.values, 0.0)
         self.gains = np.where(paid, np.diff(result.scores), 0.0)
-        #: Below this, a sum of values or a gain is rounding error.
-        self.noise = 1e-13 * np.nanmax(np.abs(result.scores)) + 1e-10 * np.abs(self.values).sum()
+        self.noise = rounding_error(self.values, result.scores)
         self._require_shapley_values()
 
         accounts, self.account_of = np.unique(
@@ -193,6 +192,11 @@ def require_fair(methods: Collection[str]) -> None:
             f"model would be without a row. Value the owners with {option('groups')} and "
             f"{option('method', 'auto')}, or use a forest or nearest neighbours."
         )
+
+
+def rounding_error(values: Floats, scores: Floats) -> float:
+    """The size below which a sum of these values, or a gain, is 0."""
+    return float(1e-13 * np.nanmax(np.abs(scores)) + 1e-10 * np.nansum(np.abs(values)))
 
 
 def net(group_of: Ints, values: Floats | Bools) -> Floats:
