@@ -104,9 +104,10 @@ class Division:
         if data.test is not None:
             test = as_table(read(problem.given_test, TEST), frame.columns, TEST).frame
             X_test, y_test = test.drop(columns=self.features), labels(data.test.y)
+        embedder: Any = contents.embedder  # which has the vectors already
         return Problem.of(
             X, y, X_test, y_test, problem.players, Settings(rng=problem.seed),
-            model=problem.model, scale=problem.scale, task=data.task, embed=contents.embedder,
+            model=problem.model, scale=problem.scale, task=data.task, embed=embedder,
             text=[name for name in contents.named if name not in self.features],
         )  # fmt: skip
 
