@@ -54,6 +54,17 @@ def test_the_jackknife_agrees_with_the_exact_path(empty_score):
     assert again.gain_stderr == pytest.approx(exact.gain_stderr, rel=0.05)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [ap.KNN(weights="distance"), ap.KNN(radius=1.0)])
+def test_groups_have_the_errors_of_their_rows_where_distances_count(model):
+    single, grouped = (
+        ap.value_data(*DATA, tiers=TIERS, model=model, groups=groups).gain_stderr
+        for groups in (None, np.arange(80) % 3)
+    )
+    assert (single > 0).all()
+    assert grouped == pytest.approx(single)
+
+
 def test_a_scorer_of_the_users_own():
     def profit(model, X, y):
         return 3 * np.mean(model.predict(X) == y)

@@ -51,7 +51,7 @@ class Chance:
             surplus = np.where(gaps[span] < 1, seen[span] - bar[span] * (rate + 1 / count), 0)
             end = int(surplus.argmax())
             rows = order[span][: end + 1]
-            doubt = self._doubt(rows, drawn[one], rate[end]) * np.count_nonzero(sizes > 1)
+            doubt = self._doubt(rows, float(drawn[one]), rate[end]) * np.sum(sizes > 1)
             if surplus[end] > 0 and doubt < _FALSE_ALARM:
                 found[rows] = True
         return found
