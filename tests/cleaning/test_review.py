@@ -246,6 +246,12 @@ X20, Y20 = np.arange(20.0)[:, None], np.arange(20) % 2
         (X20, 0 * Y20, {}, "label"),
         (X20, Y20, {"groups": 0 * Y20}, "one group"),
         (
+            np.sin([*X20, *X20] * np.arange(1, 7)),
+            [*Y20] * 2,
+            {"groups": np.arange(40) // 20},
+            "share copies",
+        ),
+        (
             X20,
             Y20,
             {"probabilities": np.ones((19, 2)) / 2},
@@ -261,3 +267,17 @@ X20, Y20 = np.arange(20.0)[:, None], np.arange(20) % 2
 def test_bad_input_is_refused(X, y, keywords, message):
     with pytest.raises(ap.InputError, match=message):
         ap.review(X, y, **keywords)
+
+
+@pytest.mark.slow
+def test_the_sampler_embeds():
+    X = pd.DataFrame({"name": ["x" * (row + 99 * (row % 2)) for row in range(1, 41)]})
+    y = (np.arange(40) % 2 == 0) ^ (np.arange(40) == 7)
+    cleaner = ap.LabelCleaner(text="name", embed=lambda texts: [[len(text)] for text in texts])
+    assert np.flatnonzero(cleaner.fit(X, y).flagged_).tolist() == [7]
+
+
+@pytest.mark.slow
+def test_no_rows_have_no_rate():
+    with pytest.raises(ap.InputError, match="No rows"):
+        ap.review(X20, Y20, holdout=0).rate([])

@@ -119,12 +119,17 @@ def review_of(
     problem = problem.with_rows(problem.data.train, Players.of(problem.given, ids=names))
     problem = replace(problem, players=replace(problem.players, id_name=players.id_name))
     data = problem.data
-    _require_reviewable(data, groups)
+    _require_reviewable(data)
     stated = [] if probabilities is None else [_stated(probabilities, problem)]
 
     rows = data.train if data.test is None else _stacked(data.train, data.test)
     sure = np.arange(len(rows)) >= len(data.train)
     units = _units(rows, groups)
+    if groups is not None and not np.ptp(units[~sure]):
+        raise InputError(
+            "All rows are in one group, or in groups that share copies, so none may judge another. "
+            f"Remove the copies, or leave out {option('groups')}."
+        )
     held, notes = set_aside(problem, trial.holdout, settings.generator(), units[~sure])
     own = None if trial.model is None else judge
 
@@ -292,7 +297,7 @@ def _confirmed(noise: Noise, problem: Problem) -> Noise:
     return replace(noise, chance=chance, suggested=suggested)
 
 
-def _require_reviewable(data: Dataset, groups: Ints | None) -> None:
+def _require_reviewable(data: Dataset) -> None:
     count = len(data.train)
     if count < _LEAST_ROWS:
         raise InputError(
@@ -300,10 +305,6 @@ def _require_reviewable(data: Dataset, groups: Ints | None) -> None:
         )
     if not np.ptp(data.train.y):
         raise InputError("All rows have one label, so none can look wrong. Check the label column.")
-    if groups is not None and not groups.any():
-        raise InputError(
-            f"All rows are in one group, so none may judge another. Leave out {option('groups')}."
-        )
     if data.classes is not None:
         classes = len(data.classes)
         require_memory(

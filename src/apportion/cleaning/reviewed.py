@@ -13,7 +13,7 @@ from apportion.cleaning.evidence import Choices
 from apportion.cleaning.slices import Division, Slices, slices_of
 from apportion.cleaning.verdicts import normal_reach
 from apportion.core.arrays import Array, Bools, ColumnLike, Floats, Ints
-from apportion.core.errors import Message, listing, option
+from apportion.core.errors import InputError, Message, listing, option
 from apportion.core.printing import printable
 from apportion.core.results import Tabular, freeze, sealed, summary
 from apportion.core.storage import PathLike
@@ -135,7 +135,9 @@ class Review(Tabular):
 
     def rate(self, rows: Ints) -> tuple[float, float, float]:
         """The share of wrong labels among the rows at these positions, and its bounds."""
-        return self._noise.among(np.arange(len(self))[rows]).share(normal_reach(self.level))
+        if not len(some := np.arange(len(self))[rows]):
+            raise InputError("No rows were given, so they have no rate. Give at least one.")
+        return self._noise.among(some).share(normal_reach(self.level))
 
     def queue(self, most: int | None = None) -> pd.DataFrame:
         """The flagged rows by id, worst first, with their features and a `decision` to fill in.

@@ -11,6 +11,7 @@ from apportion.cleaning.review import review
 from apportion.core.arrays import ColumnLike, Seed, TableLike
 from apportion.core.errors import require_choice
 from apportion.core.subsets import relabelled, take
+from apportion.data.encoding import Embed, Names
 
 
 class LabelCleaner(BaseEstimator):
@@ -23,7 +24,7 @@ class LabelCleaner(BaseEstimator):
     ----------
     action : {"drop", "relabel"}, default "drop"
         What becomes of the flagged rows.
-    model, scale, task, rng, n_jobs
+    model, scale, text, embed, task, rng, n_jobs
         As for `review`.
 
     Attributes
@@ -49,12 +50,14 @@ class LabelCleaner(BaseEstimator):
         *,
         model: Any = None,
         scale: bool | None = None,
+        text: Names = None,
+        embed: Embed = None,
         task: str | None = None,
         rng: Seed = 0,
         n_jobs: int | None = None,
     ):
         self.action, self.model, self.scale, self.task = action, model, scale, task
-        self.rng, self.n_jobs = rng, n_jobs
+        self.text, self.embed, self.rng, self.n_jobs = text, embed, rng, n_jobs
 
     def fit(self, X: TableLike, y: ColumnLike, groups: ColumnLike | None = None) -> Self:
         """Review the rows, and keep only the attributes."""
@@ -68,7 +71,7 @@ class LabelCleaner(BaseEstimator):
         require_choice("action", self.action, ("drop", "relabel"))
         found = review(
             X, y, model=self.model, groups=groups, holdout=0, scale=self.scale, task=self.task,
-            rng=self.rng, n_jobs=self.n_jobs,
+            text=self.text, embed=self.embed, rng=self.rng, n_jobs=self.n_jobs,
         )  # fmt: skip
         self.chance_, self.flagged_ = found.chance, found.flagged
         if self.action == "drop":
