@@ -200,7 +200,7 @@ class _Pool:
         plain = self.fit(base).height
         gain = self.fit(base, ways, eligible).height - plain
         noisier = np.count_nonzero((base - self.matrix).diagonal() > 0.05)
-        is_clear = noisier and gain > max(8, 0.005 * len(self.y)) + 4 * (noisier - 1)
+        is_clear = noisier and gain > max(8, 0.01 * len(self.y)) + 4 * (noisier - 1)
         return 1 - self.matrix.diagonal() if is_clear else None
 
     def _log(self, shares: Array) -> Array:
@@ -237,8 +237,8 @@ def _destinations(belief: Array, y: Ints, weights: Floats) -> Floats:
     sizes = np.bincount(predicted, minlength=classes)
     clear = order[np.arange(len(y)) >= (np.cumsum(sizes) - sizes / 2)[predicted[order]]]
     others = 1 - np.eye(classes)
-    counts = np.bincount(predicted[clear] * classes + y[clear], weights[clear], classes**2)
-    counts = counts.reshape(classes, classes) * others
+    pairs = np.bincount(predicted[clear] * classes + y[clear], weights[clear], classes**2)
+    counts = pairs.reshape(classes, classes) * others
 
     def evidence(each: float) -> float:
         whole = each * (classes - 1)

@@ -17,7 +17,7 @@ from scipy import linalg, sparse
 from scipy.special import softmax
 from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
@@ -68,7 +68,9 @@ class Members:
             model.set_params(C=30, solver="newton-cg", tol=3e-4)
         cells = X.size / len(y) * max(self.classes - 1, 1)
         most = max(int(_LINEAR_CELLS / cells), 2 * _TRIAL_ROWS)
-        return [self._crossed(model if self.classes else Ridge(1.0), X, y, weights, most)]
+        if not self.classes:
+            model = Ridge(1.0) if sparse.issparse(X) else RidgeCV(np.logspace(-3, 2, 6))
+        return [self._crossed(model, X, y, weights, most)]
 
     def trees(self, y: Array, weights: Floats) -> list[Array]:
         """Those of a forest and of boosted trees, which gain most from cleaner labels."""
@@ -201,9 +203,9 @@ class Members:
         kind = HistGradientBoostingClassifier if self.classes else HistGradientBoostingRegressor
         return kind(
             max_iter=rounds, learning_rate=max(6.4, math.sqrt(rows) / 15) / rounds,
-            max_leaf_nodes=max(6, math.isqrt(rows) // 10), min_samples_leaf=min(20, 1 + rows // 20),
-            l2_regularization=5, max_features=0.5, max_bins=_BINS, early_stopping=False,
-            random_state=self.seed,
+            max_leaf_nodes=min(3 + math.isqrt(rows) // 4, 31), l2_regularization=5,
+            min_samples_leaf=min(1 + rows // 20, 10), max_features=0.5, max_bins=_BINS,
+            early_stopping=False, random_state=self.seed,
         )  # fmt: skip
 
     def _grown(self, X: Array, y: Array, weights: Floats, rows: Ints, leaf: int) -> Any:

@@ -55,7 +55,8 @@ def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
 
     cleaner = replace(members, y=np.where(weights > 0.5, y, predicted))
     second = [*own, predicted[:, None], *cleaner.smooth()]
-    second += members.linear(cleaner.y, weights) + members.trees(cleaner.y, weights)
+    tamed = np.where(weights > _LEAST_WEIGHT, y, predicted)
+    second += members.linear(tamed, weights) + members.trees(tamed, weights)
     if sure.any():
         trusting = replace(members, y=y, weights=sure.astype(float))
         second += trusting.smooth() + trusting.linear(y, trusting.weights)
@@ -67,7 +68,8 @@ def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
 
 def _running_median(scores: Floats, y: Floats) -> Floats:
     """The usual target of rows with about each score."""
-    parts = np.array_split(np.argsort(scores), np.clip(len(y) // 10, 2, 200))
+    order = np.argsort(scores)
+    parts = [order[:3], *np.array_split(order, np.clip(len(y) // 10, 2, 200)), order[-3:]]
     knots = np.array([(np.median(scores[rows]), np.median(y[rows])) for rows in parts])
     return np.interp(scores, knots[:, 0], np.sort(knots[:, 1]))
 
