@@ -77,7 +77,9 @@ def statements(market: Market, rule: str) -> pd.DataFrame:
         result = value(offer, test, rule)
         owners = [owner for owner, rows in offer for _ in rows.y]
         paper = ap.payout(result, 10_000, owners=owners, pay_copies=True).to_frame()
-        default = ap.payout(result, 10_000, owners=owners).to_frame()
+        default = paper  # without tiers no row is an earlier one's copy
+        if rule == "asymmetric":
+            default = ap.payout(result, 10_000, owners=owners).to_frame()
         more = {"default share": default.share, "scored on": scored_on, "rule": rule, "offer": name}
         frames.append(paper[["rows", "value", "share"]].assign(**more).reset_index())
     return pd.concat(frames)

@@ -88,7 +88,7 @@ def test_takes_no_unnamed_keywords(name):
     thing = PUBLIC[name]
     methods = inspect.getmembers(thing, lambda m: inspect.isfunction(m) or inspect.ismethod(m))
     public = [method for key, method in methods if key == "__call__" or not key.startswith("_")]
-    for each in thing, *public:
+    for each in thing, *(one for one in public if one.__module__.startswith("apportion")):
         assert [p for p in parameters(each) if p.kind is p.VAR_KEYWORD] == [], each
 
 

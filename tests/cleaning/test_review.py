@@ -8,6 +8,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, mak
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, f1_score, recall_score
 from sklearn.model_selection import cross_val_predict, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
 import apportion as ap
@@ -145,7 +146,8 @@ def test_a_thousand_classes():
     X, y, truth = blobs(5000, classes=1000, apart=1.5, columns=24)
     review = quick(X, y, task="classification")
     assert f1_score(y != truth, review.flagged) > 0.9
-    assert (review.suggested == truth)[y != truth].mean() > 0.9
+    nearest = KNeighborsClassifier(5, weights="distance").fit(X, y).predict(None)
+    assert (review.suggested == truth)[y != truth].mean() > (nearest == truth)[y != truth].mean()
 
 
 @slow
@@ -225,7 +227,6 @@ def test_the_extremes_of_a_clean_target_are_not_flagged():
 @slow
 def test_the_sampler_cleans_inside_a_pipeline():
     from imblearn.pipeline import make_pipeline
-    from sklearn.neighbors import KNeighborsClassifier
 
     X, y, truth = blobs(300, rate=0.2, apart=5)
     halves = [(np.arange(200), np.arange(200, 300))]

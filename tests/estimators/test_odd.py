@@ -169,5 +169,6 @@ def test_intervals_cover_92_to_98_percent(budget, fitted, monkeypatch):
 
 @pytest.mark.slow
 def test_workers_make_no_difference():
-    one, two = (ap.shapley(network(14), method="odd", budget=256, n_jobs=n) for n in (1, 2))
+    game = ap.Game(lambda members: np.tanh(np.sin(members).sum()), 14)
+    one, two = (ap.shapley(game, method="odd", budget=256, n_jobs=n) for n in (1, 2))
     np.testing.assert_equal(one.state(), two.state())

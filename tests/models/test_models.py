@@ -104,7 +104,7 @@ def test_a_checkpoint_from_before_a_revision_is_refused_with_the_reason(tmp_path
     split = blobs(rows=4)
     for name, rows in {"double": split, "single": single(split)}.items():
         assert np.array_equal(value(rows, name), value(rows, name))
-        state = storage.load(tmp_path / name, "checkpoint", 2)
+        state = storage.load(tmp_path / name, "checkpoint", 3)
         del state["version"]
         storage.save(tmp_path / name, "checkpoint", 1, state)
     with pytest.raises(ap.InputError, match=r"earlier release.*float32.*Finish the run"):

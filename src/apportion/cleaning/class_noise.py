@@ -137,7 +137,9 @@ class _Pool:
         classes, sure = predictions[0].shape[1], np.zeros(len(y), bool) if sure is None else sure
         rows = np.argsort(~sure, kind="stable")[: min(_FIT_ROWS, max(_FIT_CELLS // classes, 500))]
         self.floor = 1e-12 if fixed else 0.05 / classes
-        self.logs = np.stack([self._log(one[rows]) for one in predictions], dtype=float)
+        self.logs = np.array(
+            [self._log(one[rows].T) for one in predictions], float, order="C"
+        )  # rows last
         self.y, self.sure, self.counts = y[rows], sure[rows], np.ones(len(rows))
         if sure.any():
             self.counts[~self.sure] = min(_FEW_TRUSTED**2 / sure.sum() / (~sure).sum(), 1)
@@ -156,26 +158,26 @@ class _Pool:
         members, classes, rows = len(self.weights), len(self.biases), np.arange(len(self.y))
         free = np.flatnonzero([] if own is None else own)
         steps = np.zeros((0, classes)) if ways is None else (ways - np.eye(classes))[free] / 10
-        # For each row, the chance of its label under each true class.
-        given = np.where(self.sure[:, None], self.y[:, None] == np.arange(classes), base.T[self.y])
-        given_steps = steps.T[self.y]
+        # For each true class, the chance of each row's label.
+        given = np.where(self.sure, np.arange(classes)[:, None] == self.y, base[:, self.y])
+        given, given_steps = np.ascontiguousarray(given), steps[:, self.y]
 
         def loss(numbers: Floats) -> tuple[float, Floats]:
             self.weights, self.biases, extras = np.split(numbers, [members, members + classes])
-            belief = softmax(np.tensordot(self.weights, self.logs, 1) + self.biases, axis=1)
-            joint, moved = belief * given, belief[:, free] * given_steps
-            joint[:, free] += extras * moved
-            likelihood = joint.sum(axis=1).clip(min=1e-12)
-            self.share = 1 - (joint[rows, self.y] / likelihood).mean()
+            belief = softmax(np.tensordot(self.weights, self.logs, 1) + self.biases[:, None], 0)
+            joint, moved = belief * given, belief[free] * given_steps
+            joint[free] += extras[:, None] * moved
+            likelihood = joint.sum(axis=0).clip(min=1e-12)
+            self.share = 1 - (joint[self.y, rows] / likelihood).mean()
             scaled = self.counts / likelihood
-            slopes = joint * scaled[:, None] - belief * self.counts[:, None]
+            slopes = joint * scaled - belief * self.counts
             apart, size = self.weights - self.weights.mean(), 1 + self.weights.sum() ** 2
             uneven = _SHRINKAGE * apart @ apart / size
             evening = 2 * (_SHRINKAGE * apart - uneven * self.weights.sum()) / size
             gradient = (
                 np.tensordot(self.logs, slopes, 2) - evening,
-                slopes.sum(axis=0) - self.biases,
-                scaled @ moved,
+                slopes.sum(axis=1) - self.biases,
+                moved @ scaled,
             )
             penalty = uneven + self.biases @ self.biases / 2
             return penalty - self.counts @ np.log(likelihood), -np.concatenate(gradient)

@@ -30,9 +30,12 @@ from apportion.neighbours.shortlists import in_threads
 FOLDS = 5
 _NARROW = 256  # the most columns that count as a table, and not as pixels, vectors or words
 _MANY_CLASSES, _BOOSTED_CLASSES = 100, 10  # beyond these, some models take too long
-_TREES, _TREE_ROWS, _BOOSTED_ROWS = 30, 4000, 100_000
+_TREES, _TREE_ROWS = 30, 4000
+_BOOSTED_ROWS, _BOOSTED_COLUMNS = 100_000, 40
+_MANY_ROWS = 10_000  # beyond which fewer folds and larger steps do as well
 _LINEAR_CELLS = 2 * 10**7  # stored features times outputs
-_KERNEL_ROWS, _TRIAL_ROWS = 20_000, 4000
+_KERNEL_ROWS, _TRIAL_ROWS = 12_000, 4000
+_IDLE = 0.03  # the least useful columns, up to this share of all use, count for no distance
 _NEIGHBOURS, _KNOTS, _BINS, _BLOCK = 30, 9, 63, 4096
 
 
@@ -51,7 +54,7 @@ class Members:
     @property
     def folds(self) -> Ints:
         """Each row's fold."""
-        return self.units % FOLDS
+        return self.units % (FOLDS if len(self.y) <= _MANY_ROWS else 4)
 
     def smooth(self) -> list[Array]:
         """The predictions of the models that a few wrong labels hardly move."""
@@ -78,8 +81,8 @@ class Members:
             return []
         found = [self.forest(X, y, weights)]
         if self.classes <= _BOOSTED_CLASSES:
-            booster = self._booster(weights)
-            found.append(self._crossed(booster, _binned(X), y, weights, _BOOSTED_ROWS))
+            X = _binned(X[:, np.argsort(-self._uses, kind="stable")[:_BOOSTED_COLUMNS]])
+            found.append(self._crossed(self._booster(weights), X, y, weights, _BOOSTED_ROWS))
         return found
 
     def forest(self, X: Array, y: Array, weights: Floats, leaf: int = 2) -> Array:
@@ -128,9 +131,16 @@ class Members:
             return X / np.float32(np.linalg.norm(X[:_TRIAL_ROWS], axis=1).mean() or 1.0)
         if self.classes > _MANY_CLASSES:
             return table
-        trees = self._grown(table, self.y, self.weights, np.flatnonzero(self.weights), 5)
-        uses = sum(tree.feature_importances_ for tree in trees)
-        return table * np.sqrt(uses + 1e-6, dtype=np.float32)
+        uses = np.sort(self._uses)
+        used = self._uses >= uses[np.argmax(uses.cumsum() >= _IDLE * uses.sum())]
+        return table.compress(used, axis=1) * np.sqrt(self._uses[used] + 1e-6, dtype=np.float32)
+
+    @cached_property
+    def _uses(self) -> Floats:
+        """What trees gain from each column of the table."""
+        assert self.table is not None
+        trees = self._grown(self.table, self.y, self.weights, np.flatnonzero(self.weights), 5)
+        return np.mean([tree.feature_importances_ for tree in trees], axis=0)
 
     def _neighbours(self) -> Array:
         """The nearest rows of other units, weighted by their rank."""
@@ -177,14 +187,14 @@ class Members:
         folds = self.units % (2 * FOLDS)
         landmarks = X[known[: 800 if self.table is not None else 1600]]
 
-        def fitted(rows: Ints, sharpness: float) -> _KernelRidge:
+        def fitted(rows: Ints, sharpness: float, n_jobs: int | None = 1) -> _KernelRidge:
             outputs = self._outputs[rows].toarray()
-            return _KernelRidge(landmarks, sharpness, X[rows], outputs, folds[rows])
+            return _KernelRidge(landmarks, sharpness, X[rows], outputs, folds[rows], n_jobs)
 
         tried = in_threads(lambda s: fitted(known[:_TRIAL_ROWS], s), (1.0, 3.0), self.n_jobs)
         best = min(tried, key=lambda model: model.error)
         if len(known) > _TRIAL_ROWS:
-            best = fitted(known, best.sharpness)
+            best = fitted(known, best.sharpness, self.n_jobs)
         blocks = (slice(start, start + _BLOCK) for start in range(0, len(X), _BLOCK))
         return np.vstack([*in_threads(lambda at: best(X[at], folds[at]), blocks, self.n_jobs)])
 
@@ -199,7 +209,8 @@ class Members:
 
     def _booster(self, weights: Floats) -> Any:
         """Larger trees for more rows, and fewer rounds where each takes a tree for each class."""
-        rounds, rows = 30 if self.classes > 2 else 80, min(int((weights > 0).sum()), _BOOSTED_ROWS)
+        rows = min(int((weights > 0).sum()), _BOOSTED_ROWS)
+        rounds = 30 if self.classes > 2 else 50 if rows > _MANY_ROWS else 80
         kind = HistGradientBoostingClassifier if self.classes else HistGradientBoostingRegressor
         return kind(
             max_iter=rounds, learning_rate=max(6.4, math.sqrt(rows) / 15) / rounds,
@@ -258,27 +269,38 @@ class Members:
 class _KernelRidge:
     """Ridge regression on a Matérn kernel to some landmarks, once without each fold."""
 
-    def __init__(self, landmarks: Array, sharpness: float, X: Array, outputs: Array, folds: Ints):
+    def __init__(
+        self,
+        landmarks: Array,
+        sharpness: float,
+        X: Array,
+        outputs: Array,
+        folds: Ints,
+        n_jobs: int | None,
+    ):
         self.landmarks, self.sharpness, self.mean = landmarks, sharpness, outputs.mean(axis=0)
         self.width = float(np.median(euclidean_distances(landmarks[:200]))) / sharpness or 1.0
-        parts = [
-            (self._features(X[folds == fold]), outputs[folds == fold] - self.mean)
-            for fold in range(2 * FOLDS)
-        ]
-        grams = [K.T @ K for K, _ in parts]
-        gram, moment = sum(grams), sum(K.T @ Y for K, Y in parts)
-        prior = self._features(landmarks) + 1e-4 * np.eye(len(landmarks))
+
+        def part(fold: int) -> tuple[Array, Array, Array]:
+            K = self._features(X[folds == fold]).astype(float)
+            return K, outputs[folds == fold] - self.mean, K.T @ K
+
+        parts = in_threads(part, range(2 * FOLDS), n_jobs)
+        gram, moment = sum(own for *_, own in parts), sum(K.T @ Y for K, Y, _ in parts)
+        prior = self._features(landmarks.astype(float)) + 1e-4 * np.eye(len(landmarks))
 
         def without(fold: int, penalty: float) -> tuple[Array, float]:
-            K, Y = parts[fold]
-            system = gram - grams[fold] + penalty * prior
-            solved = linalg.cho_solve(linalg.cho_factor(system), moment - K.T @ Y)
-            return solved, float(((K @ solved - Y) ** 2).sum())
+            K, Y, own = parts[fold]
+            factor = np.linalg.cholesky(gram - own + penalty * prior)
+            solved = linalg.cho_solve((factor.T, False), moment - K.T @ Y, check_finite=False)
+            return solved.astype(self.mean.dtype), float(((K @ solved - Y) ** 2).sum())
 
         # A few folds tell the penalties apart.
-        penalty = min((0.003, 0.03, 0.3, 3, 30), key=lambda p: without(0, p)[1] + without(1, p)[1])
-        self.solutions, errors = zip(*(without(f, penalty) for f in range(2 * FOLDS)), strict=True)
-        self.error = sum(errors)
+        penalties = 0.003, 0.03, 0.3, 3, 30
+        errors = in_threads(lambda p: without(0, p)[1] + without(1, p)[1], penalties, n_jobs)
+        penalty = penalties[np.argmin(errors)]
+        fits = in_threads(lambda fold: without(fold, penalty), range(2 * FOLDS), n_jobs)
+        self.solutions, self.error = [fit[0] for fit in fits], sum(fit[1] for fit in fits)
 
     def __call__(self, X: Array, folds: Ints) -> Array:
         found = np.empty((len(X), len(self.mean)), self.mean.dtype)
@@ -287,9 +309,10 @@ class _KernelRidge:
         return found
 
     def _features(self, X: Array) -> Array:
-        if not len(X):
-            return np.zeros((0, len(self.landmarks)))
-        reach = euclidean_distances(X.astype(float), self.landmarks) * (math.sqrt(3) / self.width)
+        """In the precision of `X`."""
+        marks = self.landmarks.astype(X.dtype, copy=False)
+        squares = (X * X).sum(axis=1)[:, None] + (marks * marks).sum(axis=1) - 2 * X @ marks.T
+        reach = np.sqrt(squares.clip(min=0) * (3 / self.width**2))
         return (1 + reach) * np.exp(-reach)
 
 

@@ -16,13 +16,15 @@ from apportion.cleaning.members import Members
 from apportion.cleaning.noise import Noise
 from apportion.cleaning.target_noise import TargetNoise, pooled, usual_spread
 from apportion.core.arrays import Array, Bools, Floats
+from apportion.core.threads import one_blas_thread
 
 _LEAST_WEIGHT = 0.02  # below which a row teaches nothing
 
 
 def label_noise(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
     """`sure` marks the trusted rows, and `own` has any predictions of the user's."""
-    return (_classes if members.classes else _targets)(members, sure, own)
+    with one_blas_thread():
+        return (_classes if members.classes else _targets)(members, sure, own)
 
 
 def _classes(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
