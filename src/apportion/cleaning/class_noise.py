@@ -22,6 +22,7 @@ _FLAT = 2.0
 _FIT_CELLS, _FIT_ROWS = 500_000, 20_000
 _SHRINKAGE = 10.0  # of the members' weights towards each other
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
+_CRISP = 0.8  # the mean belief in a class among its own rows, from which it is mostly certain
 _LEAST_TRUSTED = 3  # rows of a class
 _FEW_TRUSTED = 30  # beside so many trusted rows, all others count as much. Beside more, less
 
@@ -52,14 +53,15 @@ class ClassNoise(Noise):
             pool.fit(_capped(rate * shape, sizes, caps))
             return cls._given(pool.belief(predictions), y, pool.matrix, caps == 0, shape)
 
-        rates = profile(shape := ways)
-        if ways.max() > 1.1 / (classes - 1):  # without the errors that overlap explains
-            ways = _destinations(belief, y, judged(rates.rate, ways).chance)
-            rates = profile(shape := ways)
+        rates, leaving = profile(ways), np.ones((classes, 1))
         likeliest = _capped(rates.rates[rates.heights.argmax()] * ways, sizes, caps)
-        if (leaving := pool.rates_by_class(likeliest, ways, caps > 0)) is not None:
-            rates = profile(shape := ways * leaving[:, None] / leaving.max())
-        return replace(judged(rates.rate, shape), profile=rates)
+        if (own := pool.rates_by_class(likeliest, ways, caps > 0)) is not None:
+            leaving = own[:, None] / own.max()
+            rates = profile(leaving * ways)
+        if ways.max() > 1.1 / (classes - 1):  # once more, without the errors that overlap explains
+            ways = _destinations(belief, y, judged(rates.rate, leaving * ways).chance)
+            rates = profile(leaving * ways)
+        return replace(judged(rates.rate, leaving * ways), profile=rates, plain=_plain(belief, y))
 
     @classmethod
     def checked(
@@ -164,7 +166,7 @@ class _Pool:
 
         def loss(numbers: Floats) -> tuple[float, Floats]:
             self.weights, self.biases, extras = np.split(numbers, [members, members + classes])
-            belief = softmax(np.tensordot(self.weights, self.logs, 1) + self.biases[:, None], 0)
+            belief = self._belief()
             joint, moved = belief * given, belief[free] * given_steps
             joint[free] += extras[:, None] * moved
             likelihood = joint.sum(axis=0).clip(min=1e-12)
@@ -195,15 +197,22 @@ class _Pool:
     def rates_by_class(self, base: Floats, ways: Floats, eligible: Bools) -> Floats | None:
         """Each class's own rate, if some clearly have more wrong labels than this noise allows.
 
-        The bar is high, since a class that is seldom certain looks much the same.
+        A class that is seldom certain looks much the same, so for such a one the bar is high.
         """
         if len(self.y) < 10 * len(base):
             return None
         plain = self.fit(base).height
         gain = self.fit(base, ways, eligible).height - plain
-        noisier = np.count_nonzero((base - self.matrix).diagonal() > 0.05)
-        is_clear = noisier and gain > max(8, 0.01 * len(self.y)) + 4 * (noisier - 1)
-        return 1 - self.matrix.diagonal() if is_clear else None
+        if not (noisier := (base - self.matrix).diagonal() > 0.05).any():
+            return None
+        belief = self._belief()[noisier]
+        is_crisp = (belief**2).sum() > _CRISP * belief.sum()
+        bar = max(8, 0 if is_crisp else 0.01 * len(self.y)) + 4 * (noisier.sum() - 1)
+        return 1 - self.matrix.diagonal() if gain > bar else None
+
+    def _belief(self) -> Floats:
+        """(classes, rows), for those that it is fitted to."""
+        return softmax(np.tensordot(self.weights, self.logs, 1) + self.biases[:, None], axis=0)
 
     def _log(self, shares: Array) -> Array:
         return np.log(shares.clip(min=0) + np.float32(self.floor))
@@ -220,6 +229,12 @@ def _caps(predicted: Ints, y: Ints, classes: int) -> Floats:
     guessed = len(y) * said * given
     luck = 1 + np.sqrt(guessed * (1 - said) * (1 - given))
     return _PER_RECOGNISED * (hits - guessed - luck).clip(min=0)
+
+
+def _plain(belief: Array, y: Ints) -> Bools:
+    """For the clearest quarter of the rows, whether the label is not the one that is believed."""
+    clearest = np.argsort(-belief.max(axis=1), kind="stable")[: len(y) // 4 + 1]
+    return belief[clearest].argmax(axis=1) != y[clearest]
 
 
 def _capped(errors: Floats, sizes: Ints, caps: Floats) -> Floats:

@@ -69,6 +69,7 @@ class Noise:
     chance: Floats
     suggested: Array  #: the likeliest other class, or a target
     profile: Profile | None = None
+    plain: Bools | None = None  #: for the clearest rows, whether the label seems wrong
     trusted: int = 0  #: the rows that the belief was checked on
     #: The classes that are too little recognised to be judged.
     protected: Bools = field(default_factory=lambda: np.zeros(0, dtype=bool))
@@ -82,7 +83,11 @@ class Noise:
             variance += share * (1 - share) / self.trusted
         below, above = self.profile.doubt(reach) if self.profile else (0.0, 0.0)
         luck = reach * math.sqrt(variance)
-        return share, max(share + below - luck, 0.0), min(share + above + luck, 1.0)
+        low, high = share + below - luck, share + above + luck
+        if low <= 0 and self.plain is not None:  # the likelihood says little, and this bounds it
+            errors = self.plain.mean()
+            high = max(high, errors + reach * math.sqrt(errors * (1 - errors) / len(self.plain)))
+        return share, max(low, 0.0), min(float(high), 1.0)
 
     def flagged(self) -> Bools:
         """The most urgent rows, as many as make the expected F1 highest."""
