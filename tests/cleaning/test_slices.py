@@ -52,6 +52,7 @@ def test_only_the_source_with_flipped_labels_is_bad(review):
     assert "\x1b" not in repr(found)
 
 
+@pytest.mark.slow
 def test_a_source_among_the_features_is_hidden_from_the_models(review):
     again = ap.review(X.assign(firm=SOURCE), y, holdout=0)
     found = again.by("firm")

@@ -28,6 +28,7 @@ def test_control_characters_do_not_reach_the_terminal():
     assert table([["\x1b[2J\n[red]é"]]) == [r"  \x1b[2J\n[red]é"]
 
 
+@pytest.mark.slow
 def test_the_demo_finds_wrong_labels_and_overpaid_copies(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SystemExit, match=r"^0$"):

@@ -141,6 +141,7 @@ def test_a_pruned_sheet_can_be_read_again(command):
     assert "filled gaps in 'c'" in command("value kept.csv --label y")
 
 
+@pytest.mark.slow
 def test_a_report_finds_a_declared_category_whatever_its_case(command):
     assert "Wrote" in command("report a.csv --label y --categories c --against C", a=rows(c=[1, 2]))
 

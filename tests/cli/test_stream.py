@@ -145,6 +145,7 @@ def test_refusals_leave_the_stream_as_it_was(command, line, message):
     assert Path("s.npz").read_bytes() == stored
 
 
+@pytest.mark.slow
 def test_a_call_that_dies_while_saving_leaves_no_lock_and_no_damage(command):
     command(FIRST)
     dies_before_the_last_rename = (

@@ -226,6 +226,7 @@ def test_a_scheduler_that_does_not_answer(value, monkeypatch):
     assert "No Dask scheduler answers" in printed.err
 
 
+@pytest.mark.slow
 def test_raw_adult(command, paper_data):
     Path("adult.csv.gz").symlink_to(paper_data / "adult.csv.gz")
     flags = "--label income --ignore split --test-rows 200 --out v.csv"

@@ -26,6 +26,7 @@ def test_it_ends_exact_once_every_size_is_enumerated(rule, weight):
     np.testing.assert_allclose(result.values, oracle.semivalue(table, 9, weight=weight), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_wide_bands_bring_no_bias():
     needs = np.sort(np.random.default_rng(0).lognormal(size=70))
     exact = np.cumsum(np.diff(needs, prepend=0) / np.arange(70, 0, -1))

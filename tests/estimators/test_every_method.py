@@ -58,6 +58,7 @@ def test_has_no_bias_on_a_small_budget(method):
 
 
 @pytest.mark.parametrize("method", ["by_size", "permutation", "kernel", "unbiased_kernel"])
+@pytest.mark.slow
 def test_intervals_cover_92_to_98_percent(method):
     game = Table(12, seed=3)
     exact = ap.shapley(game, method="exact").values

@@ -123,6 +123,7 @@ def test_areas_ignore_the_origin_and_the_aspect(stretch, shift):
 
 
 @pytest.mark.parametrize(("game", "name"), [(HullArea, "volume"), (HullPerimeter, "area")])
+@pytest.mark.slow
 def test_ten_thousand_values_sum_to_the_hull(game, name):
     points = np.random.default_rng(4).normal(size=(10_000, 2))
     whole = getattr(ConvexHull(points), name)

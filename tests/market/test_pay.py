@@ -229,6 +229,7 @@ def test_in_regression_copies_and_the_mean_target_earn_nothing():
     assert statement.copies.tolist() == [120, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_scorer_of_ones_own_need_not_take_weights():
     def right(model, X, y):
         return np.mean(model.predict(X) == y)

@@ -122,6 +122,7 @@ def test_no_training_rows_are_refused():
 @pytest.mark.parametrize(
     "model", [GaussianNB(), RidgeClassifier(), LogisticRegression(solver="newton-cholesky")]
 )
+@pytest.mark.slow
 def test_row_order_does_not_break_ties_between_classes(model, classes):
     rng = np.random.default_rng(0)
     for _ in range(10):

@@ -189,6 +189,7 @@ def in_browser(path, tmp_path, width, scripts=True):
 
 
 @pytest.mark.parametrize(("width", "scripts"), [(360, False), (1200, True)])
+@pytest.mark.slow
 def test_in_a_browser_all_shows_and_with_scripts_the_suspects_sort_and_filter(
     written, tmp_path, width, scripts
 ):
@@ -208,6 +209,7 @@ def test_in_a_browser_all_shows_and_with_scripts_the_suspects_sort_and_filter(
         assert steps["count"] == f"{len(steps['labels'])} of {len(worst)} shown"
 
 
+@pytest.mark.slow
 def test_large_numbers_stay_short_and_ids_may_be_positions_in_another_order(tmp_path):
     table = pd.DataFrame({"size": np.arange(40.0)})
     prices, path = 1e5 * table["size"], tmp_path / "report.html"

@@ -150,6 +150,7 @@ def test_each_row_gets_its_gradients_part_of_each_leafs_gain(classes):
 @pytest.mark.parametrize("tested", [True, False])
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(("library", "settings"), CASES[:6])
+@pytest.mark.slow
 def test_wrong_labels_get_low_values(library, settings, classes, tested):
     (X, y), test = rows(900, classes), rows(400, classes, 1) if tested else ()
     wrong = np.arange(900) % 10 == 0
