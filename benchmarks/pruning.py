@@ -97,17 +97,15 @@ def sampled(arguments: argparse.Namespace) -> None:
 
 
 def report(arguments: argparse.Namespace) -> None:
-    """A report on a million rows in 10,000 tiers, with 10,000 owners and 600 test rows"""
+    """A report on a million rows in 10,000 tiers, with 600 test rows and no review"""
     rng, count = np.random.default_rng(0), 10**6
     X = rng.normal(size=(count + 600, 8))
     y = (X[:, 0] + X[:, 1] > 0) ^ (rng.random(len(X)) < 0.05)
     rows = X[:count], y[:count], X[count:], y[count:]
-    tiers, owners = rng.integers(10_000, size=(2, count))
+    tiers = rng.integers(10_000, size=count)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.html")
-        took = seconds(
-            lambda: ap.write_report(path, *rows, tiers=tiers, owners=owners, amount=10**6), 1
-        )
+        took = seconds(lambda: ap.write_report(path, *rows, tiers=tiers, review=False), 1)
         table(["Seconds", "Kilobytes"], [[took, path.stat().st_size / 1000]])
 
 
