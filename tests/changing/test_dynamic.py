@@ -12,6 +12,8 @@ import apportion as ap
 from apportion.changing.update import METHODS
 from apportion.core.game import Costs
 
+pytestmark = pytest.mark.slow
+
 X, Y = make_classification(90, 4, random_state=0)
 TEST = X[60:], Y[60:]
 
@@ -102,7 +104,6 @@ def test_evaluations_are_counted_and_limited(method):
     assert dynamic.evaluations == len(calls)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["reuse", "pivot", "delta"])
 def test_workers_change_nothing(method):
     results = [

@@ -21,6 +21,8 @@ from apportion.changing.stored import problem_state
 from apportion.engine.checkpoint import Checkpoint
 from apportion.neighbours.exact import ExactValues
 
+pytestmark = pytest.mark.slow
+
 FIELDS = "values", "scores", "test_stderr", "reweighted_values", "tier_index", "ids", "copies"
 
 

@@ -13,6 +13,8 @@ from apportion.data.players import Players
 from apportion.engine.settings import Settings
 from apportion.valuation.problem import Problem
 
+pytestmark = pytest.mark.slow
+
 
 def sources(seed, flips, rows=400):
     """Three classes from equal sources, each of which changes some labels."""
@@ -52,7 +54,6 @@ def test_only_the_source_with_flipped_labels_is_bad(review):
     assert "\x1b" not in repr(found)
 
 
-@pytest.mark.slow
 def test_a_source_among_the_features_is_hidden_from_the_models(review):
     again = ap.review(X.assign(firm=SOURCE), y, holdout=0)
     found = again.by("firm")
@@ -154,7 +155,6 @@ def test_too_many_slices_are_refused():
         Division.of(posed(rows, rows > 9), rows)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("flips", [[0, 0.3], [0.05] * 12])
 def test_intervals_cover_a_sources_mean_worth(flips):
     tables = (sources(seed, flips) for seed in range(60))

@@ -9,6 +9,8 @@ import apportion as ap
 from apportion.cli.app import main
 from apportion.core import storage
 
+pytestmark = pytest.mark.slow
+
 VALUE = "market.csv --label y --test buyer.csv --tier stage"
 PAY = "pay now.csv --label y --owner vendor --result run.npz --amount 100 --out paid.parquet"
 

@@ -11,6 +11,8 @@ import pytest
 import apportion as ap
 from apportion.cli.app import main
 
+pytestmark = pytest.mark.slow
+
 rng = np.random.default_rng(0)
 TRUTH = rng.random(400) < 0.15
 TABLE = pd.DataFrame(
@@ -119,7 +121,6 @@ def test_report(command):
     assert all(text in page for text in ("90.00 is split", "value by x", "value by note", "t.csv"))
 
 
-@pytest.mark.slow
 def test_the_default_name_replaces_only_a_report(command):
     Path("report.html").write_text("mine")
     assert "no earlier report" in command(f"report t.csv {FLAGS}", status=1)
@@ -128,7 +129,6 @@ def test_the_default_name_replaces_only_a_report(command):
     assert "<th>name</th>" in Path("report.html").read_text("utf-8")
 
 
-@pytest.mark.slow
 def test_the_demo_replaces_only_its_own_report(command):
     Path("apportion-demo.html").write_text("mine")
     for _ in range(2):
@@ -137,7 +137,6 @@ def test_the_demo_replaces_only_its_own_report(command):
     assert len(list(Path().glob("*.html"))) == 2
 
 
-@pytest.mark.slow
 def test_ids_that_are_the_line_numbers_in_another_order(command):
     lines = np.arange(2, len(TABLE) + 2)
     table = TABLE.assign(note=np.where(TRUTH, "a", "b"))

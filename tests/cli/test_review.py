@@ -15,6 +15,8 @@ import apportion as ap
 from apportion.cli.app import main
 from apportion.models.named import named_model
 
+pytestmark = pytest.mark.slow
+
 ROWS = np.arange(120)
 TRUTH, WRONG = ROWS % 2, ROWS % 15 == 0
 NAMES = np.array(["cat", "dog"])
@@ -140,7 +142,6 @@ def test_refusals(command, line, message):
     assert message in command(f"{line} {FLAGS}", status=1)
 
 
-@pytest.mark.slow
 def test_trusted_rows_a_model_probabilities_groups_and_slices(command):
     table = TABLE.assign(patient=ROWS // 4, source=np.where(WRONG | (ROWS < 9), "web", "lab"))
     table.to_csv("t.csv", index=False)
@@ -165,7 +166,6 @@ def test_trusted_rows_a_model_probabilities_groups_and_slices(command):
     np.testing.assert_allclose(queue.chance.astype(float), expected.chance)
 
 
-@pytest.mark.slow
 def test_targets_are_written_as_the_file_spells_them(command):
     price = 2000 + 10 * ROWS + np.random.default_rng(0).normal(size=120) + 900 * (ROWS == 40)
     spelled = [f"{p:,.2f} €".translate(str.maketrans(",.", ".,")) for p in price]
@@ -193,7 +193,6 @@ def _lines(path):
     return [json.loads(line)["y"] for line in Path(path).read_text().splitlines()]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "write", "read"),
     [
@@ -223,7 +222,6 @@ def test_text_and_vectors_in_every_format(command, name, write, read):
     assert list(read(f"new-{name}")) == TRUTH.tolist()
 
 
-@pytest.mark.slow
 def test_a_folder_of_images(command):
     def shades(folder):
         return {

@@ -11,6 +11,8 @@ import pytest
 import apportion as ap
 from apportion.cli.app import main
 
+pytestmark = pytest.mark.slow
+
 FIRST = "stream s.npz day0.csv --label label --test test.csv --id name"
 
 
@@ -145,7 +147,6 @@ def test_refusals_leave_the_stream_as_it_was(command, line, message):
     assert Path("s.npz").read_bytes() == stored
 
 
-@pytest.mark.slow
 def test_a_call_that_dies_while_saving_leaves_no_lock_and_no_damage(command):
     command(FIRST)
     dies_before_the_last_rename = (
@@ -160,7 +161,6 @@ def test_a_call_that_dies_while_saving_leaves_no_lock_and_no_damage(command):
     )
 
 
-@pytest.mark.slow
 def test_calls_at_once_lose_nothing(command):
     command(FIRST)
     slow = (

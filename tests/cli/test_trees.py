@@ -11,6 +11,8 @@ from lightgbm import LGBMClassifier
 import apportion as ap
 from apportion.cli.app import main
 
+pytestmark = pytest.mark.slow
+
 FILES = "train.csv --label label --test test.csv"
 
 

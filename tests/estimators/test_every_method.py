@@ -11,6 +11,8 @@ from apportion.core.precedence import Precedence
 from apportion.engine.settings import Settings
 from apportion.estimators.planner import SAMPLERS, parse_method
 
+pytestmark = pytest.mark.slow
+
 UNBIASED = ["by_size", "permutation", "stratified", "cc", "ccn", "unbiased_kernel"]
 EFFICIENT = ["by_size", "permutation", "cc", "ccn", "ccb", "kernel", "unbiased_kernel"]
 TIERS = np.array([1, 0, 1, 1, 2, 1, 0, 1, 1, 1])
@@ -48,7 +50,6 @@ def test_converges_to_brute_force(method, tiers):
     assert (error <= 4 * result.stderr + 1e-12).all()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", UNBIASED)
 def test_has_no_bias_on_a_small_budget(method):
     game = Table(9, seed=2)
@@ -58,7 +59,6 @@ def test_has_no_bias_on_a_small_budget(method):
 
 
 @pytest.mark.parametrize("method", ["by_size", "permutation", "kernel", "unbiased_kernel"])
-@pytest.mark.slow
 def test_intervals_cover_92_to_98_percent(method):
     game = Table(12, seed=3)
     exact = ap.shapley(game, method="exact").values
@@ -106,7 +106,6 @@ def test_a_later_tier_leaves_an_earlier_one_as_it_was(method):
     np.testing.assert_array_equal(followed.values, [*alone.values, np.nan, np.nan, np.nan])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["by_size", "permutation"])
 @pytest.mark.parametrize(
     ("rule", "weight"),

@@ -25,6 +25,8 @@ from xgboost import DMatrix, XGBClassifier, XGBRegressor
 import apportion as ap
 from apportion.explaining import exact, tree_values
 
+pytestmark = pytest.mark.slow
+
 LIGHT = {"n_estimators": 6, "num_leaves": 9, "min_child_samples": 3, "verbose": -1, "n_jobs": 1}
 LIGHT |= {"min_data_per_group": 3, "cat_smooth": 1}
 EXTREME = {"n_estimators": 6, "max_depth": 4, "n_jobs": 1, "enable_categorical": True}

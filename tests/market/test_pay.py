@@ -16,6 +16,8 @@ from sklearn.preprocessing import OneHotEncoder
 import apportion as ap
 from apportion.market.claims import Claims
 
+pytestmark = pytest.mark.slow
+
 
 def drawn(count, seed):
     """A third of the labels are 1."""
@@ -148,7 +150,6 @@ def test_rows_that_cannot_beat_guessing_are_unpaid():
     assert statement.unpaid == 5
 
 
-@pytest.mark.slow
 def test_shells_gain_nothing_by_rows_and_the_statement_shows_both(honest):
     shells = np.where(OWNERS == "ann", np.arange(360) % 30, OWNERS)
     by_rows, as_players = paid(owners=shells), paid(owners=None, groups=shells)
@@ -168,7 +169,6 @@ def test_claims_are_values_less_one_charge_and_sum_to_the_gain(accounts):
         assert np.maximum(kept - charges, 0)[one].sum() == pytest.approx(kept[one].sum(), abs=1e-9)
 
 
-@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.integers(2, 30), st.integers(1, 12), st.integers(0, 10**9), st.integers(0, 2**16))
 def test_any_market_sums_to_the_cent_in_any_order(count, tests, cents, seed):
@@ -190,7 +190,6 @@ def test_any_market_sums_to_the_cent_in_any_order(count, tests, cents, seed):
     assert first.record == second.record
 
 
-@pytest.mark.slow
 def test_intervals_cover_the_amounts_of_a_far_larger_test_set():
     due = ap.pay(X, Y, *drawn(8000, 4), owners=OWNERS, amount=1000).amounts
     samples = (ap.pay(X, Y, *drawn(150, seed), owners=OWNERS, amount=1000) for seed in range(5, 65))
@@ -229,7 +228,6 @@ def test_in_regression_copies_and_the_mean_target_earn_nothing():
     assert statement.copies.tolist() == [120, 0, 0]
 
 
-@pytest.mark.slow
 def test_a_scorer_of_ones_own_need_not_take_weights():
     def right(model, X, y):
         return np.mean(model.predict(X) == y)
@@ -244,7 +242,6 @@ def test_sparse_rows_are_paid_as_dense_ones(honest):
     np.testing.assert_allclose(statement.shares, honest.shares, atol=0.01)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("keyword", ["groups", "owners"])
 def test_a_model_of_ones_own(keyword):
     def framed(X):
@@ -343,7 +340,6 @@ def test_test_rows_of_one_class_are_named_as_the_reason():
     assert "test rows of one class" in paid(test_weights=1.0 * TEST[1]).notes[0]
 
 
-@pytest.mark.slow
 def test_the_record_is_the_same_in_every_run():
     def profit(model, X, y):
         return np.mean(model.predict(X) == y)

@@ -9,6 +9,8 @@ from knn_oracle import cases, distances, random_case, share_at
 import apportion as ap
 from apportion.data import splits
 
+pytestmark = pytest.mark.slow
+
 MODELS = [
     {"weights": "distance"},
     {"weights": lambda d: np.exp(-d), "metric": "cosine"},

@@ -15,6 +15,8 @@ from apportion.neighbours import graph, graph_values
 from apportion.neighbours.graph import nearest_rows
 from apportion.neighbours.shortlists import least
 
+pytestmark = pytest.mark.slow
+
 SLOW = pytest.mark.slow
 
 
@@ -113,7 +115,6 @@ def test_other_queries(large):
     assert found.recall > 0.95
 
 
-@pytest.mark.slow
 def test_links_gather_neighbours_that_clusters_scatter(large, monkeypatch):
     X = clustered(20_000, 96, spread=1)[0]
     regrouped = nearest_rows(X, 20).recall
@@ -121,7 +122,6 @@ def test_links_gather_neighbours_that_clusters_scatter(large, monkeypatch):
     assert regrouped > nearest_rows(X, 20).recall + 0.05
 
 
-@pytest.mark.slow
 def test_far_apart_groups_and_outliers_do_not_blur_the_search(large):
     X = clustered()[0]
     X[::2, 0] += 1e6
@@ -188,7 +188,6 @@ def test_neither_workers_nor_the_order_of_rows_count(large, tmp_path):
     assert ap.load(tmp_path / "run.npz").recall == one.recall
 
 
-@pytest.mark.slow
 def test_classes_that_the_sample_lacks_are_still_pruned(large):
     X, y, flipped = clustered()
     y = np.arange(2000) // 40 ^ flipped
@@ -198,7 +197,6 @@ def test_classes_that_the_sample_lacks_are_still_pruned(large):
     assert (~pruning.keep)[flipped].mean() > 0.85 * exact[flipped].mean() > 0.5
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", [np.float32, np.float16])
 def test_a_mapped_file_is_not_copied(kind, tmp_path):
     X, y, _ = clustered(20_000, 8)

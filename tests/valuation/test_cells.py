@@ -20,6 +20,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import apportion as ap
 
+pytestmark = pytest.mark.slow
+
 
 def subsets(items):
     return [s for size in range(len(items) + 1) for s in itertools.combinations(items, size)]
@@ -125,7 +127,6 @@ def test_a_trained_model_matches_brute_force(ridge):
     assert found.evaluations == 7 * 32
 
 
-@pytest.mark.slow
 def test_monte_carlo_lands_within_its_errors(ridge):
     data, expected = ridge
     found = ap.value_cells(*data, model=Ridge(), method="permutation", budget=30_000)
@@ -177,7 +178,6 @@ def test_without_a_test_set_sampled_columns_still_sum_to_the_rows():
     assert found.values.sum(axis=1) == pytest.approx(ap.value_data(X, y).values, abs=1e-12)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "permutation"])
 def test_intervals_cover(method):
     data = table(60, 9, tests=20)
@@ -251,7 +251,6 @@ def test_a_checkpoint_continues_and_knows_its_columns(tmp_path, options):
         ap.value_cells(*data, **options, column_groups={"a": [0, 1]}, checkpoint=path)
 
 
-@pytest.mark.slow
 def test_workers_change_nothing():
     data = table(30, 9)
     one, two = (ap.value_cells(*data, budget=80, n_jobs=count).values for count in (1, 2))

@@ -61,7 +61,8 @@ class ClassNoise(Noise):
         if ways.max() > 1.1 / (classes - 1):  # once more, without the errors that overlap explains
             ways = _destinations(belief, y, judged(rates.rate, leaving * ways).chance)
             rates = profile(leaving * ways)
-        return replace(judged(rates.rate, leaving * ways), profile=rates, plain=_plain(belief, y))
+        disputed = (belief.argmax(axis=1) != y)[np.argsort(-belief.max(axis=1), kind="stable")]
+        return replace(judged(rates.rate, leaving * ways), profile=rates, disputed=disputed)
 
     @classmethod
     def checked(
@@ -229,12 +230,6 @@ def _caps(predicted: Ints, y: Ints, classes: int) -> Floats:
     guessed = len(y) * said * given
     luck = 1 + np.sqrt(guessed * (1 - said) * (1 - given))
     return _PER_RECOGNISED * (hits - guessed - luck).clip(min=0)
-
-
-def _plain(belief: Array, y: Ints) -> Bools:
-    """For the clearest quarter of the rows, whether the label is not the one that is believed."""
-    clearest = np.argsort(-belief.max(axis=1), kind="stable")[: len(y) // 4 + 1]
-    return belief[clearest].argmax(axis=1) != y[clearest]
 
 
 def _capped(errors: Floats, sizes: Ints, caps: Floats) -> Floats:

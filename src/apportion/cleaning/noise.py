@@ -69,7 +69,7 @@ class Noise:
     chance: Floats
     suggested: Array  #: the likeliest other class, or a target
     profile: Profile | None = None
-    plain: Bools | None = None  #: for the clearest rows, whether the label seems wrong
+    disputed: Bools | None = None  #: whether each label is not the one believed, clearest first
     trusted: int = 0  #: the rows that the belief was checked on
     #: The classes that are too little recognised to be judged.
     protected: Bools = field(default_factory=lambda: np.zeros(0, dtype=bool))
@@ -84,9 +84,10 @@ class Noise:
         below, above = self.profile.doubt(reach) if self.profile else (0.0, 0.0)
         luck = reach * math.sqrt(variance)
         low, high = share + below - luck, share + above + luck
-        if low <= 0 and self.plain is not None:  # the likelihood says little, and this bounds it
-            errors = self.plain.mean()
-            high = max(high, errors + reach * math.sqrt(errors * (1 - errors) / len(self.plain)))
+        if low <= 0 and self.disputed is not None:  # the likelihood says little; these bound it
+            clearest = self.disputed[: len(self.disputed) // 4 + 1]
+            most = clearest.mean() + reach * clearest.std() / math.sqrt(len(clearest))
+            high = max(high, min(most, self.disputed.mean()))
         return share, max(low, 0.0), min(float(high), 1.0)
 
     def flagged(self) -> Bools:

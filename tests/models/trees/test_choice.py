@@ -11,6 +11,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import apportion as ap
 
+pytestmark = pytest.mark.slow
+
 FEATURES, LABELS = make_classification(2400, 6, n_informative=4, class_sep=1.5, random_state=0)
 WRONG = np.arange(600) % 7 == 0
 X, y, TEST = FEATURES[:600], LABELS[:600] ^ WRONG, (FEATURES[600:], LABELS[600:])
@@ -164,7 +166,6 @@ def test_a_scorer_of_ones_own_can_decide():
 
 
 @both
-@pytest.mark.slow
 def test_curves_and_the_report_work(model, tmp_path):
     findings = ap.write_report(tmp_path / "page.html", X, y, *TEST, model=model)
     assert "trees" in findings.valuation.method

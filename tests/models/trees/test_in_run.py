@@ -18,6 +18,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 import apportion as ap
 
+pytestmark = pytest.mark.slow
+
 AS_IS = "The model was fitted on these rows, and was used as it is."
 
 
@@ -92,7 +94,6 @@ def test_values_sum_to_the_fitted_models_own_gain(library, settings, classes):
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize(("library", "settings"), CASES)
-@pytest.mark.slow
 def test_a_model_of_other_rows_or_labels_is_fitted_again(library, settings, classes):
     (X, y), test = rows(600, classes), rows(200, classes, 1)
     model = booster(library, classes, **settings)
@@ -150,7 +151,6 @@ def test_each_row_gets_its_gradients_part_of_each_leafs_gain(classes):
 @pytest.mark.parametrize("tested", [True, False])
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(("library", "settings"), CASES[:6])
-@pytest.mark.slow
 def test_wrong_labels_get_low_values(library, settings, classes, tested):
     (X, y), test = rows(900, classes), rows(400, classes, 1) if tested else ()
     wrong = np.arange(900) % 10 == 0
