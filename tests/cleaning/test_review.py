@@ -215,8 +215,9 @@ def test_wrong_targets_are_found_and_mended():
 
 
 @slow
-def test_the_extremes_of_a_clean_target_are_not_flagged():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_extremes_and_zeros_of_a_clean_target_are_not_flagged(seed):
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(800, 3))
     y = np.exp(1.5 * X[:, 0] + 0.2 * rng.normal(size=800))
     assert quick(X, y).flagged[np.argsort(y)[-20:]].sum() <= 1

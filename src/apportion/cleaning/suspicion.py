@@ -14,7 +14,7 @@ from scipy import stats
 from apportion.cleaning.class_noise import ClassNoise
 from apportion.cleaning.members import Members
 from apportion.cleaning.noise import Noise
-from apportion.cleaning.target_noise import TargetNoise, pooled, usual_spread
+from apportion.cleaning.target_noise import TargetNoise, pooled, uncommon, usual_spread
 from apportion.core.arrays import Array, Bools, Floats
 from apportion.core.threads import one_blas_thread
 
@@ -79,7 +79,7 @@ def _running_median(scores: Floats, y: Floats) -> Floats:
 def _about(members: Members, y: Floats, predicted: Floats, weights: Floats) -> Noise:
     """The noise about these predictions, whose usual errors a forest learns."""
     errors = np.abs(y - predicted)
-    logs = np.log(errors + max(0.5 * float(np.median(errors)), 1e-3))
+    logs = np.log(errors + max(0.5 * float(np.median(errors[uncommon(y)])), 1e-3))
     columns = [stats.rankdata(predicted)[:, None], predicted[:, None]]
     X = np.hstack(columns if members.table is None else [*columns, members.table], dtype="f4")
     return TargetNoise.of(y, predicted, np.exp(members.forest(X, logs, weights, leaf=15)[:, 0]))

@@ -35,8 +35,9 @@ class TargetNoise(Noise):
     def of(cls, y: Floats, predicted: Floats, spreads: Floats) -> TargetNoise:
         """`spreads` need only be in proportion to the rows' usual errors."""
         squares, (like, far) = ((y - predicted) / spreads).clip(-1e12, 1e12) ** 2, _densities(y)
+        some = uncommon(y)[:_FIT_ROWS]
 
-        def densities(numbers: Floats, rows: slice) -> tuple[Floats, Floats]:
+        def densities(numbers: Floats, rows: Ints | slice) -> tuple[Floats, Floats]:
             """If wrong and if right, for a scale of the spreads and a share that is far out."""
             scale, share = np.exp(numbers[0]), numbers[1]
             right = _PEAK * (1 + squares[rows] / scale**2 / _TAILS) ** (-(_TAILS + 1) / 2) / scale
@@ -45,7 +46,7 @@ class TargetNoise(Noise):
 
         def best(rate: float) -> tuple[Floats, float]:
             def loss(numbers: Floats) -> float:
-                wrong, right = densities(numbers, slice(_FIT_ROWS))
+                wrong, right = densities(numbers, some)
                 return -float(np.log(rate * wrong + (1 - rate) * right).sum())
 
             found = minimize(loss, [-0.3, 0.2], bounds=[(-2, 2), (0.02, 0.98)], tol=1e-7)
@@ -53,9 +54,7 @@ class TargetNoise(Noise):
 
         def fit(rate: float) -> Fit:
             numbers, height = best(rate)
-            return Fit(
-                height, _chance(np.divide(*densities(numbers, slice(_FIT_ROWS))), rate).mean()
-            )
+            return Fit(height, _chance(np.divide(*densities(numbers, some)), rate).mean())
 
         rates = Profile.of(fit, 0.5)
         odds = np.divide(*densities(best(rates.rate)[0], slice(None)))
@@ -85,6 +84,16 @@ def pooled(predictions: Sequence[Array], y: Floats, weights: Floats) -> Floats:
         roots = np.sqrt(weights[some] / np.maximum(errors, np.median(errors) + 1e-12))
         mix = nnls(A * roots[:, None], b * roots, maxiter=1000)[0]
     return centre + (columns - centre) @ mix
+
+
+def uncommon(y: Floats) -> Ints:
+    """The rows, without those of a target that a fifth of all have, such as 0.
+
+    That one is often predicted exactly, beside which any other error would look wrong.
+    """
+    values, counts = np.unique(y, return_counts=True)
+    is_common = len(y) / 5 < counts.max() < len(y)
+    return np.flatnonzero(y != values[counts.argmax()]) if is_common else np.arange(len(y))
 
 
 def usual_spread(y: Floats) -> float:
