@@ -173,7 +173,7 @@ def _tally(rows: Ints, terms: Keys, length: int) -> tuple[Keys, Any]:
 
 def _counts(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
     places = rows.astype(np.int32), columns.astype(np.int32)
-    return sparse.csr_array((np.ones(len(rows)), places), shape=shape)
+    return sparse.coo_array((np.ones(len(rows)), places), shape=shape).tocsr()  # sums repeats
 
 
 def _unit_rows(matrix: Any) -> Any:
