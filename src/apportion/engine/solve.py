@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from apportion.engine.progress import Progress
 from apportion.engine.rounds import TierJob
 from apportion.engine.sampling import Run
 from apportion.engine.settings import Settings
-from apportion.engine.workers import worker_pool
+from apportion.engine.workers import streamed
 from apportion.estimators.base import Estimate, noise_ratio
 from apportion.estimators.planner import Planner
 
@@ -115,8 +116,7 @@ def _sum_parts(form: ClosedForm, settings: Settings, checkpoint: Checkpoint) -> 
     n_jobs = settings.n_jobs if form.parts - done > 1 else 1
     with (
         Progress(settings.progress, "parts") as progress,
-        worker_pool(_part, form, n_jobs, thread_safe=True) as workers,
-        workers.map(range(done, form.parts)) as parts,
+        closing(streamed(form.part, range(done, form.parts), n_jobs)) as parts,
     ):
         for part in parts:
             if total is None:
@@ -129,10 +129,6 @@ def _sum_parts(form: ClosedForm, settings: Settings, checkpoint: Checkpoint) -> 
                 save()
     save()
     return form.finish(total)
-
-
-def _part(form: ClosedForm, index: int) -> Any:
-    return form.part(index)
 
 
 def _exact_valuation(planner: Planner, name: str, exact: Exact) -> Valuation:

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from operator import call
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,6 +55,17 @@ def worker_pool(
                     yield Workers(count, partial(_through_joblib, parallel, payload))
                 finally:
                     payload.discard()
+
+
+def in_threads(work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | None) -> list[Any]:
+    """The answer of thread-safe work to each task, in order."""
+    return list(streamed(work, tasks, n_jobs))
+
+
+def streamed(work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | None) -> Answers:
+    """The same, holding only a few answers at a time."""
+    with worker_pool(call, work, n_jobs, thread_safe=True) as workers, workers.map(tasks) as found:
+        yield from found
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ import numpy as np
 from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.compiled import kernel, lean_kernel, reordering_kernel
 from apportion.core.threads import one_blas_thread
+from apportion.engine.workers import in_threads
 from apportion.neighbours.nearness import FeatureDistances, SparseRows
-from apportion.neighbours.shortlists import Asked, hide, in_threads, least
+from apportion.neighbours.shortlists import Asked, hide, least
 
 LISTED = 3072  #: about so many rows are on a cluster's list
 DENSE_COLUMNS = 256  #: of sparse features: the commonest, by which rows are clustered

@@ -12,6 +12,7 @@ from apportion.core.memory import require_memory
 from apportion.core.threads import one_blas_thread
 from apportion.data.keys import labelled_keys, matrix_keys
 from apportion.data.ties import occurrences
+from apportion.engine.workers import in_threads, streamed
 from apportion.neighbours.clusters import (
     DENSE_COLUMNS,
     LISTED,
@@ -23,7 +24,7 @@ from apportion.neighbours.clusters import (
 )
 from apportion.neighbours.nearness import PRECOMPUTED, FeatureDistances
 from apportion.neighbours.precomputed import GivenDistances
-from apportion.neighbours.shortlists import Asked, RareFeatures, hide, in_threads, least, streamed
+from apportion.neighbours.shortlists import Asked, RareFeatures, hide, least
 
 #: The search is exact up to this many pairs, and for few rows or few queries.
 EXACT_PAIRS = 4 * 10**8

@@ -26,13 +26,13 @@ from apportion.data.ties import has_repeats, shared_equally
 from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
 from apportion.engine.solve import solve
+from apportion.engine.workers import streamed
 from apportion.estimators.planner import Planner
 from apportion.neighbours.clusters import chunks
 from apportion.neighbours.exact import ExactValues, Utility
 from apportion.neighbours.graph import BLOCK_PAIRS, Found, Search
 from apportion.neighbours.ranker import RankedBatch
 from apportion.neighbours.ranking import MATCH, ROW, TIED, TOLERANCE, Lineups, empty_seats
-from apportion.neighbours.shortlists import streamed
 
 NEAR = 128  #: the ranks that the graph covers; or four for each seat
 _MOST_SEATS = 256  # with more, each test row reaches so many rows that a sample serves

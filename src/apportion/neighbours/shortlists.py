@@ -6,14 +6,13 @@ Rows go by their places in `FeatureDistances.order`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.compiled import kernel, lean_kernel
-from apportion.engine.workers import worker_pool
+from apportion.engine.workers import in_threads  # noqa: F401
 from apportion.neighbours.nearness import Compressed, FeatureDistances
 
 _POSTINGS = 2**14  # entries of the inverted index that one query may read
@@ -26,21 +25,6 @@ class Asked(NamedTuple):
     turns: Keys  #: where each starts in a list of rows, which decides among equally near ones
     hidden: Keys  #: a query does not see the rows that have its key
     row_keys: Keys  #: by place
-
-
-def in_threads(work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | None) -> list[Any]:
-    """The answer to each task, in order."""
-    return list(streamed(work, tasks, n_jobs))
-
-
-def streamed(work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | None) -> Iterator[Any]:
-    """The same, holding only a few answers at a time."""
-    with worker_pool(_call, work, n_jobs, thread_safe=True) as workers, workers.map(tasks) as found:
-        yield from found
-
-
-def _call(work: Callable[[Any], Any], task: Any) -> Any:
-    return work(task)
 
 
 def least(scores: Array, count: int, turns: Keys) -> Ints:
