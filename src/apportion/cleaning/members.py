@@ -23,9 +23,9 @@ from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.threads import cached_property
+from apportion.engine.workers import in_threads
 from apportion.models.template import contained
 from apportion.neighbours.graph import nearest_rows
-from apportion.neighbours.shortlists import in_threads
 
 FOLDS = 5
 _NARROW = 256  # the most columns that count as a table, and not as pixels, vectors or words
