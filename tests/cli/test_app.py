@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import apportion
-from apportion.cli.app import COMMANDS, main
+from apportion.cli.app import COMMANDS
 from apportion.core.printing import table
 
 
@@ -29,11 +29,8 @@ def test_control_characters_do_not_reach_the_terminal():
 
 
 @pytest.mark.slow
-def test_the_demo_finds_wrong_labels_and_overpaid_copies(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(SystemExit, match=r"^0$"):
-        main(["demo"])
-    shown = capsys.readouterr().out
+def test_the_demo_finds_wrong_labels_and_overpaid_copies(command, tmp_path):
+    shown = command("demo")
     spoiled = int(re.search(r"(\d+) labels wrong", shown)[1])
     flagged, found = map(int, re.search(r"(\d+) flagged rows, (\d+) have", shown).groups())
     assert found >= 0.9 * max(spoiled, flagged)

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cli.test_real_files import command  # noqa: F401
 from data.test_free_text import news
 from PIL import Image
 
@@ -17,14 +16,9 @@ pytestmark = pytest.mark.usefixtures("command")
 
 
 @pytest.fixture
-def run(request):
-    return request.getfixturevalue("command")
-
-
-@pytest.fixture
-def valued(run):
+def valued(command):
     def valued(line):
-        run(f"value {line} --out values.npz")
+        command(f"value {line} --out values.npz")
         return ap.load("values.npz")
 
     return valued
@@ -89,42 +83,42 @@ def test_json_lines_as_people_write_them(valued):
 
 
 @pytest.mark.parametrize("line", ['{"x": 1, "y": ', "[1, 2]", '{"x": 1, "y": 0} {"x": 2, "y": 0}'])
-def test_a_broken_line_is_named(run, line):
+def test_a_broken_line_is_named(command, line):
     Path("t.jsonl").write_text(f'{{"x": 1, "y": 0}}\n\n{line}\n')
-    assert "Line 3 of t.jsonl" in run("value t.jsonl --label y", 1)
+    assert "Line 3 of t.jsonl" in command("value t.jsonl --label y", 1)
 
 
-def test_a_folder_of_different_tables_is_refused(run):
+def test_a_folder_of_different_tables_is_refused(command):
     Path("parts").mkdir()
-    assert "without images or Parquet" in run("value parts --label y", 1)
+    assert "without images or Parquet" in command("value parts --label y", 1)
     table().to_parquet("parts/train.parquet")
     table().drop(columns="v").to_parquet("parts/z.parquet")
-    assert "has the column 'v'" in run("value parts --label y", 1)
+    assert "has the column 'v'" in command("value parts --label y", 1)
     table().to_parquet("parts/test.parquet")
-    assert "training and test files" in run("value parts --label y", 1)
+    assert "training and test files" in command("value parts --label y", 1)
 
 
-def test_the_remedy_for_short_text_works(run):
+def test_the_remedy_for_short_text_works(command):
     frame = pd.DataFrame({"word": [f"w{n}{'ab'[n % 2] * 3}" for n in range(30)], "y": [0, 1] * 15})
-    assert "--text word" in run("value t.csv --label y", 1, t=frame)
-    assert "free text" in run("value t.csv --label y --text word")
+    assert "--text word" in command("value t.csv --label y", 1, t=frame)
+    assert "free text" in command("value t.csv --label y --text word")
 
 
-def test_a_folder_of_images(run, valued):
+def test_a_folder_of_images(command, valued):
     pictures("set/train")
     for stray in "notes.txt", "01/.DS_Store", "01/._0-00.PNG":
         Path("set/train", stray).write_text("no image")
     Path("set/train/01/loop").symlink_to("..")
-    assert "Skipped 3 files" in run("value set/train")
+    assert "Skipped 3 files" in command("value set/train")
     with pytest.warns(UserWarning, match="Skipped 3 files"):
         X, y = ap.read_images("set/train")
     result = valued("set/train")
     assert result.ids.tolist() == X.index.tolist()
     assert set(y) == {"01", "light"}
     assert np.array_equal(result.values, ap.value_data(X, y).values)
-    assert "no classes" in run("value set", 1)
+    assert "no classes" in command("value set", 1)
     Path("set/train/light/x.jpg").write_text("no image")
-    assert "'light/x.jpg'" in run("value set/train", 1)
+    assert "'light/x.jpg'" in command("value set/train", 1)
 
 
 def test_paths_start_at_the_table_and_stay_as_typed(valued):
@@ -135,26 +129,26 @@ def test_paths_start_at_the_table_and_stay_as_typed(valued):
     assert np.array_equal(valued("set/list.csv --label y").values, ap.value_data(X, y).values)
 
 
-def test_a_stream_of_folders(run):
+def test_a_stream_of_folders(command):
     for seed, name in enumerate(["test", "monday", "tuesday"]):
         pictures(name, seed=seed)
-    run("stream s.npz monday --test test")
-    run("stream s.npz tuesday")
+    command("stream s.npz monday --test test")
+    command("stream s.npz tuesday")
     test, *batches = map(ap.read_images, ["test", "monday", "tuesday"])
     X, y = map(pd.concat, zip(*batches, strict=True))
     tiered = ap.value_data(X, y, *test, tiers=np.arange(24) // 12)
     assert ap.load("s.npz").history().values == pytest.approx(tiered.values)
 
 
-def test_a_stream_remembers_its_text(run):
+def test_a_stream_remembers_its_text(command):
     def words(start):
         return pd.DataFrame({"code": range(start, start + 8), "y": [0, 1] * 4})
 
-    run("stream s.npz a.csv --label y --test t.csv --text code", a=words(100), t=words(200))
-    run("stream s.npz b.csv --text code", b=words(300))
-    run("stream s.npz c.csv", c=words(400))
+    command("stream s.npz a.csv --label y --test t.csv --text code", a=words(100), t=words(200))
+    command("stream s.npz b.csv --text code", b=words(300))
+    command("stream s.npz c.csv", c=words(400))
     assert ap.load("s.npz").problem.coding.encoding.kinds == {"code": "text"}
-    assert "would change every value" in run("stream s.npz c.csv --embed other", 1)
+    assert "would change every value" in command("stream s.npz c.csv --embed other", 1)
 
 
 def test_an_object_that_is_sometimes_null_is_no_column(valued):

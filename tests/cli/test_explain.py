@@ -2,12 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from apportion.cli.app import main
-
 
 @pytest.fixture
-def homes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def homes(command):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         {
@@ -23,15 +20,9 @@ def homes(tmp_path, monkeypatch):
     return frame
 
 
-def explain(flags):
-    with pytest.raises(SystemExit) as stop:
-        main(["explain", "train.csv", *flags.split()])
-    return stop.value.code
-
-
-def test_a_linear_model_is_explained_in_the_columns_of_the_file(homes):
+def test_a_linear_model_is_explained_in_the_columns_of_the_file(homes, command):
     flags = "--label price --id name --test new.csv --model linear --out shap.csv --plot shap.png"
-    assert explain(flags) == 0
+    command(f"explain train.csv {flags}")
     found = pd.read_csv("shap.csv")
     assert found.feature[:3].tolist() == ["town", "size", "noise"]
     values = found.pivot(index="name", columns="feature", values="value").loc[homes.name[50:]]
@@ -43,13 +34,13 @@ def test_a_linear_model_is_explained_in_the_columns_of_the_file(homes):
 
 
 @pytest.mark.parametrize("model", ["boosting", "knn", "svm"])
-def test_classes_groups_and_tiers(homes, model, capsys):
+def test_classes_groups_and_tiers(homes, model, command):
     flags = f"--label town --ignore name --model {model} --rows 2 --out shap.csv --plot shap.svg"
-    assert explain(f"{flags} --together size,noise --first price") == 0
+    said = command(f"explain train.csv {flags} --together size,noise --first price")
     found = pd.read_csv("shap.csv")
     assert list(found) == ["line", "feature", "output", "value", "stderr"]
     assert set(found.output) == {"Ayr", "Ely", "Rye"}
-    assert "size + noise" in capsys.readouterr().out
+    assert "size + noise" in said
 
 
 @pytest.mark.parametrize(
@@ -60,6 +51,6 @@ def test_classes_groups_and_tiers(homes, model, capsys):
         ("--out train.csv", "would replace"),
     ],
 )
-def test_refusals(homes, flags, message, capsys):
-    assert explain(f"--label price --id name {flags}") == 1
-    assert message in capsys.readouterr().err
+def test_refusals(homes, flags, message, command):
+    said = command(f"explain train.csv --label price --id name {flags}", 1)
+    assert message in said

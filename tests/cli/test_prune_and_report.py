@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import apportion as ap
-from apportion.cli.app import main
 
 pytestmark = pytest.mark.slow
 
@@ -32,17 +31,8 @@ def expected():
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def command(command):
     TABLE.to_csv("t.csv", index=False)
-
-    def command(line, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main(line.split())
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        return printed.err if status else printed.out
-
     return command
 
 

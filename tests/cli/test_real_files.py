@@ -3,7 +3,6 @@
 import datetime
 import os
 import re
-import shlex
 import uuid
 from dataclasses import replace
 from itertools import compress
@@ -16,7 +15,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from apportion.cleaning import pruning
-from apportion.cli.app import main
 
 ROWS = 36
 
@@ -25,22 +23,6 @@ def rows(seed=0, **columns):
     x = np.random.default_rng(seed).integers(-900, 900, ROWS)
     cycled = {name: np.resize(cells, ROWS) for name, cells in columns.items()}
     return pd.DataFrame({"x": x, "y": np.where(x > 0, "a", "b"), **cycled})
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def command(line, status=0, **files):
-        for name, frame in files.items():
-            frame.to_csv(f"{name}.csv", index=False)
-        with pytest.raises(SystemExit) as ended:
-            main(shlex.split(line))
-        printed = "".join(capsys.readouterr())
-        assert ended.value.code == status, printed
-        return printed
-
-    return command
 
 
 @pytest.mark.parametrize(

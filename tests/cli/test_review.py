@@ -12,7 +12,6 @@ import pytest
 from PIL import Image
 
 import apportion as ap
-from apportion.cli.app import main
 from apportion.models.named import named_model
 
 pytestmark = pytest.mark.slow
@@ -34,17 +33,8 @@ QUICK = "--holdout 0"
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def command(command):
     TABLE.to_csv("t.csv", index=False, sep=";", decimal=",")
-
-    def command(line, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main(line.split())
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        return printed.err if status else printed.out
-
     return command
 
 

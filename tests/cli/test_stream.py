@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import apportion as ap
-from apportion.cli.app import main
 
 pytestmark = pytest.mark.slow
 
@@ -38,20 +37,11 @@ def at_once(days, **keywords):
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def command(command):
     TEST.to_csv("test.csv", index=False)
     for day, frame in enumerate(DAYS):
         frame.to_csv(f"day{day}.csv", index=False)
-
-    def run(line, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        printed = "".join(capsys.readouterr())
-        assert stop.value.code == status, printed
-        return printed
-
-    return run
+    return command
 
 
 def start(line, prelude=""):

@@ -9,7 +9,6 @@ import pytest
 from lightgbm import LGBMClassifier
 
 import apportion as ap
-from apportion.cli.app import main
 
 pytestmark = pytest.mark.slow
 
@@ -29,18 +28,9 @@ X, X_TEST = (frame[["x", "colour"]].astype({"colour": "category"}) for frame in 
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def command(command):
     TRAIN.to_csv("train.csv", index=False)
     TEST.to_csv("test.csv", index=False)
-
-    def command(line, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main(line.split())
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        return " ".join((printed.err if status else printed.out).split())
-
     return command
 
 

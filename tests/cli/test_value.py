@@ -12,7 +12,6 @@ from sklearn.dummy import DummyClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import apportion as ap
-from apportion.cli.app import main
 
 FEATURES = ["x", "colour"]
 OTHERS = ["name", "source", "day", "vendor", "weight"]
@@ -42,18 +41,9 @@ def library(**keywords):
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def command(command):
     TRAIN.to_csv("train.csv", index=False)
     TEST.to_csv("test.csv", index=False)
-
-    def command(line, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main(line.split())
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        return printed
-
     return command
 
 

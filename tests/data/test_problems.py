@@ -1,11 +1,8 @@
-import shlex
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from apportion import InputError, value_data
-from apportion.cli.app import main
 
 
 def passengers():
@@ -35,15 +32,10 @@ def test_the_library_names_every_problem_and_one_remedy():
     assert len(value_data(X.drop(columns=refused), y).values) == 90
 
 
-def test_the_commands_remedy_works_at_the_second_try(tmp_path, capsys):
-    passengers().to_csv(tmp_path / "t.csv", index=False)
-    command = ["value", str(tmp_path / "t.csv"), "--label", "Survived"]
-    with pytest.raises(SystemExit):
-        main(command)
-    remedy = capsys.readouterr().err.rpartition("add ")[2]
-    with pytest.raises(SystemExit) as ended:
-        main(command + shlex.split(remedy))
-    assert ended.value.code == 0
+def test_the_commands_remedy_works_at_the_second_try(command):
+    line = "value t.csv --label Survived"
+    remedy = command(line, 1, t=passengers()).rpartition("add ")[2]
+    command(f"{line} {remedy}")
 
 
 def test_a_long_list_is_cut_but_not_its_remedy():

@@ -6,7 +6,6 @@ import pytest
 from matplotlib.figure import Figure
 
 import apportion as ap
-from apportion.cli.app import main
 
 
 @pytest.fixture
@@ -70,31 +69,27 @@ def test_a_heat_map_of_a_large_table_shows_its_lowest_cells(homes):
     assert ax.get_title().startswith("The 5 of 60 rows and 2 of 3 columns")
 
 
-def cells(flags):
-    with pytest.raises(SystemExit) as stop:
-        main(["cells", "train.csv", "--label", "dear", "--id", "name", *flags.split()])
-    return stop.value.code
+CELLS = "cells train.csv --label dear --id name"
 
 
 @pytest.fixture
-def folder(homes, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def folder(homes, tmp_path, command):
     homes[:60].to_csv("train.csv", index=False)
     homes[60:].to_csv("test.csv", index=False)
     return tmp_path
 
 
-def test_the_command_writes_the_librarys_values(homes, folder, capsys):
-    assert cells("--test test.csv --out cells.csv --plot cells.png --show 1") == 0
+def test_the_command_writes_the_librarys_values(homes, folder, command):
+    shown = command(f"{CELLS} --test test.csv --out cells.csv --plot cells.png --show 1")
     written = pd.read_csv("cells.csv")
     assert list(written) == ["name", "column", "value", "stderr"]
     assert written.value.to_numpy() == pytest.approx(valued(homes).values.ravel())
     assert (folder / "cells.png").read_bytes().startswith(b"\x89PNG")
-    assert "home 7  town    Ayr" in capsys.readouterr().out
+    assert "home 7  town    Ayr" in shown
 
 
-def test_the_command_joins_columns_and_needs_no_test_set(folder):
-    assert cells("--together town,built --out cells.npz") == 0
+def test_the_command_joins_columns_and_needs_no_test_set(folder, command):
+    command(f"{CELLS} --together town,built --out cells.npz")
     assert ap.load("cells.npz").columns.tolist() == ["size", "town + built"]
 
 
@@ -102,6 +97,5 @@ def test_the_command_joins_columns_and_needs_no_test_set(folder):
     ("flags", "message"),
     [("--out train.csv", "would replace"), ("--together town,x", "'x'"), ("--show 0", "--show 0")],
 )
-def test_the_command_refuses(folder, capsys, flags, message):
-    assert cells(flags) == 1
-    assert message in capsys.readouterr().err
+def test_the_command_refuses(folder, command, flags, message):
+    assert message in command(f"{CELLS} {flags}", 1)
