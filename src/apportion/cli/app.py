@@ -7,7 +7,7 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import is_dataclass
 from typing import Annotated, Any
@@ -43,6 +43,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Declaring flags takes time, so only the subcommand that was typed gets them.
+    typed = (sys.argv[1:] if arguments is None else arguments)[:1]
+    build_app(COMMANDS.keys() & typed or COMMANDS)(arguments, prog_name="apportion")
+
+
+def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
+    """The command, with these subcommands."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -51,9 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_root)
-    for name, run in COMMANDS.items():
-        app.command(name)(_as_command(run))
-    app(arguments, prog_name="apportion")
+    for name in names:
+        app.command(name)(_as_command(COMMANDS[name]))
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -78,9 +85,10 @@ def _as_command(run: Callable[..., None]) -> Callable[..., None]:
         with _one_message():
             _call(run, flags)
 
+    parameters = list(_flags(run))
     command.__doc__ = run.__doc__
-    command.__dict__["__signature__"] = inspect.Signature(list(_flags(run)))
-    command.__annotations__ = {flag.name: flag.annotation for flag in _flags(run)}
+    command.__dict__["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {flag.name: flag.annotation for flag in parameters}
     return command
 
 

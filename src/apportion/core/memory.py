@@ -6,6 +6,7 @@ from pathlib import Path
 
 from apportion.core.errors import InputError
 
+_NEGLIGIBLE = 10**5  #: bytes, which take less time to fill than to ask about
 _OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 #: By controller (version 2 names none): the files of the limit and the use, and the page cache.
 _MEMORY_FILES = {
@@ -50,8 +51,7 @@ def _room_in_cgroups() -> Iterator[int]:
 
 def require_memory(needed: float, purpose: str, remedy: str) -> None:
     """Refuse work that needs more bytes than are free, before any are allocated."""
-    free = free_memory()
-    if needed > free:
+    if needed > _NEGLIGIBLE and needed > (free := free_memory()):
         raise InputError(
             f"{purpose} needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
             f"are free. {remedy}"
