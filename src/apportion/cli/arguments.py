@@ -121,7 +121,9 @@ def load_with_owners(flags: Any, owner: str | None, schema: Schema | None = None
 
 
 @contextmanager
-def posed(flags: ValueFlags, loaded: Loaded, trees: Trees) -> Iterator[tuple[Problem, Settings]]:
+def posed(
+    flags: ValueFlags, loaded: Loaded, trees: Trees, baselines: bool = False
+) -> Iterator[tuple[Problem, Settings]]:
     """The problem and how to solve it, while the cluster, if there is one, is connected."""
     from apportion.data.players import Players
     from apportion.valuation.problem import Problem
@@ -143,7 +145,7 @@ def posed(flags: ValueFlags, loaded: Loaded, trees: Trees) -> Iterator[tuple[Pro
             loaded.X, loaded.y, loaded.X_test, loaded.y_test, players, settings,
             model=choice.model, scoring=choice.scoring, task=choice.task,
             empty_score=flags.model.empty_score, scale=loaded.scale, text=loaded.text,
-            embed=loaded.embed,
+            embed=loaded.embed, baselines=baselines,
             test_weights=loaded.test_weights, test_rows=flags.table.test_rows, trees=trees,
         )  # fmt: skip
         yield problem, settings
@@ -166,6 +168,13 @@ def choose_model(flags: ModelFlags, loaded: Loaded) -> ModelChoice:
     else:
         task = loaded.task or named_task(flags.model)
         model = named_model(flags.model, task or _evident_task(loaded), **neighbours)
+    stated = {"weights": flags.weights, "radius": flags.radius}
+    if by_distance := {key: item for key, item in stated.items() if item is not None}:
+        if flags.model != "knn":
+            raise InputError(
+                f"Only {option('model', 'knn')} takes {' and '.join(map(option, by_distance))}."
+            )
+        model = replace(model, **by_distance)
     return ModelChoice(model, flags.scoring and named_scoring(flags.scoring), task)
 
 

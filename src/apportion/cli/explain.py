@@ -58,6 +58,8 @@ class _Model(ModelFlags):
         str,
         flag("NAME", f"{', '.join(MODEL_NAMES)}, or a saved booster's file. Default: boosting."),
     ] = "boosting"
+    weights: None = field(default=None, init=False)
+    radius: None = field(default=None, init=False)
     scoring: None = field(default=None, init=False)
     empty_score: None = field(default=None, init=False)
 

@@ -114,6 +114,12 @@ class ModelFlags:
     metric: Annotated[
         str | None, flag("NAME", "Their distance: euclidean (default), cosine or manhattan.")
     ] = None
+    weights: Annotated[
+        str | None, flag("NAME", "For knn: uniform (default), or distance to favour the nearer.")
+    ] = None
+    radius: Annotated[
+        float | None, flag("X", "For knn: all rows within this distance, in place of --k.")
+    ] = None
     scoring: Annotated[
         str | None, flag("NAME", "A scikit-learn scorer such as roc_auc, or probability.")
     ] = None

@@ -14,6 +14,7 @@ from apportion.core.arrays import Array
 from apportion.core.errors import listing
 from apportion.core.printing import printable, table
 from apportion.core.results import Valuation
+from apportion.estimators.planner import BASELINES
 
 if TYPE_CHECKING:
     from apportion.cleaning.evidence import Evidence
@@ -39,7 +40,7 @@ def summary(
         [_headline(result), _scores(result, is_batch)],
         _tiers(result) if len(result.tier_names) > 1 else [],
         _players(result, id_name, found),
-        _advice(found),
+        [] if result.rule in BASELINES else _advice(found),
         notes=[*notes, *result.notes],
     )
 

@@ -19,8 +19,21 @@ from apportion.cli.outputs import (
 from apportion.core.errors import require_count
 
 
+@dataclass(frozen=True, kw_only=True)
+class _RowMethod(MethodFlags):
+    method: Annotated[
+        str,
+        flag("NAME", "auto (default), exact, trees, oob, classwise, or a sampler such as by_size."),
+    ] = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RowFlags(ValueFlags):
+    method: _RowMethod
+
+
 def run(
-    flags: ValueFlags,
+    flags: _RowFlags,
     out: Annotated[
         Path | None, flag("FILE", "Write the values: .csv, .parquet, .json, or .npz for ap.load.")
     ] = None,
@@ -39,7 +52,7 @@ def run(
 
     check_outputs(flags.inputs, (out, RESULTS))
     lineage, loaded = after_of(after), load_table(flags.table, flags.players, flags.files)
-    with posed(flags, loaded, "auto") as (problem, settings):
+    with posed(flags, loaded, "auto", baselines=True) as (problem, settings):
         players = problem.players.with_lineage(lineage)
         result = replace(problem, players=players).estimate(settings)
     try:

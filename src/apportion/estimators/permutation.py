@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -194,7 +195,10 @@ class Orders(Draws):
         sizes = [self.sizes] * len(self.orders)
         sizes[-1] = sizes[-1][: len(self.sizes) - self.last]
         sizes[0] = sizes[0][self.first :]
-        return np.concatenate(list(map(game.prefixes, self.orders, sizes)))
+        return np.concatenate(list(map(partial(self._worths, game), self.orders, sizes)))
+
+    def _worths(self, game: Game, order: Ints, sizes: Ints) -> Floats:
+        return game.prefixes(order, sizes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

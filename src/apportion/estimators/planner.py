@@ -41,6 +41,8 @@ SAMPLERS: dict[str, Estimator] = {
         Odd(),
     )
 }
+#: The methods that only `value_data` takes, as their values are no shares of a score.
+BASELINES = ("oob", "classwise")
 
 _PATIENCE = 120.0  #: seconds, by the game's stated costs, that the default budget may take
 _LEAST_DEFAULT = 200
@@ -265,8 +267,19 @@ def parse_method(method: Any) -> Estimator | Literal["auto", "exact"]:
         return method()
     if isinstance(method, Estimator):
         return method
+    refuse_baselines(method)
     require_choice("method", method, ("auto", "exact", *SAMPLERS))
     return method if method in ("auto", "exact") else SAMPLERS[method]
+
+
+def refuse_baselines(method: Any) -> None:
+    """For every task but the ranking of a fixed set of rows."""
+    if method in BASELINES:
+        raise InputError(
+            f"{option('method', method)} only ranks a fixed set of rows, for ap.value_data or "
+            "`apportion value`: its values are no shares of a score. "
+            f"Use {option('method', 'auto')}."
+        )
 
 
 def _require_meaning(

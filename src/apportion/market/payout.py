@@ -17,6 +17,7 @@ from apportion.data.copies import MATERIAL
 from apportion.data.keys import labelled_keys
 from apportion.data.players import require_players_order
 from apportion.data.ties import has_repeats
+from apportion.estimators.planner import refuse_baselines
 from apportion.market.money import Money
 from apportion.market.shares import Ledger, net
 from apportion.market.statement import Statement, digest
@@ -75,6 +76,7 @@ def payout(
         raise InputError(
             f"result is a {type(result).__name__}. Give what value_data or shapley returned."
         )
+    refuse_baselines(result.rule)
     money = Money.parse(amount, decimals)
     require_players_order(owners, "owners", result)
     owner_of, names = factorize(result.ids if owners is None else owner_column(owners, result.rows))

@@ -114,6 +114,7 @@ class Adapter:
 
     ranks = False  #: whether it ranks rows by nearness, and fits nothing
     one_fit = False  #: whether its values come from a fit, and coalitions have no worth
+    needs_tests = True  #: whether it is scored on test rows, be they the training rows
     heeds_scale = True
     method: str | None = None  #: the only one that can solve its game
     notes: tuple[str, ...] = ()  #: on why this adapter was taken
@@ -381,6 +382,18 @@ class TreeAdapter(Adapter):
 
         kind = BoostingGame if self.is_boosted else ForestGame
         return kind(self._readable(data), self.given, self.model, options.empty_score)
+
+
+class Baseline(Adapter):
+    """The model of another adapter, under a method whose game brings its own estimator."""
+
+    def __init__(self, inner: Adapter):
+        self.inner, self.model, self.task, self.name = inner, inner.model, inner.task, inner.name
+        self.ranks, self.heeds_scale = inner.ranks, inner.heeds_scale
+
+    @property
+    def takes(self) -> Takes:
+        return self.inner.takes
 
 
 def _refitter(model: Any, data: Dataset) -> Any:

@@ -14,7 +14,9 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.errors import InputError, option
 from apportion.core.game import Costs, Game, Revised, differ
+from apportion.core.results import Valuation
 from apportion.data.dataset import Dataset
+from apportion.estimators.base import Estimator
 from apportion.models import jackknife
 from apportion.models.learner import Learner, Method, OtherRowsError, UnsupportedError
 from apportion.models.scores import Score
@@ -37,10 +39,15 @@ class DataGame(Game):
     breaks_ties = False  #: whether `Rows.tie_keys` play a part
     random: bool | None = None  #: what `is_random` found, or is to say untested
     seats: Array | None = None  #: for a closed form to start from: see `ExactValues`
+    estimator: Estimator | None = None  #: the only one that can solve it
 
     def gain_stderr(self, tier_of: Ints, scores: Floats) -> Floats:
         """The test sample's error of each gain between the `scores`, given each row's tier."""
         return np.full(len(scores) - 1, np.nan)
+
+    def reported(self, result: Valuation) -> Valuation:
+        """What the engine found, as users are to read it."""
+        return result
 
     def identity(self) -> dict[str, Any]:
         earlier = {} if self.seats is None else {"earlier batches": self.seats}

@@ -47,6 +47,11 @@ def is_tree(model: Any) -> bool:
     return type(model).__module__ == "sklearn.tree._classes"
 
 
+def is_bagging(model: Any) -> bool:
+    """Whether it is scikit-learn's `BaggingClassifier` or `BaggingRegressor`, and no subclass."""
+    return type(model).__module__ == "sklearn.ensemble._bagging"
+
+
 def histogram_trees(model: Any) -> tuple[list[Floats], Callable[[Any, int, int], Array]]:
     """The node values of histogram boosting, and the (rows, trees) leaves in a span of rounds."""
     from sklearn.utils._openmp_helpers import _openmp_effective_n_threads

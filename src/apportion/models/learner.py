@@ -63,6 +63,10 @@ class Learner:
         """The answer for one coalition, as a batch of one."""
         return next(self.prefixes(rows, [np.array([len(rows)])], method))
 
+    def predictions(self, rows: Ints, tests: Ints, seed: int) -> Array:
+        """Those for some test rows, from rows that may repeat. Any chance follows the seed."""
+        return self.answer(rows, "predict")[0, tests]
+
     def identity(self) -> dict[str, Any]:
         """Its part of `Game.identity`."""
         return {}

@@ -13,7 +13,7 @@ from sklearn import config_context
 
 from apportion.core.arrays import Array, Ints
 from apportion.core.game import Costs
-from apportion.data.dataset import Dataset
+from apportion.data.dataset import Dataset, take_rows
 from apportion.models.game import TOO_SMALL
 from apportion.models.internals import is_tree
 from apportion.models.learner import Learner, Method, guesses, widened
@@ -53,6 +53,13 @@ class Refit(Learner):
         """The answer of the model fitted on these rows, as a batch of one."""
         model, present = self.template.fitted(self.data.train.take(rows))
         return self.template.answer(model, present, method)
+
+    def predictions(self, rows: Ints, tests: Ints, seed: int) -> Array:
+        for part in self.parts:
+            if hasattr(part, "random_state"):
+                part.random_state = seed
+        model = self.answer(rows, "estimator")[0]
+        return model.answer("predict", take_rows(self.data.scored.X, tests))
 
     def _fit_or_guess(self, rows: Ints, method: Method) -> Array:
         try:
@@ -133,14 +140,24 @@ class TreeRefit(Refit):
     def fit(self, rows: Ints, method: Method) -> Array:
         if method == "estimator":
             return super().fit(rows, method)
-        tree = copy.copy(self.template.model)
-        self.seeded.seed(tree.random_state)
-        tree.random_state = self.seeded
-        tree.fit(self.X[rows], self.data.train.y[rows], check_input=False)
+        tree = self._grown(rows, None, self.template.model.random_state)
         answer = getattr(tree, method)(self.test, check_input=False)[None]
         if method == "predict" or self.data.classes is None:
             return answer
         return widened(answer, tree.classes_, len(self.data.classes), method)
+
+    def predictions(self, rows: Ints, tests: Ints, seed: int) -> Array:
+        """Repeats count as weights, as in a forest."""
+        counts = np.bincount(rows)
+        rows = np.flatnonzero(counts)
+        with config_context(skip_parameter_validation=True):
+            return self._grown(rows, counts[rows], seed).predict(self.test[tests], False)
+
+    def _grown(self, rows: Ints, weights: Ints | None, seed: int) -> Any:
+        tree = copy.copy(self.template.model)
+        self.seeded.seed(seed)
+        tree.random_state = self.seeded
+        return tree.fit(self.X[rows], self.data.train.y[rows], weights, check_input=False)
 
 
 def refit_learner(model: Any, data: Dataset) -> Refit:

@@ -9,7 +9,7 @@ import numpy as np
 
 from apportion.core.arrays import Bools, ColumnLike, Floats, Ints, Keys, TableLike
 from apportion.core.columns import factorize
-from apportion.core.errors import InputError, option
+from apportion.core.errors import InputError, option, require_choice
 from apportion.core.game import Game
 from apportion.core.precedence import Precedence
 from apportion.core.results import Valuation, with_absent_players
@@ -25,12 +25,15 @@ from apportion.data.splits import scored_on_itself
 from apportion.data.ties import shared_equally, twin_players, with_tie_keys
 from apportion.engine.settings import Settings
 from apportion.engine.solve import completed
+from apportion.estimators.planner import BASELINES, SAMPLERS, refuse_baselines
 from apportion.models.adapters import SHARE, Adapter, GameOptions, TreeAdapter, adapt, has_trees
 from apportion.models.game import DataGame, ModelGame
 from apportion.neighbours.graph_values import solve_rows
+from apportion.valuation.baselines import baseline
 
 #: When a task values trees from one fit: never, if `method` names that, or under "auto" too.
 Trees: TypeAlias = Literal["never", "named", "auto"]
+_METHODS = "auto", "exact", "trees", "gradient", *BASELINES, *SAMPLERS
 _ESTIMATES = "values", "stderr", "test_stderr", "reweighted_values", "reweighted_stderr"
 
 
@@ -77,9 +80,18 @@ class Problem:
         task: str | None = None,
         complete: bool = True,
         trees: Trees = "never",
+        baselines: bool = False,
     ) -> Problem:
-        """Check and encode the user's arguments."""
-        adapter = _adapter(model, X, scoring, players, settings, trees)
+        """Check and encode the user's arguments. `baselines` admits the methods of that name."""
+        if baselines and isinstance(settings.method, str):
+            require_choice("method", settings.method, _METHODS)
+        if baselines and settings.method in BASELINES:
+            adapter = baseline(
+                model, X, players, settings, X_test=X_test, scoring=scoring,
+                empty_score=empty_score, test_weights=test_weights, test_rows=test_rows,
+            )  # fmt: skip
+        else:
+            adapter = _adapter(model, X, scoring, players, settings, trees)
         contents = ContentOptions(text, embed, settings.progress)
         data, coding = prepare_with_coding(
             X, y, X_test, y_test, first_tier=players.first_rows, test_weights=test_weights,
@@ -97,16 +109,18 @@ class Problem:
         """The players' values; after Ctrl-C, those so far."""
         if (held := self.hold_out) is not None:
             return held.aligned(held.problem.estimate(settings), self.players)
-        if self.model.one_fit and self.players.tiers.parents:
+        named = "trees" if self.model.one_fit else self.model.method
+        if named in ("trees", *BASELINES) and self.players.tiers.parents:
             raise InputError(
-                f"{option('method', 'trees')} does not work with {option('after')}. "
+                f"{option('method', named)} does not work with {option('after')}. "
                 f"Use {option('method', 'auto')}."
             )
-        settings = replace(settings, method=self.model.method or settings.method)
         rows = self.row_game()
+        settings = replace(settings, method=rows.estimator or self.model.method or settings.method)
         found = solve_rows(settings.planner(self.game(rows), self.players.tiers), settings)
         found = self.with_gain_errors(found, rows)
-        return self.annotated(replace(found, notes=(*self.model.notes, *rows.notes, *found.notes)))
+        found = replace(found, notes=(*self.model.notes, *rows.notes, *found.notes))
+        return self.annotated(rows.reported(found))
 
     def value(self, settings: Settings) -> Valuation:
         """The players' values. Ctrl-C is passed on, as nothing may be decided from half a run."""
@@ -167,6 +181,8 @@ class Problem:
                     f"{option('test_rows')} is for data without a test set. Leave one out."
                 )
             return self.data if self.complete else self.data.with_sorted_classes()
+        if not self.model.needs_tests:
+            return self.data
         if len(self.players.tiers) > 1:
             raise InputError(
                 "Tiers need a test set, or an augmented row would be paid for predicting its own "
@@ -365,6 +381,7 @@ def _adapter(
     model: Any, X: Any, scoring: Any, players: Players, settings: Settings, trees: Trees
 ) -> Adapter:
     """The methods "gradient" and "trees" change the game, so they are chosen before the planner."""
+    refuse_baselines(settings.method)
     other_games = {
         "scoring": scoring is not None,
         "order_weights": players.tiers.weights is not None,

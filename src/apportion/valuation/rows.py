@@ -96,7 +96,8 @@ def value_data(
         The worth of no rows; by default that of a guess that ignores the features.
     method : str or Estimator, default "auto"
         As for `shapley`; "trees" for one fit of boosted trees or a forest, which "auto" takes
-        where it can; or "gradient" for a model with ``partial_fit``.
+        where it can; "gradient" for a model with ``partial_fit``; or "oob" or "classwise", which
+        the notes describe.
     rule, budget, tol, max_seconds, rng, n_jobs, checkpoint, progress
         The run, as for `shapley`.
 
@@ -110,9 +111,27 @@ def value_data(
     Values under nearest neighbours are exact, and tree ensembles take one fit. Other models are
     enumerated or sampled. The result's notes say which game was valued.
 
+    Two methods only rank rows. They take no tiers, rule or score, and nobody is paid from them.
+
+    "oob" (Data-OOB) needs no test set. A row's value is the accuracy, or negative squared error,
+    on that row of the models whose bootstrap samples lack it; NaN if none does. The members of a
+    forest or of scikit-learn's bagging are those models. Any other model is fitted once for each
+    evaluation of the `budget`, and by default it is a random forest's tree. Copies of a row are
+    left out together. So are groups, which get their rows' mean, and for which a forest is fitted
+    whole on each sample.
+
+    "classwise" gives each row its Shapley value within its class, beside a random half of each
+    other class, as in pyDVL. The score is ``inside * exp(outside)``, the parts of the accuracy
+    in and outside the class. A class's values are scaled to sum to its part with all rows.
+
     References
     ----------
     Zheng et al. (2024), "Towards Data Valuation via Asymmetric Data Shapley".
+
+    Kwon and Zou (2023), "Data-OOB: Out-of-bag Estimate as a Simple and Efficient Data Value".
+
+    Schoch et al. (2022), "CS-Shapley: Class-wise Shapley Values for Data Valuation in
+    Classification".
 
     Examples
     --------
@@ -135,6 +154,6 @@ def value_data(
     problem = Problem.of(
         X, y, X_test, y_test, players, settings, model=model, scoring=scoring, task=task,
         empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
-        trees="auto", text=text, embed=embed,
+        trees="auto", baselines=True, text=text, embed=embed,
     )  # fmt: skip
     return problem.estimate(settings)

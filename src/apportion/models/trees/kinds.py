@@ -137,6 +137,13 @@ def tree_input(X: Any) -> Any:
     return check_array(X, "csr", dtype=np.float32, order="C", ensure_all_finite=False)
 
 
+def drawn_rows(forest: Any, tree: Any) -> Array:
+    """The bootstrap sample of one of a forest's trees."""
+    alone = copy.copy(forest)
+    alone.estimators_ = [tree]
+    return alone.estimators_samples_[0]
+
+
 def forest_saw(fitted: Any, X: Any, y: Array) -> bool:
     """Whether the first and last trees grew on these rows. `y` holds class positions or targets."""
     return all(_tree_saw(fitted, single_trees(fitted)[end], X, y) for end in (0, -1))
@@ -145,9 +152,7 @@ def forest_saw(fitted: Any, X: Any, y: Array) -> bool:
 def _tree_saw(fitted: Any, member: Any, X: Any, y: Array) -> bool:
     drawn = np.arange(len(y))
     if member is not fitted:
-        alone = copy.copy(fitted)
-        alone.estimators_ = [member]
-        drawn = alone.estimators_samples_[0]
+        drawn = drawn_rows(fitted, member)
         if drawn.max() >= len(y) or (fitted.max_samples is None and len(drawn) != len(y)):
             return False
         drawn = np.unique(drawn)
