@@ -93,6 +93,12 @@ def apply(
     InputError
         If the queue is of other rows, or a decision is unknown or contradicts another.
 
+    Notes
+    -----
+    Case and padding do not matter. Where a class is itself called keep, drop or relabel, write
+    ``drop row`` or ``label: drop``. A decision is about one row, and not about its copies. Any
+    column but `decision` may be deleted, as long as some features stay. Hidden rows count.
+
     Examples
     --------
     >>> import apportion as ap

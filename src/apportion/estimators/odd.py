@@ -47,6 +47,14 @@ class Odd(Estimator):
 
     It suits games whose players interact smoothly or in small sets, as a model's features do.
 
+    Notes
+    -----
+    Values sum to the gain, and are exact if players interact only in pairs. A player who adds
+    nothing to nobody or to all the others, and whose value is slight and within three standard
+    errors of 0, gets 0. The fit costs the cube of the evaluations, so it takes the first 4,096, and
+    later ones correct it. `tol` is tested at 128 evaluations and at each doubling, and
+    `max_seconds` can be overrun by one fit.
+
     Examples
     --------
     >>> import apportion as ap

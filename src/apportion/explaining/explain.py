@@ -98,6 +98,25 @@ def explain(
     Explanation
         After Ctrl-C or `max_seconds` it holds the rows that have estimates, and says so.
 
+    Notes
+    -----
+    `X` and `background` are both arrays, both pandas frames or both Polars frames, and the model
+    gets that type. Columns are matched to the model's by name, and the result is in the order of
+    `X`. Errors cover the sampling of coalitions, not the choice of background.
+
+    Exact values of trees and linear models are checked against the model's own predictions. If they
+    miss, the model is treated like any other, and a note says why. So are trees under
+    `order_weights`, LightGBM's ``linear_tree``, XGBoost's ``multi_output_tree``, gradient boosting
+    with ``init``, and CatBoost with text, or with categories unless its trees are symmetric and
+    ``max_ctr_complexity=1``. Other models have interactions for up to 11 features a tier, or 25
+    with ``method="exact"``. With tiers, pairs are those within a tier.
+
+    "paired_orders" follows random orders and their reverses, drawn afresh for each background row.
+    It is unbiased, and hard to beat with a large background. "odd" needs far fewer predictions with
+    a small one, but fits a regression for each row. "auto" takes the quicker. By default, a row
+    that is slow to reach `tol` stops with a note after 4,096 to 40,960 coalitions, or fewer past
+    100 background rows. A feature that no draw has shown to matter gets 0 with no error.
+
     Examples
     --------
     >>> import apportion as ap

@@ -195,6 +195,13 @@ def value_cells(
     CellValuation
         A row's cells sum to the value that `value_data` gives the row.
 
+    Notes
+    -----
+    The rows are valued once for each set of columns that is tried: by default 64 sets a column, or
+    fewer if they would take over a minute. Where the rows' values are exact, so are their cells'
+    sums. A column is one player, however many numbers it is encoded as. A pipeline, or a model of
+    your own, gets every column, with the absent ones held at their median or commonest entry.
+
     Examples
     --------
     >>> import apportion as ap

@@ -82,6 +82,20 @@ def shapley(
     Valuation
         After Ctrl-C it holds the estimates so far, and its `stopped` is "interrupted".
 
+    Notes
+    -----
+    Tiers share the budget by their players, and each has its own seeds. "auto" goes by the costs
+    that a game states and never by a clock, so runs repeat. A plain function states none, and by
+    default gets at most 100,000 evaluations. A closed form always runs to its end.
+
+    A lineage needs Shapley's rule, no order weights, and the method "exact" or "permutation".
+    Circles are refused, and so is sampling one that both branches and merges over hundreds of
+    generations.
+
+    Of several splits in the least core, the most equal is taken. Where its coalitions are sampled,
+    the subsidy is a lower bound, `stderr` is NaN, and `max_seconds` does not stop the linear
+    program. Payouts, `prune`, cells and dynamic values refuse this rule.
+
     Examples
     --------
     >>> import apportion as ap
