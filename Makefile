@@ -13,10 +13,17 @@ BROAD := $(addprefix tests/, core data files formats plots cli/test_app.py cli/t
 	models/test_incremental.py models/test_models.py models/test_scores.py \
 	neighbours/test_predictions.py report)
 
-.PHONY: demo test test-slow test-floors test-embed lint install-check
+# Without it, every process of the tests would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo docs test test-slow test-floors test-embed lint install-check
 
 demo: .venv/has-package
 	$(BIN)/apportion demo
+
+docs: .venv/has-tools
+	rm -rf build/site
+	$(BIN)/python -m sphinx --quiet --fail-on-warning docs build/site
 
 test: .venv/has-tools
 	$(BIN)/$(PYTEST) -m "not slow"
@@ -62,5 +69,5 @@ $(EMBED)/has-tools: .venv/has-tools
 $(FLOORS)/has-tools: pyproject.toml .ci/floors.py
 	$(PYTHON) -m venv --clear $(FLOORS)
 	$(PYTHON) .ci/floors.py >$(FLOORS)/pins.txt
-	$(FLOORS)/bin/python -m pip install --quiet --constraint $(FLOORS)/pins.txt --editable ".[test]"
+	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint $(FLOORS)/pins.txt --editable ".[test]"
 	touch $@

@@ -1,4 +1,33 @@
-"""The paper's three samples of each data set, and held-out rows that it never used."""
+"""The paper's three samples of each data set, and held-out rows that it never used.
+
+docs/paper.md credits the data. The folder must hold these files, for N = 1, 2 and 3. Each `X_*`
+has integer labels `y_*`, and what is drawn has the seed N - 1.
+
+adult.csv.gz
+    UCI's training rows, then its test rows, with a header, the label in `income`, `?` for unknowns
+    and no blanks after commas.
+adult_sampleN.npz
+    `X_train` (1000, 14), `X_aug` (600, 14), `X_test` (500, 14), `feature_names`, and `rows_train`
+    and `rows_test`, which are row numbers in the CSV from 0. Rows with `?` and duplicates are
+    dropped, and text is coded alphabetically. 800 + 200 training and 400 + 100 test rows are each
+    scaled to run from 0 to 1. Borderline-SMOTE has 3 neighbours.
+mnist_test10k.npz
+    MNIST's test set: `X` (10000, 784) as uint8, and `y`.
+mnist_sampleN.npz
+    `X_train`, `X_aug` and `X_test` (500, 784) as uint8, and `aug_params` (500, 4). The authors'
+    augmented files are empty, so each of their training images is transformed anew: by up to 45
+    degrees, a scale of 0.9 to 1.1, and horizontal and vertical shifts of up to 0.0625 of the width.
+omniglot_sampleN.npz
+    The authors' `X_train`, `X_aug`, `X_test` (their validation set) and `X_heldout`, all
+    (100, 784), from 0 to 1.
+traffic.csv.gz
+    The UCI file as it is.
+traffic_splitN.npz
+    `X_jul_train`, `X_jul_test` and the same for `aug` and `sep`, with 27 columns, and
+    `feature_names`. Each month of 2013 is split 70/30 within each class; the label is a volume of
+    3,500 or more. Temperature, rain, snow, cloud and hour are scaled from 0 to 1 within each month;
+    holiday and weather are one-hot.
+"""
 
 from __future__ import annotations
 

@@ -46,7 +46,7 @@ def start(description: str | None, *experiments: Callable[[Run], None]) -> None:
     parser.add_argument("--effort", type=float, default=1.0, help="multiplies all sampling budgets")
     run = Run(**vars(parser.parse_args()))
     if not run.data.is_dir():
-        parser.error(f"{run.data} is no folder. docs/paper.md lists the files that it must hold.")
+        parser.error(f"{run.data} is no folder. examples/datasets.py lists what it must hold.")
     run.out.mkdir(parents=True, exist_ok=True)
     for experiment in experiments:
         experiment(run)

@@ -1,11 +1,15 @@
-"""Every example in the README and the docs runs, and every link leads somewhere."""
+"""Every example in the manual runs and prints what is shown, and every link leads somewhere.
 
+With APPORTION_REPRINT=1, the pages get the output and the plots of this run.
+"""
+
+import os
 import re
 import shlex
 from pathlib import Path
 
-import matplotlib
 import pytest
+from matplotlib import pyplot
 from threadpoolctl import threadpool_limits
 
 import apportion as ap
@@ -13,6 +17,13 @@ from apportion.cli.app import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(
+    r"^```(?P<language>python|sh)\n(?P<code>.*?)^```\n"
+    r"(\n```text printed\n(?P<printed>.*?)^```\n)?"
+    r"(\n!\[[^]]*\]\((?P<plot>[^)]*)\))?",
+    re.DOTALL | re.MULTILINE,
+)
+REPRINT = bool(os.environ.get("APPORTION_REPRINT"))
 
 
 @pytest.fixture
@@ -22,30 +33,53 @@ def _one_blas_thread():
         yield
 
 
-def run_commands(block):
-    for line in block.replace("\\\n", " ").splitlines():
+def examples(page):
+    return list(EXAMPLE.finditer(page.read_text("utf-8")))
+
+
+def run(example, namespace):
+    if example["language"] == "python":
+        exec(example["code"], namespace)
+        return
+    for line in example["code"].splitlines():
         if line.startswith("apportion "):
             with pytest.raises(SystemExit) as ended:
                 main(shlex.split(line, comments=True)[1:])
             assert ended.value.code == 0, line
 
 
-@pytest.mark.usefixtures("_one_blas_thread")
+def wording(output):
+    """Without the numbers, whose last digits vary with the machine and its libraries."""
+    return re.sub(r"[-+]?\d[\d.,e-]*", "0", output).split()
+
+
+@pytest.mark.usefixtures("_contained", "_one_blas_thread")
 @pytest.mark.parametrize(
     "page",
-    [PAGES[0], *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:])],
+    [PAGES[0], *(pytest.param(p, marks=pytest.mark.slow) for p in PAGES[1:] if examples(p))],
     ids=lambda page: page.name,
 )
-def test_examples_run(page, tmp_path, monkeypatch):
-    matplotlib.use("agg")
-    monkeypatch.chdir(tmp_path)
+def test_examples_run(page, capsys):
     namespace = {"__name__": "__main__"}
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    for language, block in blocks:
-        if language == "python":
-            exec(compile(block, page.name, "exec"), namespace)
-        elif language == "sh":
-            run_commands(block)
+    if page.name not in ("README.md", "tutorial.md"):
+        for example_data in examples(ROOT / "docs/tutorial.md")[:2]:
+            run(example_data, namespace)
+    for example in examples(page):
+        run(example, namespace)
+        printed = capsys.readouterr().out
+        if REPRINT:
+            reprint(page, example, printed)
+        elif example["printed"] is not None:
+            assert wording(printed) == wording(example["printed"])
+
+
+def reprint(page, example, printed):
+    if example["printed"] is not None:
+        before = example.string[example.start() : example.start("printed")]
+        text = page.read_text("utf-8").replace(before + example["printed"], before + printed)
+        page.write_text(re.sub(r" +\n", "\n", text), "utf-8")
+    if example["plot"]:
+        pyplot.savefig(page.parent / example["plot"], dpi=100)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -58,11 +92,14 @@ def test_links_resolve(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_reference_names_every_export_and_the_readme_every_page():
-    reference, readme = (
-        (ROOT / name).read_text("utf-8") for name in ("docs/reference.md", "README.md")
-    )
-    assert [
-        name for name in ap.__all__ if f"ap.{name}" not in reference or not getattr(ap, name)
-    ] == []
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+def test_the_reference_lists_every_export():
+    listed = re.findall(r"^   ([\w.]+)$", (ROOT / "docs/reference.md").read_text("utf-8"), re.M)
+    packages = ["estimators", "games", "plots"]
+    exports = [f"{package}.{name}" for package in packages for name in getattr(ap, package).__all__]
+    assert sorted(listed + packages) == sorted(exports + ap.__all__)
+
+
+def test_the_readme_links_to_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    unlinked = [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme]
+    assert unlinked == ["changelog.md", "index.md"]  # They only bring other files into the site.
