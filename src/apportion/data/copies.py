@@ -14,6 +14,7 @@ from apportion.data.dataset import Rows
 from apportion.data.encoding import divisors
 from apportion.data.inputs import TRAINING, read
 from apportion.data.keys import labelled_keys, number_cells
+from apportion.data.mapped import is_dense
 from apportion.data.ties import has_repeats
 
 _FALSE_SHARE = 0.02  #: of the rows that are called copies, how many may be none
@@ -141,7 +142,7 @@ def _near_chances(train: Rows, test: Rows) -> Floats:
     """
     X, probes = _numbers(train.X), _probes(train.feature_keys)
     directions = np.random.default_rng(0).normal(size=(X.shape[1], _DIRECTIONS))
-    if isinstance(X, np.ndarray):
+    if is_dense(X):
         directions /= divisors(X[probes].std(axis=0, dtype=np.float64))[:, None]
     points, tests = _projected(X, directions), _projected(_numbers(test.X), directions)
     reach = _REACH * points[probes].std(axis=0).mean()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
+from apportion.data.mapped import is_mapped, selected
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +16,7 @@ class Rows:
     """Labelled rows."""
 
     #: A finite array of any real type (never copied needlessly), a canonical CSR array, or the
-    #: user's pandas frame where the model reads frames itself.
+    #: user's pandas frame where the model reads frames itself. For neighbours, also `LazyRows`.
     X: Any
     y: Array  #: positions in `Dataset.classes` (int64), or regression targets (float64)
     #: A hash of each row's features as the user gave them. It ignores the other rows, the order
@@ -40,9 +41,9 @@ class Rows:
         """Where the rows stand among those that the user gave."""
         return np.arange(len(self)) if self.taken is None else self.taken
 
-    def take(self, rows: Ints) -> Rows:
-        """Some of the rows."""
-        X = take_rows(self.X, rows)
+    def take(self, rows: Ints, *, lazily: bool = False) -> Rows:
+        """Some of the rows. Taken `lazily`, those of a memory-mapped file stay in it."""
+        X = selected(self.X, rows) if lazily and is_mapped(self.X) else take_rows(self.X, rows)
         ties = None if self.tie_keys is None else self.tie_keys[rows]
         taken = self.positions[rows]
         return Rows(X, self.y[rows], self.feature_keys[rows], self.keys[rows], ties, taken)
@@ -140,11 +141,11 @@ class Dataset:
         """The label or target that each summary predicts. No rounding error breaks a tie."""
         return summaries[..., 0] if self.classes is None else summaries.round(12).argmax(axis=-1)
 
-    def with_tests(self, tests: Ints) -> Dataset:
+    def with_tests(self, tests: Ints, *, lazily: bool = False) -> Dataset:
         """With only these of the scored rows as test rows. They must have some weight."""
         weights = self.test_weights[tests] / self.test_weights[tests].max()
         counts = None if self.test_counts is None else self.test_counts[tests]
-        test = self.scored.take(tests)
+        test = self.scored.take(tests, lazily=lazily)
         some = replace(self, test=test, test_counts=counts, all_weights=None)
         return replace(some, test_weights=weights / weights.sum())
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Keys
 from apportion.core.compiled import kernel
+from apportion.data.mapped import is_dense
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
@@ -25,7 +26,7 @@ def matrix_keys(X: Any) -> tuple[Keys, int | None]:
     """Keys of a dense or canonical CSR matrix, and the first row that is not finite."""
     salts = _salts(np.arange(X.shape[1], dtype=np.uint64))
     sums = np.zeros(X.shape[0], dtype=np.uint64)
-    dense = isinstance(X, np.ndarray)
+    dense = is_dense(X)
     step = max(1, _BLOCK_CELLS * X.shape[0] // max(1, X.size))
     for start in range(0, X.shape[0], step):
         rows = slice(start, start + step)

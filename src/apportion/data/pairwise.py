@@ -98,10 +98,16 @@ def _matrix(features: Any, columns: int, part: str) -> Any:
     return features.matrix() if is_table(features) else features
 
 
+def first_step(model: Any) -> Any:
+    """The part of a pipeline that gets the features; or the model, if it is no pipeline."""
+    if steps := getattr(model, "steps", None):
+        return first_step(next((s for _, s in steps if s not in (None, "passthrough")), None))
+    return model
+
+
 def takes_pairs(model: Any) -> bool:
     """Whether it reads a precomputed kernel or distances, with a column for each training row."""
-    if steps := getattr(model, "steps", None):
-        return takes_pairs(next((s for _, s in steps if s not in (None, "passthrough")), None))
+    model = first_step(model)
     settings = (getattr(model, name, None) for name in ("kernel", "metric"))
     if any(isinstance(one, str) and one == "precomputed" for one in settings):
         return True
