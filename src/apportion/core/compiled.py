@@ -6,8 +6,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import lower_builtin, type_callable
 
 from apportion.core.threads import at_fork
 
@@ -34,6 +36,24 @@ def reordering_kernel(function: Function) -> Function:
 def lean_kernel(function: Function) -> Function:
     """A kernel that creates no array, and so need not count references to each slice it takes."""
     return _compile(function, _nrt=False)
+
+
+def prefetch(array: Any, index: Any) -> None:
+    """In a kernel, have the cache fetch an entry that will be written soon. Any index is safe."""
+
+
+type_callable(prefetch)(lambda context: lambda array, index: numba.void)
+
+
+@lower_builtin(prefetch, numba.types.Array, numba.uint64)
+def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    address = builder.bitcast(builder.gep(data, arguments[1:]), ir.IntType(8).as_pointer())
+    flags = [ir.IntType(32)(flag) for flag in (1, 3, 1)]  # to write, into all caches, as data
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *flags)])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+    builder.call(function, [address, *flags])
+    return context.get_dummy_value()
 
 
 class _OptionalCache(FunctionCache):

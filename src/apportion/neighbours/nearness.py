@@ -130,7 +130,7 @@ class FeatureDistances:
                 lengths = np.abs(points).sum(axis=1)
             else:
                 self._euclidean(out, points)
-                lengths = np.sqrt(_squared_lengths(points))
+                lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
         if self.metric == "cosine":
             out[:, self.scales == 0] = out[scales == 0] = np.sqrt(2)
         return lengths + self.offset
@@ -172,7 +172,7 @@ class FeatureDistances:
         some = points[:: max(1, len(points) // _CENTRE_ROWS)]
         centre = np.sort(some, axis=0)[len(some) // 2]
         centred = points - centre
-        squares = _squared_lengths(centred)
+        squares = np.einsum("ij,ij->i", centred, centred)
         _refuse_overflow(squares)
         left = np.column_stack([-2 * centred, np.ones(len(points)), squares])
         step = max(256, _TILE_BYTES // (8 * max(left.shape)))
@@ -189,7 +189,10 @@ class FeatureDistances:
         if self.metric != "cosine":
             return np.ones(X.shape[0])
         if isinstance(X, np.ndarray):
-            squares = _squared_lengths(X)
+            squares = np.empty(len(X))
+            for start in range(0, len(X), _TILE_ROWS):
+                rows = np.arange(start, min(start + _TILE_ROWS, len(X)))
+                _sum_squares(*_for_kernels(X, rows), squares[start:])
         else:
             with np.errstate(over="ignore"):
                 squares = np.asarray(X.astype(np.float64).power(2).sum(axis=1)).ravel()
@@ -219,10 +222,6 @@ def _dense_points(X: Any, scales: Floats) -> Floats:
     return np.ascontiguousarray(points, dtype=np.float64)
 
 
-def _squared_lengths(X: Array) -> Floats:
-    return np.einsum("ij,ij->i", X, X, dtype=np.float64, casting="unsafe")
-
-
 def _is_readable(X: Array) -> bool:
     return X.dtype != np.float16 and X.dtype.isnative and X.itemsize <= 8
 
@@ -233,6 +232,15 @@ def _for_kernels(X: Array, rows: Ints) -> tuple[Array, Ints]:
         return X, rows
     distinct, places = np.unique(rows, return_inverse=True)
     return X[distinct].astype(np.float64), places.reshape(rows.shape)
+
+
+@reordering_kernel
+def _sum_squares(X: Array, rows: Ints, out: Floats) -> None:
+    for i in range(len(rows)):
+        row, total = X[rows[i]], 0.0
+        for f in range(len(row)):
+            total += np.float64(row[f]) ** 2
+        out[i] = total
 
 
 @reordering_kernel

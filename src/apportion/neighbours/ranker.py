@@ -59,7 +59,7 @@ class Ranker:
             own, others = data.hiding_keys()
             self.hidden = own, others[self.order]
         self.nearness = knn.nearness(data, self.order)
-        self._spare: list[tuple[Floats, Array, Array]] = []
+        self._spare: list[tuple[Array, ...]] = []
 
         rows = len(train)
         most = min(max(_USUAL_BLOCK_BYTES // (8 * rows), 32), 256, _MOST_BLOCK_BYTES // (8 * rows))
@@ -87,7 +87,7 @@ class Ranker:
     def batches(self, tests: Ints, seats: Array | None = None) -> Iterator[RankedBatch]:
         """Line up one block of test rows. Their `seats`, empty by default, are kept up to date."""
         seats = empty_seats(len(tests), self.k) if seats is None else seats
-        scratch = block, keys, _ = self._scratch()
+        scratch = block, keys, *_ = self._scratch()
         lengths = self.nearness.fill(block[: len(tests)], tests)
         for start in range(0, len(tests), self._batch_size):
             some = slice(start, min(start + self._batch_size, len(tests)))
@@ -105,11 +105,12 @@ class Ranker:
         test = Side(self.tests.targets[tests], self.tests.keys[tests])
         return line_up(to, lengths, self.train, test, self.bounds, seats, self.strict, room)
 
-    def _scratch(self) -> tuple[Floats, Array, Array]:
+    def _scratch(self) -> tuple[Array, ...]:
         """Buffers that an earlier call is done with: fresh pages cost as much as the distances."""
         try:
             return self._spare.pop()
         except IndexError:
-            pairs = self._batch_size * len(self.order)
-            block = np.empty((self.block_size, len(self.order)))
-            return block, np.empty(pairs, np.uint64), np.empty(pairs, np.uint32)
+            rows = len(self.order)
+            block, pairs = np.empty((self.block_size, rows)), self._batch_size * rows
+            keys, spare = np.empty(pairs, np.uint64), np.empty(rows, np.uint64)
+            return block, keys, spare, np.empty(pairs, np.uint32)

@@ -12,6 +12,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.compiled import kernel, lean_kernel
+from apportion.neighbours.radix import sort_spans
 
 #: Two distances tie when they differ by at most TOLERANCE times themselves plus ROUNDING times the
 #: test row's length, which covers the rounding that shifting or scaling leaves in coordinates.
@@ -31,8 +32,6 @@ _SEAT_FIELDS = [
     ("tied", np.int64),  # rows of the tier that are as near
 ]
 SEAT = np.dtype((np.record, _SEAT_FIELDS))  # records have attributes without Numba too
-
-_SHORT = 24  # up to here, insertion sort beats a call into NumPy
 
 
 class Side(NamedTuple):
@@ -68,7 +67,7 @@ def line_up(
     bounds: Ints,
     seats: Array,
     strict: bool,
-    scratch: tuple[Keys, Array],
+    scratch: tuple[Keys, Keys, Array],
 ) -> Lineups:
     """Rank the rows for some test rows, and seat them in `seats`.
 
@@ -78,16 +77,15 @@ def line_up(
         bounds: Where each tier starts, and where the last one ends.
         strict: Order tied rows by their key plus the test row's, modulo 2^64. Each tier must come
             in the order of its keys. Else tied rows share seats.
-        scratch: Room for a uint64 and a uint32 per distance. The result points into the second.
+        scratch: A uint64 per distance, a uint64 per row, and a uint32 per distance for the result.
     """
-    keys, ranked = scratch
+    keys, spare, ranked = scratch
     low_bits = (distances.shape[1] - 1).bit_length() + ROW
     slack = ROUNDING * lengths
-    starts, tests, tiers, long = _pack(
+    starts, tests, tiers = _pack(
         distances, slack, train.targets, test.targets, bounds, seats, low_bits, keys
     )
-    for start, stop in long.tolist():
-        keys[start:stop].sort()  # NumPy's SIMD sort is several times faster than Numba's
+    sort_spans(keys, starts, spare)
     _unpack(keys, starts, tests, distances, slack, low_bits, strict, train, test, ranked)
     before, after = np.empty((2, len(tests), seats.shape[1]), dtype=SEAT)
     lineups = Lineups(ranked, starts, tests, tiers, before, after)
@@ -111,7 +109,7 @@ def _pack(
     seats: Array,
     low_bits: int,
     keys: Keys,
-) -> tuple[Ints, Ints, Ints, Ints]:
+) -> tuple[Ints, Ints, Ints]:
     """Write sort keys, a distance's high bits above the ranked row, for rows within reach."""
     most = len(distances) * (len(bounds) - 1)
     starts, tests, tiers = (
@@ -119,9 +117,8 @@ def _pack(
         np.empty(most, np.int64),
         np.empty(most, np.int64),
     )
-    long = np.empty((min(most, distances.size // _SHORT), 2), np.int64)
     nearest = np.empty(seats.shape[1])
-    size = lineups = sorts = 0
+    size = lineups = 0
     for t in range(len(distances)):
         to, target, k = distances[t], test_targets[t], 0
         for seat in seats[t]:
@@ -145,16 +142,8 @@ def _pack(
             if size > start:
                 starts[lineups], tests[lineups], tiers[lineups] = start, t, tier
                 lineups += 1
-            if size - start > _SHORT:
-                long[sorts, 0], long[sorts, 1] = start, size
-                sorts += 1
-            else:
-                for i in range(start + 1, size):
-                    while i > start and keys[i] < keys[i - 1]:
-                        keys[i], keys[i - 1] = keys[i - 1], keys[i]
-                        i -= 1
     starts[lineups] = size
-    return starts[: lineups + 1], tests[:lineups], tiers[:lineups], long[:sorts]
+    return starts[: lineups + 1], tests[:lineups], tiers[:lineups]
 
 
 @kernel

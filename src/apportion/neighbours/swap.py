@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from apportion.core.arrays import Array, Floats
-from apportion.core.compiled import kernel, lean_kernel
+from apportion.core.compiled import kernel, lean_kernel, prefetch
 from apportion.core.rules import Rule, log_rising
 from apportion.neighbours.ranking import MATCH, ROW, TIED, Lineups
+
+_AHEAD = 24  # rows whose values are on their way into the cache
 
 
 class Odds(NamedTuple):
@@ -130,6 +132,7 @@ def _sweep(
         while stop > edge and not rows[np.uint64(stop - 1)] & TIED:
             stop -= 1
             r = np.uint64(stop)
+            prefetch(values, np.uint64(rows[np.uint64(max(stop - _AHEAD, 0))] >> ROW))
             chance = swap_chance(odds, stop, k - earlier, True) if earlier else odds.unopposed[r]
             match = np.float64((rows[r] & MATCH) >> 1)
             if weights is not None:
