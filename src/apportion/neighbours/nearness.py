@@ -64,6 +64,17 @@ class KNN:
         In place of `k`, all rows within this distance are neighbours. A test row that has none
         scores 1 / classes.
 
+    Notes
+    -----
+    No value depends on the order of the rows. Rows that tie at the k-th distance share the
+    remaining places equally. Under other scores they come in a hashed order, so scores match
+    scikit-learn's mean over shuffled rows; there, a tied vote goes to the smallest label. Distances
+    tie within 1e-11 of their size plus 9e-16 of the test row's length, so scale features that have
+    ties in float64. Under cosine, a row of zeros is orthogonal to every row.
+
+    `weights` and `radius` need classes and take no `scoring`. With either, groups and order weights
+    are sampled, and evidence comes from the plain k nearest rows.
+
     Examples
     --------
     >>> import apportion as ap
