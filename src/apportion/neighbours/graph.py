@@ -11,6 +11,7 @@ from apportion.core.arrays import Floats, Ints, Keys
 from apportion.core.memory import require_memory
 from apportion.core.threads import one_blas_thread
 from apportion.data.keys import labelled_keys, matrix_keys
+from apportion.data.mapped import is_dense
 from apportion.data.ties import occurrences
 from apportion.engine.workers import in_threads, streamed
 from apportion.neighbours.clusters import (
@@ -113,7 +114,7 @@ class Search:
         self.distances = FeatureDistances(X, tests, order, metric)
         if rows * len(asked) <= EXACT_PAIRS or min(rows, 4 * len(asked)) <= 2 * LISTED:
             return
-        wide = not isinstance(X, np.ndarray) and X.shape[1] > DENSE_COLUMNS
+        wide = not is_dense(X) and X.shape[1] > DENSE_COLUMNS
         self.rare = RareFeatures(self.distances, max(2 * k, 128)) if wide else None
         listed = max(LISTED, 8 * k) * (1 if queries is None else 2)  # queries are not regrouped
         crowds = Crowds(points[order], numbers[order], 2 * k)

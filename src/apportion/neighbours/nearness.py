@@ -16,6 +16,7 @@ from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.compiled import kernel, reordering_kernel
 from apportion.core.errors import InputError, require_choice, require_count
 from apportion.data.dataset import Dataset
+from apportion.data.mapped import is_dense, row_blocks
 from apportion.neighbours.precomputed import GivenDistances
 
 #: |x|^2 + |t|^2 - 2 x.t cancels when x is this near to t, relative to |t|^2. Those few are redone.
@@ -121,7 +122,7 @@ class FeatureDistances:
     def __init__(self, X: Any, X_test: Any, order: Ints, metric: str, offset: float = 0.0):
         self.X_test, self.metric, self.order = X_test, metric, order
         self.offset = offset * (metric != "cosine")  #: see `Dataset.offset`
-        dense = isinstance(X, np.ndarray)
+        dense = is_dense(X)
         _refuse_underflow(X if dense else X.data)
         self.scales, squared = self._scales(X)[order], metric != "manhattan"
         self.X: Any = X if dense else SparseRows(X[order], self.scales, squared=squared)
@@ -199,10 +200,10 @@ class FeatureDistances:
     def _scales(self, X: Any) -> Floats:
         if self.metric != "cosine":
             return np.ones(X.shape[0])
-        if isinstance(X, np.ndarray):
-            squares = np.empty(len(X))
-            for start in range(0, len(X), _TILE_ROWS):
-                rows = np.arange(start, min(start + _TILE_ROWS, len(X)))
+        if is_dense(X):
+            squares = np.empty(X.shape[0])
+            for start in range(0, X.shape[0], _TILE_ROWS):
+                rows = np.arange(start, min(start + _TILE_ROWS, X.shape[0]))
                 _sum_squares(*_for_kernels(X, rows), squares[start:])
         else:
             with np.errstate(over="ignore"):
@@ -220,11 +221,14 @@ def _refuse_overflow(squares: Floats | float) -> None:
         )
 
 
-def _refuse_underflow(numbers: Array) -> None:
-    def largest(some: Array) -> float:
+def _refuse_underflow(numbers: Any) -> None:
+    def largest(rows: Ints | slice) -> float:
+        some = numbers[rows]
         return max(float(some.max(initial=0)), -float(some.min(initial=0)))
 
-    if largest(numbers[:64]) < 1e-140 and 0 < largest(numbers) < 1e-140:
+    if largest(slice(64)) >= 1e-140:
+        return
+    if 0 < max(map(largest, row_blocks(numbers)), default=0) < 1e-140:
         raise InputError("All features are below 1e-140, so their distances vanish. Rescale them.")
 
 
@@ -234,15 +238,17 @@ def _dense_points(X: Any, scales: Floats) -> Floats:
 
 
 def _is_readable(X: Array) -> bool:
-    return X.dtype != np.float16 and X.dtype.isnative and X.itemsize <= 8
+    is_plain = X.dtype != np.float16 and X.dtype.isnative and X.dtype.itemsize <= 8
+    return is_plain and isinstance(X, np.ndarray)
 
 
 def _for_kernels(X: Array, rows: Ints) -> tuple[Array, Ints]:
-    """X and the rows; or if Numba cannot read its type, a copy of them alone, and their places."""
+    """X and the rows; or if Numba cannot read it, a copy of them alone, and their places."""
     if _is_readable(X):
         return X, rows
     distinct, places = np.unique(rows, return_inverse=True)
-    return X[distinct].astype(np.float64), places.reshape(rows.shape)
+    some = X[distinct]
+    return some if _is_readable(some) else some.astype(np.float64), places.reshape(rows.shape)
 
 
 @reordering_kernel

@@ -8,10 +8,13 @@ import numpy as np
 
 from apportion.core.arrays import Floats, Ints
 from apportion.core.errors import InputError
-from apportion.data.dataset import Dataset
+from apportion.data.dataset import Dataset, Rows
 from apportion.data.pairwise import columns_at
 
 _BELOW_ZERO = 1e-6  # of the largest distance: what rounding may leave of 0
+#: Similarities are told from so many rows and columns, and so many at each end of a ranking.
+_PROBES, _COLUMNS, _ENDS = 256, 1024, 5
+_PROOF = 5.0  # standard errors
 
 
 class GivenDistances:
@@ -50,8 +53,40 @@ def require_distances(data: Dataset) -> None:
         cells = rows.X if isinstance(rows.X, np.ndarray) else rows.X.data
         if (least := float(cells.min(initial=0))) < 0 and -least > _BELOW_ZERO * cells.max():
             raise InputError(f"A precomputed distance is {least:g}. {remedy}")
-    some = data.train.take(np.arange(min(len(data.train), 64)))
-    if isinstance(some.X, np.ndarray):
-        own = columns_at(some.X, some.positions).diagonal()
-        if np.mean((own == some.X.max(axis=1)) & (own > some.X.min(axis=1))) > 0.5:
-            raise InputError(f"In X, rows are farthest from themselves. {remedy}")
+    if _farthest_from_themselves(data.train):
+        raise InputError(f"In X, rows are among the farthest from themselves. {remedy}")
+    if isinstance(data.scored.X, np.ndarray) and _farthest_agree(data) > _PROOF:
+        raise InputError(
+            "In the precomputed matrix, rows share their labels with their farthest rows, and not "
+            f"with their nearest, as if it held similarities. {remedy} If it holds those, check "
+            "that the training and test labels mean the same."
+        )
+
+
+def _farthest_from_themselves(rows: Rows) -> bool:
+    some = rows.take(np.arange(min(len(rows), _PROBES)))
+    own = columns_at(some.X, some.positions).diagonal()
+    listed = some.X.shape[1] if isinstance(some.X, np.ndarray) else np.diff(some.X.indptr)
+    return bool(np.mean(own * 1.0 * listed > 1.01 * some.X.sum(axis=1, dtype=float)) > 0.5)
+
+
+def _farthest_agree(data: Dataset) -> float:
+    """How much better far rows tell a label than near ones, in standard errors under shuffling."""
+    test, train = data.scored, data.train
+    rows, columns = (
+        np.argsort(some.keys)[:: len(some) // most + 1]
+        for some, most in ((test, _PROBES), (train, _COLUMNS))
+    )
+    if len(rows) <= _PROOF**2:  # too few to reach it
+        return 0.0
+    ranked = np.argsort(test.X[np.ix_(rows, train.positions[columns])])
+
+    def misses(places: Ints) -> Floats:
+        """Of each row's label, by the rows at each row's places."""
+        gaps = np.abs(test.y[rows, None, None] - train.y[columns[places]])
+        return (gaps if data.classes is None else gaps > 0).mean(axis=2)
+
+    gains = misses(ranked[:, :_ENDS]) - misses(ranked[:, -_ENDS:])
+    gains -= gains.mean(axis=0) + gains.mean(axis=1, keepdims=True) - gains.mean()
+    spread = np.sqrt((gains**2).sum() / (len(rows) - 1))
+    return float(np.trace(gains) / spread) if spread > 1e-9 * np.ptp(train.y) else 0.0
