@@ -61,6 +61,26 @@ class Dynamic(Displayed):
     rule, rng, n_jobs, progress
         The run, as for `value_data`.
 
+    Notes
+    -----
+    "auto" recomputes where that is cheap, takes "exact" for a small tier, and otherwise "reuse".
+
+    - "reuse" evaluates only the sampled coalitions that a change touches. Its error is that of a
+      fresh run.
+    - "exact" keeps every coalition's worth, for up to about 16 players. Removing evaluates nothing.
+    - "delta" samples how far each value moves. Its errors add up over changes.
+    - "pivot" inserts a row into stored orders, or takes it out.
+    - "pivot_different" and "yn" reweigh stored marginals, so removing evaluates nothing. Large
+      removals are noisy.
+    - "knn" gives a new row the mean value of its nearest rows, and "knn+" also moves the old values
+      along fitted curves. Neither has a guarantee or a `stderr`.
+
+    The last four items are from Zhang et al. (2023), "Dynamic Shapley Value Computation", and are
+    for Shapley values only. Their samplers are corrected here to stay unbiased over many changes.
+
+    With tiers, those before a change keep their values, and those after it are valued afresh. An
+    update that fails leaves everything as it was.
+
     Examples
     --------
     >>> import apportion as ap

@@ -85,6 +85,17 @@ class Stream(Displayed):
     memo : dict
         Plain data of your own, which is saved with the stream.
 
+    Notes
+    -----
+    Exact values equal those of `value_data` with the batches as tiers. Once rows are dropped or
+    withdrawn, the values in `history` no longer sum to their tiers' gains, and such rows earn
+    afresh if they are submitted again.
+
+    A batch may lack a class or bring a new one. Refused are an id or a batch name that came before,
+    and a label that differs from a test label only in case, padding or a final full stop. Rows
+    under new ids are valued again, so ask `find` if a batch may arrive twice. `undo` reaches back
+    one batch, but not past a withdrawal, nor to a loaded stream's first batch.
+
     Examples
     --------
     >>> import apportion as ap

@@ -98,6 +98,19 @@ def prune(
     Pruning
         The `verdicts`, the rows to `keep`, and the `evidence`.
 
+    Notes
+    -----
+    See `verdicts` for the rule. No whole class is dropped, nor any row of a class with fewer than 3
+    test rows. Even a bad group beats no data, so each of `groups` is also left out in turn: it is
+    not helpful if the score then rises, and harmful if the predictions clearly improve.
+
+    Without a closed form, the rows are also valued on 4 folds of the test rows, under both
+    weightings. That makes three times the evaluations of one sampled valuation, or nine times those
+    of an enumeration. Noisy values make few rows harmful, so raise the budget to find more.
+
+    Held-out rows are drawn evenly from each class, and are never copies of training rows. With
+    fewer than 10 there is no evidence. `KNN` gives its evidence by vote.
+
     Examples
     --------
     >>> import numpy as np, apportion as ap

@@ -114,6 +114,21 @@ def pay(
     Statement
         Its amounts and what is `unpaid` sum exactly to `amount`.
 
+    Notes
+    -----
+    The test rows show how near an independent row comes by chance. An owner's rows are copies where
+    they lie far nearer to others, or where their nearest row is too often their owner's, one
+    rival's or an earlier tier's. Both are measured by distance and, up to 128 columns, by shared
+    cells. Rows with different labels are no copies.
+
+    Harm is a loss that a random draw of the tier's rows would show less often than the owner's part
+    of those rows. More owners are left out, the least lucky first, while losses eat over half of
+    what the others add. Amounts are rounded down, and the cents left over go to the largest
+    remainders.
+
+    On a continuous target, `KNN` counts a neighbour as right if it is in the same fifth of the test
+    targets. ``KNN(weights=...)`` is refused, as junk would earn.
+
     Examples
     --------
     A reseller submits the first owner's rows a month later.
