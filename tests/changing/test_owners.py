@@ -122,3 +122,22 @@ def test_the_command(tmp_path, monkeypatch, capsys):
 def test_a_batch_may_not_forget_its_owners(tmp_path):
     with pytest.raises(ap.InputError, match="earlier batches have owners"):
         reloaded(after_may(), tmp_path).append(X[JUNE], Y[JUNE])
+
+
+def test_withdrawn_rows_earn_nothing_when_they_are_submitted_again(tmp_path):
+    stream, rows = after_may(), np.r_[0:40, 80:160]
+    stream.withdraw("ann")
+    stream = reloaded(stream, tmp_path)
+    stream.append(X[rows], Y[rows], owners=np.repeat(["ann's shell", "cy", "dee"], 40))
+    shell = stream.pay(100).to_frame().loc["ann's shell"]
+    assert (shell.copies, shell.amount) == (40, 0)
+    assert stream.pay(100, pay_copies=True).to_frame().amount["ann's shell"] > 0
+
+
+def test_rows_that_equal_withdrawn_ones_by_chance_are_no_copies():
+    cells = np.random.default_rng(1).integers(3, size=(300, 2))
+    y, stream = cells[:, 0] > 0, ap.Stream(cells[200:], cells[200:, 0] > 0)
+    stream.append(cells[:100], y[:100], owners=["ann"] * 100)
+    stream.withdraw("ann")
+    stream.append(cells[100:200], y[100:200], owners=["bo"] * 100)
+    assert stream.pay(100).amounts[0] == 100

@@ -105,6 +105,12 @@ class History:
             entries[number] = replace(entry, dropped=np.setdiff1d(range(entry.players), left))
         return replace(self, entries=tuple(entries))
 
+    def keys_beyond(self, rows: Rows) -> Keys:
+        """The keys of the rows that came, and are not these: withdrawn, or not kept."""
+        keys, counts = np.unique(np.concatenate(self.row_keys), return_counts=True)
+        held = np.sort(rows.keys)
+        return keys[counts > np.searchsorted(held, keys, "right") - np.searchsorted(held, keys)]
+
     def filed_beside(self, path: Path) -> History:
         """The same, with every batch's values in a folder beside the stream's file."""
         folder = path.with_name(f"{path.name}.batches")

@@ -88,8 +88,8 @@ class Stream(Displayed):
     Notes
     -----
     Exact values equal those of `value_data` with the batches as tiers. Once rows are dropped or
-    withdrawn, the values in `history` no longer sum to their tiers' gains, and such rows earn
-    afresh if they are submitted again.
+    withdrawn, the values in `history` no longer sum to their tiers' gains. The stream keeps only
+    a hash of such a row, so `pay` knows it if it is submitted again, but not if it is also changed.
 
     A batch may lack a class or bring a new one. Refused are an id or a batch name that came before,
     and a label that differs from a test label only in case, padding or a final full stop. Rows
@@ -248,7 +248,8 @@ class Stream(Displayed):
             problem, amount, owners=owners, after=after, pay_copies=pay_copies,
             decimals=decimals, level=level,
         )  # fmt: skip
-        return statement_of(problem, self._settings, terms)
+        gone = state.history.keys_beyond(problem.data.train)
+        return statement_of(problem, self._settings, terms, gone)
 
     def withdraw(self, owner: Hashable = None, *, ids: ColumnLike | None = None) -> int:
         """Take rows out: the values so far stand, and later batches are valued without them.

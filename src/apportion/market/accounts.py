@@ -58,9 +58,10 @@ class Accounts:
 
         codes, places = np.unique(np.array([owner, payee]) * tiers + tier, return_inverse=True)
         submitted, credited = places.reshape(2, -1)
-        stands = (original == np.arange(len(owner))) & ~copies.of_tests
+        counted = ~copies.of_tests & ~copies.resubmitted
+        stands = (original == np.arange(len(owner))) & counted
         # Of each set, one row of whoever it is credited to is no copy.
-        entitled = np.flatnonzero(earliest & (owner == payee[original]) & ~copies.of_tests)
+        entitled = np.flatnonzero(earliest & (owner == payee[original]) & counted)
         copied = ~disputed
         copied[entitled[np.unique(original[entitled], return_index=True)[1]]] = False
         return cls(

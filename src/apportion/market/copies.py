@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from apportion.core.arrays import Array, Bools, Floats, Ints
+from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 from apportion.core.columns import factorize
 from apportion.core.threads import cached_property
 from apportion.data.copies import FAR_BEYOND, copied_tests, identical_rows
@@ -34,24 +34,40 @@ class Copies:
     of_tests: Bools  #: which rows are copies of test rows
     #: For each row the one that stands for its copies, which is of their earliest tier.
     original: Ints
+    resubmitted: Bools  #: which rows came before, and were taken out again
 
 
-def find_copies(problem: Problem, owner: Ints, *, merge: bool, n_jobs: int | None) -> Copies:
-    """The copies among the rows of these owners. Without `merge`, only those of test rows."""
+def find_copies(
+    problem: Problem, owner: Ints, gone: Keys | None, *, merge: bool, n_jobs: int | None
+) -> Copies:
+    """The copies among the rows of these owners. Without `merge`, only those of test rows.
+
+    `gone` has the keys of any earlier rows that the problem no longer holds.
+    """
     data, tier, rows = problem.data, problem.players.row_tiers, np.arange(len(owner))
     of_tests, finders = np.zeros(len(owner), dtype=bool), []
     if data.test is not None:  # or nothing shows how near is too near
         plain = measurable(problem)
         finders = [_Finder(view, owner, n_jobs) for view in (plain, by_cells(plain)) if view]
         of_tests = np.any([finder.of_tests() for finder in finders], axis=0)
-    if not merge or of_tests.all():
-        return Copies(of_tests, rows)
-    equal = rows[~of_tests][identical_rows(data.train.take(rows[~of_tests]), data.test)]
+    again = _resubmitted(problem, owner, gone) if merge and gone is not None else rows < 0
+    if not merge or not (rest := ~of_tests & ~again).any():
+        return Copies(of_tests, rows, again)
+    equal = rows[rest][identical_rows(data.train.take(rows[rest], lazily=True), data.test)]
     _, first, set_of = np.unique(data.train.keys[equal], return_index=True, return_inverse=True)
     original = _merged(np.array([equal, equal[first][set_of]]), data.train.own_keys, tier)
     for finder in finders:
-        original = finder.originals(~of_tests & (original == rows))[original]
-    return Copies(of_tests, original)
+        original = finder.originals(rest & (original == rows))[original]
+    return Copies(of_tests, original, again)
+
+
+def _resubmitted(problem: Problem, owner: Ints, gone: Keys) -> Bools:
+    """Which rows to be paid are among those keys, where their owner's are so far beyond chance."""
+    data, players = problem.data, problem.players
+    paid = players.tiers.wanted[players.row_tiers]
+    found = paid & np.isin(data.train.keys, gone)
+    usual = FAR_BEYOND * np.isin(data.scored.keys, gone).mean()
+    return found & (np.bincount(owner, found) > usual * np.bincount(owner, paid))[owner]
 
 
 class _Finder:
@@ -93,7 +109,7 @@ class _Finder:
         original, rows = np.arange(len(present)), np.flatnonzero(present)
         for _ in range(_MOST_ROUNDS):
             rows = rows[original[rows] == rows]
-            listed, distances = self._of_same_label(self.train.take(rows), None)
+            listed, distances = self._of_same_label(self.train.take(rows, lazily=True), None)
             if not (links := self._links(rows, listed, distances)).size:
                 break
             remoteness = np.where(listed < 0, 0, distances).sum(axis=1).round(9)
@@ -106,7 +122,7 @@ class _Finder:
 
     def _links(self, rows: Ints, listed: Ints, distances: Floats) -> Ints:
         """The (2, links) places among `rows` of copies and of what they copy, the surest first."""
-        some, clusters = self.train.take(rows), _clusters(listed[:, 0])
+        some, clusters = self.train.take(rows, lazily=True), _clusters(listed[:, 0])
         from_tests = self._of_same_label(some, self.test)[1]
         chance = Chance([_gaps(from_tests), self.test_gaps], self.to_tests[0][0][rows, 0], clusters)
         links = self._unresolved(rows, listed, distances, from_tests[:, 0], chance)
@@ -166,7 +182,7 @@ class _Finder:
         for label in np.intersect1d(labels, asked):
             among, some = np.flatnonzero(labels == label), np.flatnonzero(asked == label)
             own = None if queries is None else queries.take(some)
-            at, distances[some] = self._nearest(rows.take(among), _LISTED, own)
+            at, distances[some] = self._nearest(rows.take(among, lazily=True), _LISTED, own)
             listed[some] = np.where(at < 0, -1, among[at])
         return listed, distances
 

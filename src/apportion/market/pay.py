@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Array, ColumnLike, Ints, Seed, TableLike
+from apportion.core.arrays import Array, ColumnLike, Ints, Keys, Seed, TableLike
 from apportion.core.columns import column, factorize
 from apportion.core.errors import InputError, option, require_level
 from apportion.core.lineage import After, ancestors, parse_after
@@ -234,8 +234,10 @@ def row_owners(owners: Any, players: Players, X: Any) -> Array:
     return column(owners, "owners", len(players.of_row))
 
 
-def statement_of(problem: Problem, settings: Settings, terms: Terms) -> Statement:
-    """What `pay` returns for a problem."""
+def statement_of(
+    problem: Problem, settings: Settings, terms: Terms, gone: Keys | None = None
+) -> Statement:
+    """What `pay` returns for a problem. For `gone`, see `find_copies`."""
     require_shapley(settings.rule.name)
     require_fair([IN_RUN] * getattr(problem.model, "is_boosted", False))
     record, settings = _record(problem, settings, terms), settings.seeded()
@@ -244,7 +246,7 @@ def statement_of(problem: Problem, settings: Settings, terms: Terms) -> Statemen
     rows = np.flatnonzero(tier <= np.flatnonzero(wanted)[-1])
     problem = problem if len(rows) == len(tier) else problem.trained_on(rows)
     owner, tier = terms.owner_of[rows], tier[rows]
-    copies = find_copies(problem, owner, merge=not terms.pay_copies, n_jobs=settings.n_jobs)
+    copies = find_copies(problem, owner, gone, merge=not terms.pay_copies, n_jobs=settings.n_jobs)
     accounts = Accounts.of(owner, tier, copies, terms.ancestors, len(terms.names))
     settlement = Settlement.of(problem, accounts, settings)
     return settlement.statement(terms.names, terms.money, terms.level, record)

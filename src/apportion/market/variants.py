@@ -57,7 +57,7 @@ def measurable(problem: Problem) -> Problem:
         encoding = fit_encoding(X, X_test, first_tier=first, contents=problem.contents)
         X, X_test = encoding.transform(X, TRAINING), encoding.transform(X_test, TEST)
         data, coding = replace(data, offset=encoding.offset), replace(coding, encoding=encoding)
-    elif isinstance(X, np.ndarray):
+    elif isinstance(X, np.ndarray) and np.isnan(X.min() + X_test.min()):
         X, X_test = np.nan_to_num(X), np.nan_to_num(X_test)
     data = _with_features(data, X, X_test)
     return replace(problem, data=data, coding=coding, model=adapt(None), options=GameOptions())
