@@ -19,7 +19,8 @@ from apportion.data.copies import copied_rows
 from apportion.data.dataset import Dataset
 from apportion.data.splits import folds, held_out
 from apportion.models.adapters import shipped
-from apportion.models.scores import Score, plain_scoring
+from apportion.models.jackknife import fold_scores
+from apportion.models.scores import plain_scoring
 from apportion.models.template import contained
 from apportion.valuation.problem import Problem
 from apportion.valuation.retraining import metric_name, plain_metrics, refit_game, retrain
@@ -302,6 +303,7 @@ def _compared(
         change, reach = _paired(data, credits, level, changed=bool(dropped or relabelled))
     else:
         changes = after.without_folds - before.without_folds
+        changes = changes[np.isfinite(changes)]
         change, dof = after.scores[metric] - before.scores[metric], len(changes) - 1
         reach = stdtrit(dof, (1 + level) / 2) * np.sqrt(dof * changes.var()) if dof > 0 else np.inf
     return Evidence(
@@ -339,13 +341,8 @@ def _jackknife(problem: Problem, order: Ints, sizes: Ints) -> tuple[Floats, Floa
     with contained(Counter()):
         asked = game.score.methods
         answers = [next(iter(game.learner.prefixes(order, [sizes], method))) for method in asked]
-        partial = []
-        for fold in np.unique(fold_of[fold_of >= 0]):
-            rest = np.flatnonzero(fold_of != fold)
-            score = Score(scoring, data.with_tests(rest), game.learner.methods)
-            some = answers if asked == ("estimator",) else [answer[:, rest] for answer in answers]
-            partial.append(score(*some))
-        return game.score(*answers), np.reshape(partial, (-1, len(sizes)))
+        found = fold_scores(game.score, game.learner.methods, fold_of, answers).T
+    return found[0], found[1:]
 
 
 def _credits(data: Dataset, predicted: Array, metric: str) -> Floats:

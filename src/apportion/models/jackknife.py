@@ -34,10 +34,10 @@ def gain_stderr(
     if fold_of.max() < 1:
         return np.full(len(scores) - 1, np.nan)
     with np.errstate(all="ignore"):
-        found = [_scores(score, offered, fold_of, some) for some in answers]
+        found = [fold_scores(score, offered, fold_of, some) for some in answers]
         empty = np.full((1, fold_of.max() + 2), scores[0])
         if guess_varies(data, scores[0], _uninformed(score)):
-            empty = _scores(score, offered, fold_of, guessed(score, data.test_summary))
+            empty = fold_scores(score, offered, fold_of, guessed(score, data.test_summary))
     every = np.vstack([empty, *found])
     gains, stderr = np.diff(every, axis=0), np.full(len(every) - 1, np.nan)
     if not score.metric and not np.ptp(every, axis=1).any():
@@ -72,10 +72,10 @@ def _uninformed(score: Score) -> float:
         return np.nan
 
 
-def _scores(
+def fold_scores(
     whole: Score, offered: Collection[Method], fold_of: Ints, answers: list[Array]
 ) -> Floats:
-    """For each model, its score on all test rows, then without each fold."""
+    """For each model, its score on all test rows, then without each fold; NaN where that fails."""
     data = whole.data
     found = np.full((len(answers[0]), fold_of.max() + 2), np.nan)
     found[:, 0] = whole(*answers)
