@@ -11,7 +11,7 @@ from apportion.core.columns import untensored
 
 def take(table: Any, rows: Ints) -> Any:
     """Some rows of a frame, matrix, column or list."""
-    if hasattr(table, "iloc"):
+    if hasattr(table, "iloc") or _library(table) == "pandas":
         return _take_pandas(table, rows)
     if hasattr(table, "tocsr"):
         return table.tocsr()[rows]
@@ -65,16 +65,18 @@ def _library(table: Any) -> str:
 def _take_pandas(table: Any, rows: Ints) -> Any:
     import pandas as pd
 
-    def is_view(kind: Any) -> bool:
-        return str(kind).endswith("_view[pyarrow]")
-
-    if table.ndim == 2 and any(map(is_view, table.dtypes)):
-        columns = [_take_pandas(column, rows) for _, column in table.items()]
-        return pd.concat(columns, axis=1).set_axis(table.columns, axis=1)
-    if table.ndim == 1 and is_view(table.dtype):
-        cells = type(table.array)(_take_arrow(table.array.__arrow_array__(), rows))
-        return pd.Series(cells, table.index[rows], name=table.name)
-    return table.iloc[rows]
+    kinds = [table.index.dtype] if hasattr(table, "iloc") else []
+    kinds += list(table.dtypes) if table.ndim == 2 else [table.dtype]
+    if not any(isinstance(kind, pd.ArrowDtype) and "_view" in str(kind) for kind in kinds):
+        return table.take(rows)
+    if table.ndim == 2:
+        columns = {at: take(column.array, rows) for at, (_, column) in enumerate(table.items())}
+        return pd.DataFrame(columns, take(table.index, rows)).set_axis(table.columns, axis=1)
+    if isinstance(table, pd.Series):
+        return pd.Series(take(table.array, rows), take(table.index, rows), name=table.name)
+    if isinstance(table, pd.Index):
+        return pd.Index(take(table.array, rows), name=table.name)
+    return type(table)(_take_arrow(table.__arrow_array__(), rows))
 
 
 def _take_arrow(table: Any, rows: Ints) -> Any:
@@ -92,6 +94,8 @@ def _without_view(kind: Any) -> Any:
 
     if pa.types.is_string_view(kind):
         return pa.large_string()
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_without_view(kind.value_type))
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
