@@ -17,6 +17,7 @@ from apportion.data.players import Players
 from apportion.engine.settings import Settings
 from apportion.estimators.base import Estimator
 from apportion.files.writing import check_output
+from apportion.models.adapters import training_features
 from apportion.models.scores import Scoring
 from apportion.report.findings import Columns, Findings, Payment, investigate
 from apportion.report.page import write_page
@@ -27,7 +28,7 @@ SUFFIXES = (".html", ".htm")
 
 def write_report(
     path: PathLike,
-    X: TableLike,
+    X: TableLike | None,
     y: ColumnLike,
     X_test: TableLike | None = None,
     y_test: ColumnLike | None = None,
@@ -125,6 +126,7 @@ def write_report(
         rule=rule, method=method, budget=budget, tol=tol, max_seconds=max_seconds, rng=rng,
         n_jobs=n_jobs, checkpoint=checkpoint, progress=progress,
     ).seeded()  # fmt: skip
+    X = training_features(X, X_test, model)
     players = Players.of(
         X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, only_tiers=only_tiers,
         order_weights=order_weights, groups=groups, ids=ids,
