@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from apportion.files.cells import Cells
 
 IMAGE, LABEL = "image", "label"  #: the columns of a folder of images
+PATH = "path"  #: and the name of its index
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
 
@@ -85,13 +87,20 @@ def image_cells(folder: Path) -> Cells:
     if odd := [name for name in names if name != encodable(name)]:
         raise InputError(f"The name of {odd[0]!r} in {folder} is not UTF-8. Rename the file.")
     columns = {IMAGE: pa.array(names, pa.string()), LABEL: pa.array(labels, pa.string())}
-    cells = Cells(folder, columns, pd.Index(names, name="path"), typed=True)
+    cells = Cells(folder, columns, pd.Index(names, name=PATH), typed=True)
     if strays := [name for name in found if not _is_labelled_image(name)]:
         cells.notes.append(
             f"Skipped {len(strays):,} file{'s' * (len(strays) > 1)} of {folder} "
             f"({listing(strays, 3)}): hidden, no image, or in no subfolder."
         )
     return cells
+
+
+def checksums(paths: Iterable[PathLike]) -> list[str]:
+    """How a queue shows these files, since another folder may have the same paths."""
+    from apportion.files.resaved import as_text
+
+    return [as_text(Path(path).read_bytes()) for path in paths]
 
 
 def folder_format(folder: Path) -> str:

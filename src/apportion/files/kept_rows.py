@@ -20,7 +20,7 @@ from apportion.core.errors import InputError, option
 from apportion.core.storage import replacing
 from apportion.core.subsets import relabelled, take
 from apportion.core.threads import cached_property
-from apportion.files.folders import IMAGE, LABEL, member_files
+from apportion.files.folders import IMAGE, LABEL, checksums, member_files
 from apportion.files.kept_lines import copy_lines
 from apportion.files.options import (
     TABLES,
@@ -107,8 +107,6 @@ class Source:
             return read_tables(self.path, None, self.roles, self.options).train
         import pyarrow as pa
 
-        from apportion.files.resaved import as_text
-
         X = pa.table(self.cells.columns).to_pandas().set_axis(self.cells.index)
         named = {
             keyword: X[require_name(name, X.columns, self.path)]
@@ -116,7 +114,7 @@ class Source:
         }
         if self.format == "images":
             named = {"ids": X.index.to_series()}
-            X[IMAGE] = [as_text((self.path / name).read_bytes()) for name in X.index]
+            X[IMAGE] = checksums(self.path / name for name in X.index)
         return FileRows(X.drop(columns=self.label), X[self.label], named)
 
     def decimal_mark(self) -> str:
