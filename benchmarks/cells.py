@@ -1,17 +1,16 @@
-"""Cell values: outliers found, errors of the samplers, and the cost of one order of columns."""
+"""Cell values: outliers found, and errors of the samplers."""
 
 import argparse
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer, make_classification
+from sklearn.datasets import load_breast_cancer
 from sklearn.naive_bayes import GaussianNB
 
 import apportion as ap
-from benchmarks.harness import run_sections, seconds, table
+from benchmarks.harness import run_sections, table
 
 TRAINING = 400
 SEEDS = range(3)
@@ -99,33 +98,5 @@ def _accuracy(runs: list[Any], exact: Any) -> tuple[float, str]:
     return float(error), f"{np.mean((bounds[:, 0] <= exact) & (exact <= bounds[:, 1])):.1%}"
 
 
-def speed(_: argparse.Namespace) -> None:
-    """One order of columns on 1,000 x 30 cells, against 30 valuations of the rows"""
-
-    def lines() -> Iterator[list[Any]]:
-        for tests in 100, 1_000:
-            X, y = make_classification(1_000 + tests, 30, random_state=0)
-            yield [tests, *_order_and_rows((X[:1_000], y[:1_000], X[1_000:], y[1_000:]))]
-
-    table(["test rows", "one order, s", "30 valuations, s", "ratio", "ratio of CPU time"], lines())
-
-
-def _order_and_rows(data: tuple[Any, ...], orders: int = 4) -> list[float]:
-    def cells() -> None:
-        ap.value_cells(*data, method="permutation", budget=2 + 30 * orders, progress=False)
-
-    def rows() -> None:
-        for _ in range(30 * orders):
-            ap.value_data(*data, progress=False)
-
-    wall, cpu = [], []
-    for work in cells, rows:
-        wall.append(seconds(work) / orders)
-        start = time.process_time()
-        work()
-        cpu.append(time.process_time() - start)
-    return [*wall, wall[0] / wall[1], cpu[0] / cpu[1]]
-
-
 if __name__ == "__main__":
-    run_sections(__doc__, outliers, errors, any_model, speed)
+    run_sections(__doc__, outliers, errors, any_model)

@@ -1,12 +1,7 @@
-"""Streams as their history grows, and each dynamic update against recomputing."""
+"""Each dynamic update against recomputing."""
 
 import copy
-import subprocess
-import sys
-import tempfile
 import time
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_breast_cancer
@@ -14,7 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 import apportion as ap
-from benchmarks.harness import run_sections, seconds, table
+from benchmarks.harness import run_sections, table
 
 ROWS, START, SEEDS = 200, 20_000, range(3)
 BUDGETS = 2_500, 5_000, 10_000, 20_000, 40_000
@@ -28,41 +23,6 @@ UPDATES = {
     "pivot_different, yn": ("yn", "yn"),
 }
 CHANGES = {"add 1": 1, "delete 1": -1, "add 10": 10, "delete 10": -10}
-
-
-def stream(arguments):
-    """Milliseconds for a batch of 1,000 rows (20 features, 1,000 test rows)"""
-    rng = np.random.default_rng(0)
-
-    def batch(rows=1_000):
-        X = rng.normal(size=(rows, 20))
-        return X, (X[:, 0] + rng.normal(size=rows) > 0).astype(int)
-
-    def command(grown, folder):
-        path, file = Path(folder, "stream.npz"), Path(folder, "batch.npz")
-        grown.save(path, apart=True)
-
-        def call():
-            np.savez(file, **dict(zip("Xy", batch(), strict=True)))
-            line = [sys.executable, "-m", "apportion", "stream", path, file]
-            subprocess.run(line, check=True, capture_output=True)
-
-        return seconds(call)
-
-    grown, streams = ap.Stream(*batch()), {}
-    for history in 10_000, 100_000, 1_000_000:
-        while len(grown) * 1_000 < history:
-            grown.append(*batch())
-        streams[f"{history:,}"] = copy.copy(grown)
-    # In turns, so that a busy moment slows all three alike.
-    turns = [
-        [seconds(partial(copy.copy(each).append, *batch()), 1) for each in streams.values()]
-        for _ in range(31)
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        commands = (1e3 * command(each, folder) for each in streams.values())
-        lines = zip(streams, 1e3 * np.median(turns, axis=0), commands, strict=True)
-        table(["rows before", "Stream.append", "apportion stream"], lines)
 
 
 class Subproblem:
@@ -186,4 +146,4 @@ def defaults(arguments):
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, stream, updates, sequence, defaults)
+    run_sections(__doc__, updates, sequence, defaults)

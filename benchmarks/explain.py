@@ -1,12 +1,11 @@
-"""`explain` against shap: agreement, error, coverage and speed. It needs --shap."""
+"""`explain` against shap: agreement, error and coverage. It needs --shap."""
 
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import GradientBoostingClassifier
-from sklearn.linear_model import LinearRegression
 
 import apportion as ap
-from benchmarks.harness import peer, run_sections, seconds, table
+from benchmarks.harness import peer, run_sections, table
 
 BUDGET, BACKGROUND, TRAINING = 2_048, 40, 400
 PAIRED = "paired_orders"
@@ -91,22 +90,5 @@ def coverage(arguments):
     table(["Depth", f"{PAIRED}, 120", "512", "2,048", "kernel, 2,048"], map(line, (3, 6)))
 
 
-def speed(arguments):
-    """Milliseconds to sample a linear model's row: 30 features, 2,048 coalitions, 40 background"""
-    X, y = cancer()
-    model, background = LinearRegression().fit(X, y), X[:BACKGROUND]
-
-    def line(count):
-        rows, settings = X[-count:], {"job": "linear", "budget": BUDGET}
-        found = peer(
-            arguments.shap, "shap_explain", settings, rows=rows, background=background, X=X, y=y
-        )
-        theirs = float(found["seconds"])
-        ours = seconds(lambda: ap.explain(model, rows, background, method=PAIRED, budget=BUDGET))
-        return count, 1e3 * theirs / count, 1e3 * ours / count, theirs / ours
-
-    table(["Rows", "shap", "apportion", "Times faster"], map(line, (1, 10, 100)))
-
-
 if __name__ == "__main__":
-    run_sections(__doc__, agreement, error, coverage, speed)
+    run_sections(__doc__, agreement, error, coverage)

@@ -1,26 +1,15 @@
-"""Exact explanations of trees against shap and woodelf-explainer. It needs --data and --shap.
-
-Every time is of one core, and includes reading the model. shap's explainers take a fixed time for
-each row, so their times for many rows are scaled up from fewer. Compiling is not counted.
-"""
-
-from itertools import chain
+"""Exact explanations of trees against shap's. It needs --data and --shap."""
 
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
-from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 import apportion as ap
-from benchmarks.harness import peer, run_sections, seconds, table
+from benchmarks.harness import peer, run_sections, table
 
-TREES, BACKGROUND, COMPARED = 300, 100, 200
-HEADER = [
-    "Model", "Rows", "apportion, s", "shap interventional, s", "Times faster", "shap default, s",
-    "Times faster", "woodelf, s", "Times faster", "Gap to shap",
-]  # fmt: skip
+TREES, BACKGROUND = 300, 100
 
 
 def adult(folder):
@@ -34,48 +23,29 @@ def adult(folder):
     return rows.assign(**codes).to_numpy(float), y
 
 
-def lines(arguments, kind, model, X, counts, /, *, compared=COMPARED, **given):
-    background, rows = X[:BACKGROUND], X[-max(counts) :]
-    settings = {"kind": kind, "counts": counts, "compared": compared}
-    found = peer(
-        arguments.shap, "tree_explainers", settings, rows=rows, background=background, **given
-    )
-
-    def explain(count):
-        return ap.explain(model, rows[:count], background, output="raw", n_jobs=1).values
-
-    gap = float(np.abs(explain(compared) - found["values"]).max())
-    for at, count in enumerate(counts):
-        with threadpool_limits(1):
-            ours = seconds(lambda count=count: explain(count))
-        theirs = [float(found[name][at]) for name in ("interventional", "default", "woodelf")]
-        cells = [time / by for time in theirs for by in (1, ours)]
-        yield kind, f"{count:,}", ours, *cells, gap
-
-
-def boosted(arguments):
-    """300 boosted trees on Adult, 100 background rows. shap is scaled from 200 rows"""
+def agreement(arguments):
+    """The largest gap to shap's interventional values on Adult, with 100 background rows"""
     X, y = adult(arguments.data)
-    light = LGBMClassifier(n_estimators=TREES, verbose=-1, n_jobs=1).fit(X[:28_000], y[:28_000])
-    extreme = XGBClassifier(n_estimators=TREES, n_jobs=1).fit(X[:28_000], y[:28_000])
-    stored = [
-        ("lightgbm", light, light.booster_.model_to_string().encode()),
-        ("xgboost", extreme, extreme.get_booster().save_raw("ubj")),
-    ]
-    parts = (
-        lines(arguments, kind, model, X, [1, 1_000, 20_000], saved=np.frombuffer(saved, np.uint8))
-        for kind, model, saved in stored
-    )
-    table(HEADER, chain.from_iterable(parts))
 
+    def line(kind, model, count, **given):
+        tables = {"rows": X[-20_000:][:count], "background": X[:BACKGROUND]}
+        settings = {"kind": kind, "compared": count}
+        theirs = peer(arguments.shap, "tree_explainers", settings, **tables, **given)["values"]
+        ours = ap.explain(model, *tables.values(), output="raw").values
+        return kind, count, float(abs(ours - theirs).max())
 
-def deep(arguments):
-    """100 trees of unlimited depth on Adult. shap is scaled from 10 rows, woodelf from 4 trees"""
-    X, y = adult(arguments.data)
-    model = RandomForestClassifier(100, random_state=0).fit(X[:10_000], y[:10_000])
-    training = {"X": X[:10_000], "y": y[:10_000]}
-    table(HEADER, lines(arguments, "forest", model, X, [1, 1_000], compared=10, **training))
+    def lines():
+        light = LGBMClassifier(n_estimators=TREES, verbose=-1).fit(X[:28_000], y[:28_000])
+        saved = light.booster_.model_to_string().encode()
+        yield line("lightgbm", light, 200, saved=np.frombuffer(saved, np.uint8))
+        extreme = XGBClassifier(n_estimators=TREES).fit(X[:28_000], y[:28_000])
+        saved = extreme.get_booster().save_raw("ubj")
+        yield line("xgboost", extreme, 200, saved=np.frombuffer(saved, np.uint8))
+        training = {"X": X[:10_000], "y": y[:10_000]}
+        yield line("forest", RandomForestClassifier(random_state=0).fit(**training), 10, **training)
+
+    table(["Model", "Rows", "Largest gap"], lines())
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, boosted, deep)
+    run_sections(__doc__, agreement)

@@ -20,14 +20,18 @@ def run_sections(description: str | None, *sections: Callable[[argparse.Namespac
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(by_name)}")
     parser.add_argument("--data", type=Path, help="the folder with the paper's data")
-    parser.add_argument("--pydvl", type=Path, help="a Python that has pyDVL")
-    parser.add_argument("--cleanlab", type=Path, help="a Python that has cleanlab and LightGBM")
-    parser.add_argument("--shap", type=Path, help="a Python that has shap and shapiq")
+    add_peers(parser)
     parser.add_argument("--tree-influence", type=Path, help="a Python that has tree-influence")
     arguments = parser.parse_args()
     for name in arguments.sections or by_name:
         print(f"\n## {by_name[name].__doc__}\n", flush=True)
         by_name[name](arguments)
+
+
+def add_peers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pydvl", type=Path, help="a Python that has pyDVL")
+    parser.add_argument("--cleanlab", type=Path, help="a Python that has cleanlab and LightGBM")
+    parser.add_argument("--shap", type=Path, help="a Python that has shap and shapiq")
 
 
 def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
@@ -55,9 +59,13 @@ def peer(python: Path, script: str, settings: dict[str, Any], **arrays: Any) -> 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print Markdown, each row as soon as it is measured."""
-    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    print(f"{markdown_row(header)}\n|{'---|' * len(header)}", flush=True)
     for row in rows:
-        print(f"| {' | '.join(map(_cell, row))} |", flush=True)
+        print(markdown_row(row), flush=True)
+
+
+def markdown_row(cells: Sequence[Any]) -> str:
+    return f"| {' | '.join(map(_cell, cells))} |"
 
 
 def _cell(value: Any) -> str:

@@ -1,12 +1,11 @@
-"""Tiers' gains, owners as players, lineage and the least core: their errors and their speed.
+"""Tiers' gains, owners as players, lineage and the least core: their errors.
 
-python -m benchmarks.owners [gains] [errors] [timing] [core --pydvl PYTHON]
+python -m benchmarks.owners [gains] [errors] [core --pydvl PYTHON]
 """
 
 import argparse
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import apportion as ap
-from benchmarks.harness import peer, run_sections, seconds, table
+from benchmarks.harness import peer, run_sections, table
 
 _TESTS, _SAMPLES = 300, 200
 
@@ -90,24 +89,6 @@ def errors(_: argparse.Namespace) -> None:
     table(["Players", "Coverage"], lines())
 
 
-def timing(_: argparse.Namespace) -> None:
-    """Seconds for exact values of owners and of their 50,000 rows, on 600 test rows"""
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(50_600, 20))
-    y = X[:, :3].sum(axis=1) + rng.normal(size=len(X)) > 0
-    value = partial(ap.value_data, X[600:], y[600:], X[:600], y[:600], progress=False)
-
-    def line(owners: int, tiers: int, k: int) -> list[Any]:
-        groups = rng.integers(0, owners, 50_000)
-        options = {"tiers": groups % tiers, "model": ap.KNN(k)}
-        assert value(groups=groups, **options).stopped == "exact"
-        of_rows, of_owners = (seconds(partial(value, groups=g, **options)) for g in (None, groups))
-        return [f"{owners:,}", tiers, k, of_rows, of_owners, of_owners / of_rows]
-
-    cases = (1000, 1, 5), (1000, 4, 5), (10, 1, 5), (10_000, 1, 5), (1000, 1, 10)
-    table(["Owners", "Tiers", "K", "Rows", "Owners as players", "Ratio"], starmap(line, cases))
-
-
 def core(arguments: argparse.Namespace) -> None:
     """The exact least core of owners under nearest neighbours, from a table of their scores"""
     if arguments.pydvl is None:
@@ -123,14 +104,14 @@ def core(arguments: argparse.Namespace) -> None:
         worths = np.array([(right * p * (p.cumsum(axis=1) <= 5)).sum() / 500 for p in present])
         game = ap.Game(lambda members: worths[(1 << members).sum()], players)
         solve = partial(ap.shapley, game, rule="least_core", method="exact", progress=False)
-        ours, time = solve(), seconds(solve)
+        ours = solve()
         theirs = peer(arguments.pydvl, "pydvl_core", {"players": players}, worths=worths)
         gaps = (abs(getattr(ours, name) - theirs[name]).max() for name in ("values", "subsidy"))
-        return [players, time, theirs["seconds"], theirs["seconds"] / time, *gaps]
+        return [players, *gaps]
 
-    header = ["Players", "Seconds", "pyDVL", "Ratio", "Largest gap in a value", "In the subsidy"]
+    header = ["Players", "Largest gap to pyDVL in a value", "In the subsidy"]
     table(header, map(line, (6, 10, 14)))
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, gains, errors, timing, core)
+    run_sections(__doc__, gains, errors, core)

@@ -1,13 +1,12 @@
-"""Exact Shapley values of the convex hull: their sums, and how their time grows."""
+"""Exact Shapley values of the convex hull: their sums."""
 
 import argparse
-from functools import partial
 
 import numpy as np
 from scipy.spatial import ConvexHull
 
 import apportion as ap
-from benchmarks.harness import run_sections, seconds, table
+from benchmarks.harness import run_sections, table
 
 SHAPES = ("normal", "circle", "grid")
 
@@ -42,19 +41,5 @@ def sums(_: argparse.Namespace) -> None:
     table(["points", "game", "hull", "relative error of the sum"], rows())
 
 
-def growth(_: argparse.Namespace) -> None:
-    """Seconds for the area on one thread (target: at most 150 times for ten times the points)"""
-
-    def rows():
-        for shape in SHAPES:
-            small, large = (
-                seconds(partial(solve, ap.games.HullArea, scatter(shape, count)))
-                for count in (1_000, 10_000)
-            )
-            yield shape, small, large, large / small
-
-    table(["points", "1,000", "10,000", "ratio"], rows())
-
-
 if __name__ == "__main__":
-    run_sections(__doc__, sums, growth)
+    run_sections(__doc__, sums)

@@ -1,7 +1,6 @@
-"""Pruning: what it does to accuracy and to a minority class, and the size of a large report."""
+"""Pruning: what it does to accuracy and to a minority class."""
 
 import argparse
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import apportion as ap
-from benchmarks.harness import run_sections, seconds, table
+from benchmarks.harness import run_sections, table
 
 TRAIN, TEST, FLIPPED, SEEDS = 4000, 2000, 0.1, 10
 
@@ -96,18 +95,5 @@ def sampled(arguments: argparse.Namespace) -> None:
     table(header.split(", "), ([f"{m or 0.24:.0%}", *found] for m, found in means.items()))
 
 
-def report(arguments: argparse.Namespace) -> None:
-    """A report on a million rows in 10,000 tiers, with 600 test rows and no review"""
-    rng, count = np.random.default_rng(0), 10**6
-    X = rng.normal(size=(count + 600, 8))
-    y = (X[:, 0] + X[:, 1] > 0) ^ (rng.random(len(X)) < 0.05)
-    rows = X[:count], y[:count], X[count:], y[count:]
-    tiers = rng.integers(10_000, size=count)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "report.html")
-        took = seconds(lambda: ap.write_report(path, *rows, tiers=tiers, review=False), 1)
-        table(["Seconds", "Kilobytes"], [[took, path.stat().st_size / 1000]])
-
-
 if __name__ == "__main__":
-    run_sections(__doc__, adult, sampled, report)
+    run_sections(__doc__, adult, sampled)

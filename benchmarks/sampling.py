@@ -14,7 +14,7 @@ import apportion as ap
 from apportion.data.prepare import prepare
 from apportion.estimators.planner import SAMPLERS
 from apportion.models.adapters import GameOptions, adapt
-from benchmarks.harness import peer, run_sections, seconds, table
+from benchmarks.harness import peer, run_sections, table
 from benchmarks.vote_game import vote_accuracy
 
 BUDGET = 10_000
@@ -145,20 +145,5 @@ def memory(arguments):
     )
 
 
-def workers(arguments):
-    """Seconds for refits of a decision tree, with the workers already started"""
-    tree = DecisionTreeClassifier(random_state=0)
-
-    def time(budget, n_jobs):
-        value(tree, budget=500, n_jobs=n_jobs)
-        return seconds(lambda: value(tree, budget=budget, n_jobs=n_jobs), repeats=1)
-
-    def row(budget):
-        one, two = time(budget, 1), time(budget, 2)
-        return f"{budget:,}", one, two, one / two
-
-    table(["Refits", "One worker", "Two workers", "Gain"], map(row, (40_000, 160_000)))
-
-
 if __name__ == "__main__":
-    run_sections(__doc__, errors, shapiq, coverage, models, memory, workers)
+    run_sections(__doc__, errors, shapiq, coverage, models, memory)

@@ -1,7 +1,6 @@
-"""One fit of trees: how well it finds flipped labels and foretells refits, and what it costs."""
+"""One fit of trees: how well it finds flipped labels, and foretells refits."""
 
 import argparse
-import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -12,10 +11,8 @@ import pandas as pd
 from lightgbm import LGBMClassifier
 from scipy.stats import spearmanr
 from sklearn.base import clone
-from sklearn.datasets import make_classification
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import average_precision_score, log_loss
-from xgboost import XGBClassifier
 
 import apportion as ap
 from benchmarks.harness import peer, run_sections, seconds, table
@@ -112,28 +109,5 @@ def boostin(arguments: argparse.Namespace) -> None:
     by_table(["Ours", "BoostIn", "Our seconds", "Its seconds"], measure, arguments.data, 1)
 
 
-def cost(arguments: argparse.Namespace) -> None:
-    """Valuing a fitted model against fitting it: 20 features, 2,000 test rows"""
-    forest = RandomForestClassifier(100, min_samples_leaf=5, n_jobs=-1)
-    boosters = LGBMClassifier(verbose=-1), XGBClassifier(), HistGradientBoostingClassifier()
-
-    def lines() -> Iterator[list[Any]]:
-        for count in 30_000, 1_000_000:
-            X, y = make_classification(count + 2000, n_informative=10, flip_y=0.1, random_state=0)
-            rows = X[:count], y[:count], X[count:], y[count:]
-            repeats = 3 if count < 10**6 else 1
-            for model in *boosters, forest.set_params(n_estimators=100 if repeats > 1 else 4):
-                fit = seconds(partial(model.fit, *rows[:2]), repeats)
-                work = partial(value, *rows, model=model)
-                took = seconds(work, repeats)
-                tracemalloc.start()
-                work()
-                peak = tracemalloc.get_traced_memory()[1] / 1e6
-                tracemalloc.stop()
-                yield [f"{count:,}", type(model).__name__, fit, took, took / fit, peak]
-
-    table(["Rows", "Model", "Fit, s", "Values, s", "Ratio", "Peak MB"], lines())
-
-
 if __name__ == "__main__":
-    run_sections(__doc__, labels, refits, boostin, cost)
+    run_sections(__doc__, labels, refits, boostin)

@@ -1,31 +1,31 @@
-"""shap's two tree explainers and woodelf's, each timed from the model to the values."""
+"""shap's two tree explainers and woodelf's, each timed from the model to the values.
 
-import copy
+shap takes a fixed time for each row, so its times are scaled from the first `compared` rows.
+"""
+
 import time
+from functools import partial
 
 import pandas as pd
 import shap
 from sklearn.ensemble import RandomForestClassifier
-from threadpoolctl import threadpool_limits
-from woodelf import WoodelfExplainer
 
 from benchmarks.peers.exchange import answer
 
-DEEP_TREES = 4  #: of a forest, from which woodelf's time is scaled
-
 
 def timed(work):
-    start = time.process_time()
-    return work(), time.process_time() - start
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
 
 
-def scaled(make, rows, counts):
-    """The values of `rows`, and the seconds for each count: measured for one row, else scaled."""
-    explainer, reading = timed(make)
-    first = timed(lambda: explainer.shap_values(rows[:1], check_additivity=False))[1]
-    values, all_rows = timed(lambda: explainer.shap_values(rows, check_additivity=False))
-    each = (all_rows - first) / (len(rows) - 1)
-    return values, [reading + first + each * (count - 1) for count in counts]
+def scaled(make, explain, rows, count):
+    """The values of `rows`, and the seconds for `count` rows. Short work is repeated."""
+    times = []
+    while len(times) < 5 and sum(times) < 2:
+        explainer, reading = timed(make)
+        values, explaining = timed(partial(explain, explainer, rows))
+        times.append(reading + explaining * count / len(rows))
+    return values, min(times)
 
 
 def rebuilt(kind, saved=None, X=None, y=None):
@@ -36,33 +36,30 @@ def rebuilt(kind, saved=None, X=None, y=None):
     if kind == "xgboost":
         import xgboost
 
-        return xgboost.Booster({"nthread": 1}, model_file=bytearray(saved))
-    return RandomForestClassifier(100, random_state=0).fit(X, y)
+        return xgboost.Booster(model_file=bytearray(saved))
+    return RandomForestClassifier(random_state=0, n_jobs=-1).fit(X, y)
 
 
-def measure(kind, counts, compared, rows, background, **given):
-    model, some = rebuilt(kind, **given), rows[:compared]
-    masker = shap.maskers.Independent(background, max_samples=len(background))
-    rows, background = (pd.DataFrame(part).add_prefix("Column_") for part in (rows, background))
+def measure(kind, compared, rows, background, woodelf=False, interactions=False, **given):
+    model, some, found = rebuilt(kind, **given), rows[:compared], {}
+    method = "shap_interaction_values" if interactions else "shap_values"
 
-    def woodelf(count):
-        part = copy.copy(model) if kind == "forest" else model
-        if kind == "forest":
-            part.estimators_, part.n_estimators = model.estimators_[:DEEP_TREES], DEEP_TREES
-        explainer, reading = timed(lambda: WoodelfExplainer(part, background))
-        rest = timed(lambda: explainer.shap_values(rows[:count], verbose=False))[1]
-        return (reading + rest) * (len(model) / DEEP_TREES if kind == "forest" else 1)
+    def explain(explainer, rows, **options):
+        return getattr(explainer, method)(rows, **options)
 
-    with threadpool_limits(1):
-        values, interventional = scaled(lambda: shap.TreeExplainer(model, masker), some, counts)
-        default = scaled(lambda: shap.TreeExplainer(model), some, counts)[1]
-        others = list(map(woodelf, counts))
-    return {
-        "values": values,
-        "interventional": interventional,
-        "default": default,
-        "woodelf": others,
-    }
+    by_shap = explain if interactions else partial(explain, check_additivity=False)
+    found["shap default"] = scaled(partial(shap.TreeExplainer, model), by_shap, some, len(rows))[1]
+    if not interactions:  # which shap finds only without a background
+        masker = shap.maskers.Independent(background, max_samples=len(background))
+        make = partial(shap.TreeExplainer, model, masker)
+        found["values"], found["shap interventional"] = scaled(make, by_shap, some, len(rows))
+    if woodelf:
+        from woodelf import WoodelfExplainer
+
+        rows, background = (pd.DataFrame(part).add_prefix("Column_") for part in (rows, background))
+        make = partial(WoodelfExplainer, model, background)
+        found["woodelf"] = scaled(make, partial(explain, verbose=False), rows, len(rows))[1]
+    return found
 
 
 if __name__ == "__main__":

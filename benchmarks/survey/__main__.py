@@ -1,103 +1,94 @@
-"""Time every feature. Each measurement has a process of its own, so that its peak memory shows."""
+"""Time every feature. Results are kept as they come, so a run that was stopped goes on."""
 
 import argparse
 import json
 import os
-import subprocess
+import re
 import sys
-import tempfile
 import time
+from fnmatch import fnmatch
 from pathlib import Path
 
-from benchmarks.harness import ROOT, table
+from benchmarks.harness import ROOT, add_peers, markdown_row
 from benchmarks.survey.cases import CASES
-from benchmarks.survey.workloads import Data
+from benchmarks.survey.clock import ONCE
+from benchmarks.survey.measuring import measure
 
-_REPEAT_SECONDS = 3  # a quicker call is repeated, so that loading and compiling do not count
-HEADER = (
-    "Feature", "Input", "Library s", "MB", "Command s", "MB",
-    "Beside", "Its s", "MB", "Its s as a script", "Times faster",
-)  # fmt: skip
-
-
-def _step(arguments):
-    """In a child: write the input, or time one side."""
-    case, folder = CASES[arguments.case], arguments.folder
-    if arguments.side == "write":
-        return case.write(folder)
-    data, times, first_end, found = Data(folder), [], None, None
-    while len(times) < 2 or (len(times) < 5 and sum(times) < _REPEAT_SECONDS):
-        start = time.time()
-        found = case.call(data) if arguments.side == "ours" else case.rival_call(data, arguments)
-        first_end = first_end or time.time()
-        times.append(time.time() - start)
-        if arguments.side == "rival" and hasattr(found, "seconds"):
-            return {"seconds": found.seconds}
-        if times[0] > 5 * _REPEAT_SECONDS:
-            break
-    seconds = min(times) / getattr(found, "share", 1)
-    return {"seconds": seconds, "first_end": first_end + seconds - min(times)}
+PAGE = ROOT / "docs" / "performance.md"
+HEADER = "Feature", "Input", "Library", "Command", "MB", "Beside", "Ratio"
+_TABLE = re.compile(r"(?s)(?<=<!-- survey -->\n).*(?=<!-- /survey -->)")
 
 
-def _run(command, folder):
-    """What a process printed, when it began and ended, and its peak megabytes."""
-    start = time.time()
-    process = subprocess.Popen(
-        [sys.executable, "-m", *map(str, command)], cwd=folder, stdout=subprocess.PIPE
-    )
-    printed = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return printed, start, time.time(), usage.ru_maxrss // 1024
+def cells(found):
+    case, sides = CASES[found["name"]], [found.get(side) or {} for side in ("library", "command")]
+    seconds = [side.get("seconds") for side in sides]
+    rivals = found.get("rivals") or {}
+    ratios = [theirs / seconds[0] for theirs in rivals.values() if seconds[0]]
+    return [
+        case.feature,
+        str(case.workload),
+        *(one and _rounded(one) for one in seconds),
+        f"{max(side.get('peak', 0) for side in sides):,}",
+        "; ".join(rivals),
+        "; ".join(("**{}**" if one < 2 else "{}").format(_rounded(one)) for one in ratios),
+    ]
 
 
-def _side(side, number, folder, arguments):
-    peers = "--pydvl", arguments.pydvl, "--shap", arguments.shap
-    options = "--side", side, "--case", number, "--folder", folder
-    printed, start, _, peak = _run(["benchmarks.survey", *options, *peers], ROOT)
-    found = json.loads(printed) or {}
-    if "first_end" not in found:
-        return found.get("seconds"), None, None
-    return found["seconds"], peak, found["first_end"] - start
+def _rounded(number):
+    """To two digits, as runs differ by a tenth."""
+    return f"{float(f'{number:.2g}'):,f}".rstrip("0").rstrip(".")
 
 
-def _command(line, folder):
-    times = []
-    for _ in range(2):
-        for path in folder.glob("stream.npz"):
-            path.unlink()
-        _, start, end, peak = _run(["apportion", *line.split(), "--no-progress"], folder)
-        times.append(end - start)
-    return min(times), peak
+def write_page(results):
+    if missing := [name for name in CASES if name not in results]:
+        print(f"Not in the table, as they have no result: {' '.join(missing)}")
+    rows = [HEADER, *(cells(results[name]) for name in CASES if name in results)]
+    header, *lines = map(markdown_row, rows)
+    table = "\n".join(["", header, "|---|---|--:|--:|--:|---|--:|", *lines, "", ""])
+    PAGE.write_text(_TABLE.sub(table, PAGE.read_text()))
 
 
-def _measure(number, arguments):
-    case = CASES[number]
-    with tempfile.TemporaryDirectory() as folder:
-        _side("write", number, folder, arguments)
-        ours = _side("ours", number, folder, arguments)
-        command = _command(case.command, Path(folder)) if case.command else (None, None)
-        rival = _side("rival", number, folder, arguments)
-    return case.feature, case.input, *ours[:2], *command, case.rival, *rival, rival[0] / ours[0]
+def parse():
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {' '.join(CASES)}")
+    parser.add_argument("names", nargs="*", help="cases, or patterns such as 'review*'")
+    parser.add_argument("--again", action="store_true", help="also run those that have a result")
+    parser.add_argument("--smoke", action="store_true", help="try tiny inputs, and keep nothing")
+    parser.add_argument("--write", action="store_true", help=f"only put the table in {PAGE.name}")
+    parser.add_argument("--results", type=Path, default=ROOT / "build" / "survey.jsonl")
+    add_peers(parser)
+    arguments = parser.parse_args()
+    for pattern in arguments.names:
+        if not any(fnmatch(name, pattern) for name in CASES):
+            parser.error(f"no case is named {pattern}. --help lists them.")
+    return arguments
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only the cases whose names hold one of these")
-    parser.add_argument("--pydvl", type=Path, required=True, help="a Python that has pyDVL")
-    parser.add_argument("--shap", type=Path, required=True, help="one that has shap and shapiq")
-    for hidden, kind in ("--side", str), ("--case", int), ("--folder", Path):
-        parser.add_argument(hidden, type=kind, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.side:
-        print(json.dumps(_step(arguments)))
-        return
-    names = (f"{case.feature} {case.input}" for case in CASES)
-    words = arguments.words or [""]
-    chosen = [at for at, name in enumerate(names) if any(word in name for word in words)]
-    table(HEADER, (_measure(number, arguments) for number in chosen))
+    arguments = parse()
+    arguments.results.parent.mkdir(exist_ok=True)
+    arguments.results.touch()
+    results = {one["name"]: one for one in map(json.loads, arguments.results.open())}
+    if arguments.write:
+        return write_page(results)
+    if arguments.smoke:
+        os.environ[ONCE] = "1"
+    failed = []
+    for name in CASES:
+        if not any(fnmatch(name, pattern) for pattern in arguments.names or ["*"]):
+            continue
+        done = name in results and not results[name]["failures"]
+        if done and not (arguments.again or arguments.smoke):
+            continue
+        start = time.perf_counter()
+        found = measure(name, arguments)
+        took = f"{name}, in {time.perf_counter() - start:.0f} s:"
+        print(f"{took:32}{markdown_row(cells(found))}", *found["failures"], sep="\n  ", flush=True)
+        failed += [name] * bool(found["failures"])
+        if not arguments.smoke:
+            with arguments.results.open("a") as file:
+                print(json.dumps(found), file=file)
+    return f"Failed: {' '.join(failed)}" if failed else None
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

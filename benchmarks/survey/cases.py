@@ -1,6 +1,9 @@
-"""The features, each with an input, a call, a command line and a rival."""
+"""The features, each with an input, a call, a command line and its rivals.
 
-from collections.abc import Callable
+Importing this loads no heavy library, so that a process's memory is that of its own case.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from typing import NamedTuple
@@ -8,30 +11,33 @@ from typing import NamedTuple
 import numpy as np
 
 import apportion as ap
-from benchmarks.survey.workloads import arrays, csv, of, text
+from benchmarks.survey import workloads
+from benchmarks.survey.workloads import Workload, arrays, of, table
 
-CSV = "train.csv --label label --test test.csv"
-NPZ = "data.npz"
+ALONE = "train.csv --label label"
+CSV = f"{ALONE} --test test.csv"
+BACKGROUND, COALITIONS = 50, 2048
 
 
 class Case(NamedTuple):
     feature: str
-    input: str
-    write: Callable
-    call: Callable
+    workload: Workload
+    call: Callable | None
     command: str | None
-    rival: str
-    rival_call: Callable
+    rivals: Sequence[tuple[str, dict]] = ()
 
 
-def rival(name, **options):
-    """Imported only by the process that runs it, so that ours does not pay for its libraries."""
-    return lambda *given: getattr(import_module("benchmarks.survey.rivals"), name)(
-        *given, **options
-    )
+def beside(rival, **options):
+    """A function of `rivals`, by its name."""
+    return [(rival, options)]
 
 
-def model(name):
+def made(module, name, **parameters):
+    """What makes an estimator, without loading its library yet."""
+    return lambda: getattr(import_module(module), name)(**parameters)
+
+
+def zoo(name):
     return import_module("benchmarks.model_zoo").MODELS[name]
 
 
@@ -39,151 +45,220 @@ def values(data, **options):
     return ap.value_data(*data.rows, **options)
 
 
-def exact(name, write, command, rival_options=None, **options):
-    call, numpy = partial(values, **options), rival("numpy_values", **rival_options or {})
-    return Case("Row values", name, write, call, command and f"value {command}", "NumPy", numpy)
+def neighbours(**options):
+    return lambda data: values(data, model=ap.KNN(**options))
 
 
-def refitted(feature, name, write, zoo_name, flags, budget, **options):
+def untested(data):
+    ap.value_data(data.X, data.y)
+
+
+def fitted_values(data):
+    ap.value_data(*map(np.asarray, data.rows), model=data.model)
+
+
+def lineage(data):
+    values(data, groups=data.owner, after={child: [child // 2] for child in range(2, 12)})
+
+
+def refitted(feature, workload, name, flags, budget, rivals=None, **options):
     def call(data):
-        return values(data, model=model(zoo_name), budget=budget, scale=True, **options)
+        values(data, model=zoo(name), budget=budget, scale=True, **options)
 
-    command = f"value {CSV} {flags} --budget {budget}"
-    pydvl = rival("pydvl_refits", model=zoo_name, evaluations=budget)
-    return Case(feature, f"{name}, {budget:,} evaluations", write, call, command, "pyDVL", pydvl)
+    rivals = rivals or beside("pydvl_refits", model=name, evaluations=budget)
+    command = flags and f"value {CSV} {flags} --budget {budget}"
+    return Case(feature, workload, call, command, rivals)
 
 
-def stream(data, batches=20):
+def review(data, *trusted):
+    return ap.review(data.X, data.y, *trusted, holdout=0)
+
+
+def reviewed(feature, workload, file=ALONE, **options):
+    command = f"review {file} --holdout 0 --out queue.xlsx"
+    return Case(feature, workload, review, command, beside("cleanlab_labels", **options))
+
+
+def report(data, **options):
+    ap.write_report(data.folder / "page.html", *data.rows, **options)
+
+
+def paid(workload):
+    def call(data):
+        ap.pay(*data.rows, owners=data.owner, amount=10_000)
+
+    command = f"pay {CSV} --owner owner --amount 10000"
+    return Case("Pay", workload, call, command, beside("numpy_and_search", valuations=6))
+
+
+def stream(data, batches):
     flow = ap.Stream(data.X_test, data.y_test)
-    for X, y in zip(np.array_split(data.X, batches), np.array_split(data.y, batches), strict=True):
-        flow.append(X, y)
+    for rows in np.array_split(np.arange(len(data.y)), batches):
+        flow.append(data.X[rows[0] : rows[-1] + 1], data.y[rows])
 
 
-def dynamic(data, name="naive Bayes"):
+def dynamic(data):
     rows = data.X[:-5], data.y[:-5], data.X_test, data.y_test
-    flow = ap.Dynamic(*rows, model=name and model(name), budget=20_000)
+    flow = ap.Dynamic(*rows, model=zoo("naive Bayes"), budget=20_000)
     for row in range(len(data.y) - 5, len(data.y)):
         flow.add(data.X[row : row + 1], data.y[row : row + 1])
 
 
-def explain(data, rows):
-    fitted = model("least squares").fit(data.X.to_numpy(), data.y)
-    ap.explain(fitted, data.X_test.to_numpy()[:rows], data.X.to_numpy()[:50], budget=2048)
+def explained(feature, workload, flags, rivals, **options):
+    def call(data):
+        ap.explain(data.model, np.asarray(data.X_test), np.asarray(data.X)[:BACKGROUND], **options)
+
+    command = flags and f"explain {CSV} --rows {workload.tests} {flags}"
+    return Case(feature, workload, call, command, rivals)
 
 
-def any_game(data, budget):
-    weights = abs(data.X[:, 0])
-    ap.shapley(
-        ap.Game(lambda members: np.sqrt(weights[members].sum()), len(weights)), budget=budget
-    )
+def sampled(feature, workload, model, method, rival):
+    flags = f"--model {model} --method {method} --budget {COALITIONS}"
+    return explained(feature, workload, flags, beside(rival), method=method, budget=COALITIONS)
 
 
-def curves(data):
-    ap.curves(values(data), *data.rows, steps=10, up_to=0.5, repeats=3)
+def weights_of(data):
+    return abs(data.X[:, 0])
 
 
-COSINE = {"metric": "cosine"}
-MEDIUM = of(csv, 50_000, 600, 20)
+def any_game(data, **options):
+    weights = weights_of(data)
+    ap.shapley(ap.Game(lambda members: np.sqrt(weights[members].sum()), len(weights)), **options)
+
+
+NUMPY, ALL_PAIRS = beside("numpy_values"), beside("numpy_all_pairs")
+PERMUTATIONS = partial(beside, "pydvl_refits", model="5-NN")
+SMALL, MEDIUM = of(table, 1000, 200, 10), of(table, 50_000, 600, 20)
+MIXED = (3, 5, 8, 12, 50, 500)
+LIGHTGBM = made("lightgbm", "LGBMClassifier", verbose=-1)
+BOOSTER = made("lightgbm", "LGBMClassifier", n_estimators=300, verbose=-1)
+FOREST = made("sklearn.ensemble", "RandomForestClassifier", random_state=0)
+LINEAR = made("sklearn.linear_model", "LinearRegression")
+NETWORK = made("sklearn.neural_network", "MLPRegressor", early_stopping=True, random_state=0)
+SAVED = "--model model.txt --output raw"
 
 # fmt: off
-CASES = [
-    exact("1,000 x 200 x 10", of(csv, 1000, 200, 10), CSV),
-    exact("50,000 x 600 x 20", MEDIUM, CSV),
-    exact("1,000,000 x 1,000 x 64", of(arrays, 10**6, 1000, 64), NPZ),
-    exact("500,000 x 1 x 32", of(arrays, 500_000, 1, 32), NPZ),
-    exact("50,000 x 600 x 1,024 float32, cosine", of(arrays, 50_000, 600, 1024, dtype=np.float32),
-          f"{NPZ} --metric cosine", COSINE, model=ap.KNN(**COSINE)),
-    exact("50,000 x 600 sparse documents, cosine", of(text, 50_000, 600), None, COSINE,
-          model=ap.KNN(**COSINE)),
-    exact("50,000 x 600, 12 categories", of(csv, 50_000, 600, 1, [3, 5, 8, 12] * 3), CSV),
-    exact("50,000 x 600, up to 5,000 levels", of(csv, 50_000, 600, 4, [5, 50, 500, 5000]), CSV),
-    exact("50,000 x 1,000 x 32, 1,000 classes", of(arrays, 50_000, 1000, 32, 1000),
-          f"{NPZ} --task classification", task="classification"),
-    exact("50,000 x 600 x 20, K = 100", MEDIUM, f"{CSV} --k 100", {"k": 100}, model=ap.KNN(100)),
-    exact("50,000 x 600 x 20, Manhattan", MEDIUM, f"{CSV} --metric manhattan",
-          {"metric": "manhattan"}, model=ap.KNN(metric="manhattan")),
-    Case("Row values", "50,000 x 600 x 20, 5,000 tiers", of(csv, 50_000, 600, 20, tier=5000),
-         lambda data: values(data, tiers=data.tier), f"value {CSV} --tier tier",
-         "NumPy", rival("numpy_values")),
-    Case("Row values", "20,000 x 20, no test set", of(csv, 20_000, 1, 20),
-         lambda data: ap.value_data(data.X, data.y), "value train.csv --label label",
-         "NumPy", rival("numpy_all_pairs")),
-    Case("Regression", "50,000 x 600 x 20", of(csv, 50_000, 600, 20, classes=None), values,
-         f"value {CSV}", "NumPy", rival("numpy_values")),
-    Case("Votes", "5,000 x 600 x 20, 3 classes", of(csv, 5000, 600, 20),
-         lambda data: values(data, model=model("5-NN"), scale=True),
-         f"value {CSV} --model knn-vote",
-         "pyDVL, one permutation", rival("pydvl_refits", model="5-NN", evaluations=5000)),
-    Case("Order weights", "5,000 x 600 x 20", of(csv, 5000, 600, 20),
-         lambda data: values(data, order_weights=1 + data.y), None,
-         "pyDVL, one permutation", rival("pydvl_refits", model="5-NN", evaluations=5000)),
-    Case("Owners", "50,000 x 600 x 20, 1,000 owners",
-         of(csv, 50_000, 600, 20, owner=1000),
-         lambda data: values(data, groups=data.owner),
-         f"value {CSV} --group owner",
-         "pyDVL, 20 permutations", rival("pydvl_refits", model="5-NN", evaluations=20_000)),
-    refitted("Tree", "500 x 300 x 20", of(csv, 500, 300, 20), "tree", "--model tree", 2000),
-    refitted("Logistic", "2,000 x 500 x 20", of(csv, 2000, 500, 20, classes=2),
-             "logistic regression", "--model logistic", 40_000),
-    refitted("Ridge", "5,000 x 500 x 20", of(csv, 5000, 500, 20, classes=None), "ridge",
-             "--model ridge", 20_000),
-    Case("Any game", "500 players, 100,000 evaluations", of(arrays, 500, 1, 1),
-         partial(any_game, budget=100_000), None, "shapiq", rival("shapiq_game", budget=100_000)),
-    Case("Stream", "20 batches of 5,000 x 600 x 20", of(arrays, 100_000, 600, 20), stream, None,
-         "NumPy after each batch", rival("numpy_after_each_batch", batches=20)),
-    Case("Stream", "First batch, 5,000 x 600 x 20", of(csv, 5000, 600, 20),
-         lambda data: ap.Stream(data.X_test, data.y_test).append(data.X, data.y),
-         f"stream stream.npz {CSV}", "NumPy", rival("numpy_values")),
-    Case("Dynamic", "300 x 300 x 20, naive Bayes, 5 additions", of(csv, 300, 300, 20),
-         dynamic, None,
-         "pyDVL, 6 times", rival("pydvl_refits", model="naive Bayes", evaluations=120_000)),
-    Case("Explain", "200 rows x 40, linear", of(csv, 2000, 200, 40, classes=None),
-         partial(explain, rows=200), f"explain {CSV} --model linear --rows 200",
-         "shap", rival("shap_kernel", rows=200, background=50)),
-    Case("Cells", "2,000 x 300 x 20, 400 column sets", of(csv, 2000, 300, 20),
-         lambda data: ap.value_cells(*data.rows, budget=400), f"cells {CSV} --budget 400",
-         "NumPy on each set", rival("numpy_on_column_sets", sets=400)),
-    Case("Hull", "5,000 points", of(arrays, 5000, 1, 2),
-         lambda data: ap.shapley(ap.games.HullArea(data.X)), None,
-         "SciPy, 100 permutations", rival("scipy_hulls", permutations=100)),
-    Case("Value and payout", "200,000 x 300 x 10, 20,000 owners",
-         of(csv, 200_000, 300, 10, owner=20_000),
-         lambda data: ap.payout(values(data), 10**6, owners=data.owner),
-         None, "NumPy", rival("numpy_values")),
-    Case("Prune", "50,000 x 600 x 20", MEDIUM, lambda data: ap.prune(*data.rows), f"prune {CSV}",
-         "NumPy, 2 refits", rival("numpy_and_refits", refits=2)),
-    Case("Value and curves", "50,000 x 600 x 20", MEDIUM, curves, None,
-         "NumPy, 100 refits", rival("numpy_and_refits", refits=100)),
-    Case("Report", "50,000 x 600 x 20", MEDIUM,
-         lambda data: ap.write_report(data.folder / "page.html", *data.rows, review=False),
-         f"report {CSV} --no-review",
-         "NumPy, 100 refits", rival("numpy_and_refits", refits=100)),
-    # The same features at other sizes.
-    Case("Votes", "50,000 x 600 x 20, 10 classes", of(csv, 50_000, 600, 20, classes=10),
-         lambda data: values(data, model=model("5-NN"), scale=True),
-         f"value {CSV} --model knn-vote",
-         "pyDVL, one permutation", rival("pydvl_refits", model="5-NN", evaluations=50_000)),
-    refitted("5-NN by F1", "20,000 x 600 x 20", of(csv, 20_000, 600, 20), "5-NN",
-             "--model knn-vote --scoring f1_macro", 10_000, scoring="f1_macro"),
-    refitted("Logistic", "1,000 x 300 x 768", of(csv, 1000, 300, 768, classes=2),
-             "logistic regression", "--model logistic", 1000),
-    Case("Dynamic", "50,000 x 600 x 20, nearest neighbours, 5 additions", MEDIUM,
-         partial(dynamic, name=None), None, "NumPy, 6 times", rival("numpy_repeatedly", times=6)),
-    Case("Explain", "1 row x 40, linear", of(csv, 2000, 200, 40, classes=None),
-         partial(explain, rows=1), f"explain {CSV} --model linear --rows 1",
-         "shap", rival("shap_kernel", rows=1, background=50)),
-    Case("Cells", "20,000 x 300 x 20, 100 column sets", of(csv, 20_000, 300, 20),
-         lambda data: ap.value_cells(*data.rows, budget=100), f"cells {CSV} --budget 100",
-         "NumPy on each set", rival("numpy_on_column_sets", sets=100)),
-    Case("Hull", "200 points", of(arrays, 200, 1, 2),
-         lambda data: ap.shapley(ap.games.HullArea(data.X)), None,
-         "SciPy, 100 permutations", rival("scipy_hulls", permutations=100)),
-    Case("Prune", "500,000 x 600 x 20", of(csv, 500_000, 600, 20),
-         lambda data: ap.prune(*data.rows), f"prune {CSV}",
-         "NumPy, 2 refits", rival("numpy_and_refits", refits=2)),
-    Case("Report", "500,000 x 600 x 20", of(csv, 500_000, 600, 20),
-         lambda data: ap.write_report(data.folder / "page.html", *data.rows, review=False),
-         f"report {CSV} --no-review",
-         "NumPy, 100 refits", rival("numpy_and_refits", refits=100)),
-]
+CASES = {
+    "values-small": Case("Values", SMALL, values, f"value {CSV}", NUMPY),
+    "values-main": Case("Values", of(arrays, 100_000, 1000, 64), values, "value data.npz",
+                        NUMPY + beside("pydvl_neighbours")),
+    "values-million": Case("Values", of(arrays, 10**6, 1000, 64), values, "value data.npz", NUMPY),
+    "values-one": Case("Values", of(arrays, 500_000, 1, 32), values, "value data.npz", NUMPY),
+    "float32": Case("float32, cosine", of(arrays, 50_000, 600, 1024, dtype=np.float32),
+                    neighbours(metric="cosine"), "value data.npz --metric cosine",
+                    beside("numpy_values", metric="cosine")),
+    "tiers": Case("Categories, tiers", of(table, 50_000, 600, 12, levels=MIXED, tier=100),
+                  lambda data: values(data, tiers=data.tier), f"value {CSV} --tier tier", NUMPY),
+    "regression": Case("Regression", of(table, 50_000, 600, 20, classes=None), values,
+                       f"value {CSV}", NUMPY),
+    "weighted": Case("Weighted neighbours", MEDIUM, neighbours(weights="distance"),
+                     f"value {CSV} --weights distance", NUMPY),
+    "radius": Case("Radius", MEDIUM, neighbours(radius=4), f"value {CSV} --radius 4", NUMPY),
+    "precomputed": Case("Precomputed", of(workloads.distances, 50_000, 600, 0),
+                        neighbours(metric="precomputed"), None, beside("numpy_precomputed")),
+    "votes": Case("Votes", of(table, 20_000, 600, 20, classes=10),
+                  lambda data: values(data, model=zoo("5-NN"), scale=True),
+                  f"value {CSV} --model knn-vote", PERMUTATIONS(evaluations=20_000)),
+    "text": Case("Text", of(workloads.text, 20_000, 600, 30), values, f"value {CSV}",
+                 beside("numpy_values", metric="cosine")),
+    "vectors": Case("Vectors", of(workloads.vectors, 50_000, 600, 384), values,
+                    "value train.parquet --label label --test test.parquet",
+                    beside("numpy_values", metric="cosine")),
+    "images": Case("Images", of(workloads.images, 10_000, 600, 784), values,
+                   "value train --test test", NUMPY),
+    "untested": Case("No test rows", of(arrays, 10_000, 0, 64), untested, "value data.npz",
+                     ALL_PAIRS + beside("cleanlab_values")),
+    "graph": Case("Graph", of(arrays, 100_000, 0, 64), untested, "value data.npz", ALL_PAIRS),
+    "graph-million": Case("Graph", of(arrays, 10**6, 0, 128, dtype=np.float32), untested, None,
+                          ALL_PAIRS),
+    "owners": Case("1,000 owners", of(table, 50_000, 600, 20, owner=1000),
+                   lambda data: values(data, groups=data.owner), f"value {CSV} --group owner",
+                   PERMUTATIONS(evaluations=20_000)),
+    "lineage": Case("Lineage", of(table, 5000, 600, 20, owner=14), lineage,
+                    f"value {CSV} --group owner "
+                    + " ".join(f"--after {child}={child // 2}" for child in range(2, 12)),
+                    PERMUTATIONS(evaluations=20 * 14)),
+    "trees-small": Case("LightGBM values", of(table, 2000, 500, 20, LIGHTGBM), fitted_values,
+                        f"value {CSV} --model lightgbm", beside("fit")),
+    "trees": Case("LightGBM values", of(table, 300_000, 2000, 20, LIGHTGBM, classes=2),
+                  fitted_values, f"value {CSV} --model lightgbm", beside("fit")),
+    "trees-forest": Case("Forest values", of(table, 10_000, 1000, 20, FOREST), fitted_values,
+                         f"value {CSV} --model forest", beside("fit")),
+    "blame": Case("Blame", of(table, 200_000, 20, 20), lambda data: ap.blame(*data.rows),
+                  f"blame {CSV}", NUMPY),
+    "blame-trees": Case("LightGBM blame", of(table, 30_000, 20, 20, LIGHTGBM),
+                        lambda data: ap.blame(*map(np.asarray, data.rows), model=data.model),
+                        f"blame {CSV} --model lightgbm", beside("fit")),
+    "oob": Case("Data-OOB", of(table, 10_000, 0, 20),
+                lambda data: ap.value_data(data.X, data.y, model=FOREST(), method="oob"),
+                f"value {ALONE} --model forest --method oob", beside("pydvl_oob", bags=100)),
+    "classwise": refitted("Class-wise", of(table, 200, 300, 20), "naive Bayes",
+                          "--model naive-bayes --method classwise", 50 * 200 + 2,
+                          beside("pydvl_classwise", orders=50), method="classwise"),
+    "refits": refitted("Refits", of(table, 500, 300, 20), "tree", "--model tree", 2000),
+    "workers": refitted("Two workers", of(table, 500, 300, 20), "tree", None, 2000,
+                        beside("ours", case="refits"), n_jobs=2),
+    "logistic": refitted("Logistic", of(table, 2000, 500, 20, classes=2), "logistic regression",
+                         "--model logistic", 20_000),
+    "logistic-wide": refitted("Logistic", of(table, 1000, 300, 768, classes=2),
+                              "logistic regression", "--model logistic", 1000),
+    "ridge": refitted("Ridge", of(table, 5000, 500, 20, classes=None), "ridge", "--model ridge",
+                      20_000),
+    "review-small": reviewed("Review", of(table, 1000, 0, 10)),
+    "review": reviewed("Review", of(table, 30_000, 0, 14, levels=MIXED[:5])),
+    "review-large": reviewed("Review", of(table, 300_000, 0, 20, classes=2)),
+    "review-targets": reviewed("Review, targets", of(table, 10_000, 0, 20, classes=None)),
+    "review-text": reviewed("Review, text", of(workloads.text, 5000, 0, 30), model="logistic"),
+    "review-trusted": Case(
+        "Review, trusted, slices", of(table, 10_000, 600, 20, owner=50),
+        lambda data: review(data, data.X_test, data.y_test).by(data.owner),
+        f"review {CSV} --holdout 0 --by owner", beside("cleanlab_and_refits", refits=0)),
+    "apply": Case("Apply", of(workloads.decided, 200_000, 0, 20),
+                  lambda data: ap.apply(data.X, data.y, data.folder / "queue.csv"),
+                  "apply train.csv queue.csv --label label --out clean.csv",
+                  beside("pandas_merge")),
+    "prune": Case("Prune", MEDIUM, lambda data: ap.prune(*data.rows), f"prune {CSV}",
+                  beside("numpy_and_refits", refits=2)),
+    "report-small": Case("Report", SMALL, report, f"report {CSV}",
+                         beside("cleanlab_and_refits", refits=100)),
+    "report": Case("Report", MEDIUM, report, f"report {CSV}",
+                   beside("cleanlab_and_refits", refits=100)),
+    "pay-small": paid(of(table, 2000, 600, 20, owner=10)),
+    "pay": paid(of(table, 100_000, 600, 20, owner=50)),
+    "stream-first": Case("Stream", of(table, 5000, 600, 20), partial(stream, batches=1),
+                         f"stream stream.npz {CSV}", NUMPY),
+    "stream": Case("20 batches", of(arrays, 100_000, 600, 20), partial(stream, batches=20), None,
+                   beside("numpy_after_each_batch", batches=20)),
+    "dynamic": Case("Dynamic", of(table, 300, 300, 20), dynamic, None,
+                    beside("pydvl_refits", model="naive Bayes", evaluations=6 * 20_000)),
+    "cells": Case("Cells", of(table, 2000, 300, 20),
+                  lambda data: ap.value_cells(*data.rows, budget=400), f"cells {CSV} --budget 400",
+                  beside("numpy_on_column_sets", sets=400)),
+    "explain-one": explained("Explain LightGBM", of(table, 10_000, 1, 14, BOOSTER, classes=2),
+                             SAVED, beside("tree_explainers", compared=1), output="raw"),
+    "explain": explained("Explain LightGBM", of(table, 10_000, 20_000, 14, BOOSTER, classes=2),
+                         SAVED, beside("tree_explainers", compared=100, woodelf=True),
+                         output="raw"),
+    "explain-pairs": explained(
+        "Interactions", of(table, 10_000, 1000, 14, BOOSTER, classes=2), f"{SAVED} --interactions",
+        beside("tree_explainers", compared=20, woodelf=True, interactions=True), output="raw",
+        interactions=True),
+    "explain-forest-one": explained("Explain forest", of(table, 5000, 1, 14, FOREST, classes=2),
+                                    None, beside("tree_explainers", compared=1)),
+    "explain-forest": explained("Explain forest", of(table, 5000, 500, 14, FOREST, classes=2),
+                                "--model forest", beside("tree_explainers", compared=20)),
+    "explain-paired": sampled("Paired orders", of(table, 2000, 1, 30, LINEAR, classes=None),
+                              "linear", "paired_orders", "shap_kernel"),
+    "explain-odd": sampled("Odd", of(table, 1000, 10, 30, NETWORK, classes=None), "mlp", "odd",
+                           "oddshap"),
+    "game": Case("Any game", of(arrays, 500, 0, 1), partial(any_game, budget=100_000), None,
+                 beside("shapiq_game", budget=100_000)),
+    "least-core": Case("Least core", of(arrays, 14, 0, 1),
+                       partial(any_game, rule="least_core", method="exact"), None,
+                       beside("pydvl_least_core", players=14)),
+    "hull": Case("Hull", of(arrays, 5000, 0, 2), lambda data: ap.shapley(ap.games.HullArea(data.X)),
+                 None, beside("scipy_hulls", permutations=100)),
+    "demo": Case("Demo", of(workloads.nothing, 0, 0, 0), None, "demo"),
+    "help": Case("`--help`", of(workloads.nothing, 0, 0, 0), None, "--help"),
+}
 # fmt: on
