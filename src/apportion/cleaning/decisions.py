@@ -27,7 +27,8 @@ from apportion.core.threads import cached_property
 from apportion.data.inputs import TRAINING, is_table, read
 from apportion.data.labels import CLASSIFICATION, REGRESSION, Labels, decide_task
 from apportion.data.prepare import require_same_order, row_ids
-from apportion.files.options import fold
+from apportion.files.folders import IMAGE, PATH, checksums
+from apportion.files.options import fold, is_image_name
 from apportion.files.parsing import NumberColumn
 from apportion.files.queue_file import (
     ACTIONS,
@@ -111,7 +112,8 @@ def apply(
         filled = Queue.read(Path(queue).expanduser())
     else:
         filled = Queue.of(_as_frame(queue))
-    changes = changes_of(X, y, filled, ids=ids, task=task)
+    shown, id_name = _as_queued(X, filled)
+    changes = changes_of(shown, y, filled, ids=ids, task=task, id_name=id_name)
     rows = np.flatnonzero(changes.keep)
     return take(X, rows), take(relabelled(y, changes.labels), rows)
 
@@ -162,6 +164,14 @@ def changes_of(
         confirmed=sum(outcome is _Action.KEEP for outcome in outcomes.values()),
         undecided=sum(map(len, found)) - len(outcomes),
     )
+
+
+def _as_queued(X: Any, queue: Queue) -> tuple[Any, str]:
+    """The rows and the name of their ids. The command queues a folder's images by checksum."""
+    is_folder = hasattr(X, "iloc") and X.index.name == PATH and IMAGE in getattr(X, "columns", ())
+    if not (is_folder and queue.find(IMAGE)) or any(map(is_image_name, queue.column(IMAGE))):
+        return X, "id"
+    return X.assign(**{IMAGE: checksums(X[IMAGE])}), PATH
 
 
 def _as_frame(queue: Any) -> pd.DataFrame:
