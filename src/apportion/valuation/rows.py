@@ -111,6 +111,15 @@ def value_data(
     Values under nearest neighbours are exact, and tree ensembles take one fit. Other models are
     enumerated or sampled. The result's notes say which game was valued.
 
+    Without a test set, a row's copies are hidden from its score. Past 10⁹ pairs, neighbours use a
+    graph and a sample of test rows, and `test_stderr` does not cover the neighbours that the graph
+    missed. `groups`, `order_weights`, a radius, k above 256 and scores with no exact values use the
+    sample alone, which is too little to rank a million single rows.
+
+    Tiers of dates with no test set give up a quarter of each class in the earliest tiers: 500 to
+    2,000 rows where there are so many, and from later tiers too if a class comes only then. Their
+    copies are held out with them. The notes say whether a new tier could still move them.
+
     Two methods only rank rows. They take no tiers, rule or score, and nobody is paid from them.
 
     "oob" (Data-OOB) needs no test set. A row's value is the accuracy, or negative squared error,
