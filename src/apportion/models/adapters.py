@@ -15,7 +15,7 @@ from apportion.core.memory import require_memory
 from apportion.data.dataset import Dataset
 from apportion.data.encoding import Takes
 from apportion.data.inputs import TEST, TRAINING, read
-from apportion.data.pairwise import takes_pairs
+from apportion.data.pairwise import first_step, takes_pairs
 from apportion.models.by_distance import DistanceGame
 from apportion.models.game import DataGame, ModelGame, require_agreement, stated_score
 from apportion.models.internals import require_valid_settings, stated_task
@@ -138,6 +138,11 @@ class Adapter:
         return "distances" if measures else "numbers"
 
     @property
+    def reads_columns(self) -> bool:
+        """Whether it names columns or counts words itself, so that none may be encoded for it."""
+        return any(_is_vectorizer(part) or _selects_by_name(part) for part in parts(self.model))
+
+    @property
     def as_shipped(self) -> Adapter:
         """The model as it is trained for use, which is what evidence and curves are about."""
         return self
@@ -203,10 +208,13 @@ class Adapter:
             X, X_test = kinds.for_boosters(data.train.X, data.scored.X)
             test = data.test and replace(data.test, X=X_test)
             return replace(data, train=replace(data.train, X=X), test=test)
-        if not hasattr(data.train.X, "toarray") or not _is_sklearns(self.model):
+        first = first_step(self.model)
+        if _is_vectorizer(first) and hasattr(data.train.X, "columns"):
+            return _only_column(data)
+        if not hasattr(data.train.X, "toarray") or not _is_sklearns(first):
             return data
-        by_name = any(map(_may_select_by_name, parts(self.model)))
-        if by_name or self.model.__sklearn_tags__().input_tags.sparse:
+        by_name = any(map(_may_select_by_name, parts(first)))
+        if by_name or first.__sklearn_tags__().input_tags.sparse:
             return data
         rows, columns = len(data.train) + len(data.scored), data.train.X.shape[1]
         require_memory(
@@ -410,6 +418,26 @@ def _try_out(game: ModelGame) -> None:
 
 def _is_sklearns(model: Any) -> bool:
     return type(model).__module__.startswith("sklearn.")
+
+
+def _is_vectorizer(part: Any) -> bool:
+    return hasattr(part, "build_analyzer")
+
+
+def _only_column(data: Dataset) -> Dataset:
+    """For a vectorizer, which would take a frame's column names for its texts."""
+    if (width := data.train.X.shape[1]) > 1:
+        raise InputError(
+            f"The model begins with a vectorizer, which reads one column, and X has {width:,}. "
+            "Give that column alone, or name it in a ColumnTransformer."
+        )
+    train, test = (replace(some, X=some.X.iloc[:, 0]) for some in (data.train, data.scored))
+    return replace(data, train=train, test=data.test and test)
+
+
+def _selects_by_name(part: Any) -> bool:
+    chosen = (columns for *_, columns in getattr(part, "transformers", ()))
+    return any(isinstance(one, str) or callable(one) or _names_columns(one) for one in chosen)
 
 
 def _may_select_by_name(part: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -96,7 +97,7 @@ class Problem:
         data, coding = prepare_with_coding(
             X, y, X_test, y_test, first_tier=players.first_rows, test_weights=test_weights,
             scale=adapter.heeds_scale and scale, task=task or adapter.task, takes=adapter.takes,
-            complete=complete, contents=contents,
+            complete=complete, contents=None if adapter.reads_columns else contents,
         )  # fmt: skip
         problem = cls(
             data, coding, players, adapter, GameOptions(scoring, empty_score),
@@ -144,7 +145,9 @@ class Problem:
         problem = replace(
             self, data=tested, test_rows=None, given_test=self.given, tests=tests, trains=kept
         )
-        rest = problem.with_rows(data.train.take(kept), self.players.take(kept))
+        rest = problem.with_rows(
+            data.train.take(kept, lazily=self.is_lazy), self.players.take(kept)
+        )
         return HoldOut(rest, tests, kept, data.train.keys)
 
     def with_gain_errors(self, result: Valuation, rows: DataGame) -> Valuation:
@@ -207,6 +210,11 @@ class Problem:
             rows = with_tie_keys(rows, earlier_tiers + tiers.rank, players.of_row, tiers.weights)
         return replace(self, data=replace(self.data, train=rows), players=players)
 
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the model reads features a few rows at a time, so that subsets need no copy."""
+        return self.model.ranks and self.model.takes != "pairwise"
+
     def encoded_only(self) -> Problem:
         """Without the user's own tables, which workers have no use for."""
         return replace(self, given=None, given_test=None)
@@ -217,12 +225,14 @@ class Problem:
 
     def with_model(self, model: Adapter) -> Problem:
         """With another model, on features that it can read."""
-        if (model.takes, model.heeds_scale) == (self.model.takes, self.model.heeds_scale):
+        form = attrgetter("takes", "heeds_scale", "reads_columns")
+        if form(model) == form(self.model):
             return replace(self, model=model)
         X, X_test, data = self.given, self.given_test, self.data
         first, is_part = self.players.first_rows, not isinstance(self.trains, slice)
         encoding = fit_encoding(
-            X, None if is_part else X_test, takes=model.takes, contents=self.contents,
+            X, None if is_part else X_test, takes=model.takes,
+            contents=None if model.reads_columns else self.contents,
             first_tier=np.r_[self.trains][first] if is_part else first,
             scale=model.heeds_scale and self.scale,
         )  # fmt: skip
@@ -243,9 +253,10 @@ class Problem:
         """With only some of the training rows."""
         data = self.data
         if data.test is None:
-            data = replace(data, test_weights=self._reweighed(data.with_tests(rows)).test_weights)
+            scored = self._reweighed(data.with_tests(rows, lazily=True))
+            data = replace(data, test_weights=scored.test_weights)
         some = replace(self, data=data, given=None)
-        return some.with_rows(data.train.take(rows), self.players.take(rows))
+        return some.with_rows(data.train.take(rows, lazily=self.is_lazy), self.players.take(rows))
 
     def tested_on(self, tests: Ints, weights: Floats | None = None) -> Problem:
         """Scored on only some of the rows that it is scored on; by default under their weights."""
