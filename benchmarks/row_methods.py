@@ -81,7 +81,9 @@ METHODS = {
     ("Neighbours, class-wise", TRAIN): tested(method="classwise", budget=100 * TRAIN),
     ("Trees, booster", TRAIN): tested(model=BOOSTER),
     ("Trees, forest", TRAIN): tested(model=FOREST),
-    ("Ridge, sampled Shapley", TRAIN): tested(model=RIDGE, budget=100 * TRAIN),
+    ("Ridge, Shapley by orders", TRAIN): tested(
+        model=RIDGE, method="permutation", budget=100 * TRAIN
+    ),
     ("Ridge, class-wise", TRAIN): tested(model=RIDGE, method="classwise", budget=100 * TRAIN),
     ("Ridge, Banzhaf", TRAIN): tested(model=RIDGE, rule="banzhaf", budget=3 * TRAIN),
     ("Ridge, leave-one-out", TRAIN): tested(model=RIDGE, rule="loo"),
