@@ -30,6 +30,10 @@ _RANDOM = (
     "The model has randomness of its own, so no value is exact and another run gives others. The "
     "errors include it, and no budget removes it all. Seed the model, or give it a random_state."
 )
+_LINEAGE = (
+    "A player with descendants comes early in more orders, so even worthless ones raise its value. "
+    "Do not pay by these values: ap.pay uses a lineage only to settle overlaps."
+)
 _DRAWN = (
     "Rows of many players lie at equal distances, so these values are a mean over random orders "
     "of the tied rows. The standard errors say how far they may be from the exact ones."
@@ -175,6 +179,7 @@ def _sampled_valuation(planner: Planner, run: Run) -> Valuation:
     notes = [
         *(_choices(run) if chosen and scores.ndim == 1 else ()),
         *[_RANDOM] * run.is_random,
+        *[_LINEAGE] * bool(precedence.parents),
         *_shortfalls(run, found),
         *(_noise(run, found) if scores.ndim == 1 else ()),
         *_estimators_notes(run, found),
