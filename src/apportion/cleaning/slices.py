@@ -13,7 +13,7 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.columns import as_array, title
 from apportion.core.errors import InputError, listing, option, require_choice
 from apportion.core.precedence import PERIODS, Precedence
-from apportion.core.printing import table
+from apportion.core.printing import counted, table
 from apportion.core.results import Tabular, freeze, summary
 from apportion.core.rules import parse_rule
 from apportion.data.dataset import Dataset
@@ -229,7 +229,8 @@ class Slices(Tabular):
         interval = f"{100 * self.level:g}% interval"
         header = self.period or "", "", "rows", "wrong", interval, "worth", interval
         more = [f"  ({len(self) - _SHOWN:,} more)"] * (len(self) > _SHOWN)
-        top = f"By {self.column}: {self.bad.sum() or 'none'} of {len(self):,} slices clearly worse"
+        worse = f"{self.bad.sum() or 'none'} of {counted(len(self), 'slice')} clearly worse"
+        top = f"By {self.column}: {worse}"
         return summary([top, *table([header, *lines], 2), *more], self.notes)
 
 

@@ -2,7 +2,9 @@
 
 import shutil
 import textwrap
+import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,13 +16,21 @@ def printable(text: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 row" and "1,200 rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def table(rows: Sequence[Sequence[Any]], text_columns: int = 1) -> list[str]:
     """Aligned lines: the first `text_columns` to the left, and the numbers to the right."""
     cells = [[_shortened(printable(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    sides = "<" * text_columns + ">" * (len(widths) - text_columns)
-    layout = "".join(f"  {{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
-    return [layout.format(*row).rstrip() for row in cells]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(place: int, cell: str) -> str:
+        spaces = " " * (widths[place] - _width(cell))
+        return f"  {cell}{spaces}" if place < text_columns else f"  {spaces}{cell}"
+
+    return ["".join(starmap(padded, enumerate(row))).rstrip() for row in cells]
 
 
 def with_texts(lines: Sequence[str], texts: Iterable[str] | None) -> list[str]:
@@ -43,6 +53,12 @@ def bullets(notes: Iterable[str]) -> list[str]:
         width, "  - ", "    ", break_long_words=False, break_on_hyphens=False
     )
     return [wrapper.fill(printable(note)) for note in notes]
+
+
+def _width(text: str) -> int:
+    """On a terminal, where an ideograph takes two places and a separate accent none."""
+    spacing = (c for c in text if unicodedata.category(c) != "Mn")
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in spacing)
 
 
 def _shortened(cell: str, width: int = _WIDEST_CELL) -> str:

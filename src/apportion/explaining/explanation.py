@@ -11,6 +11,7 @@ import numpy as np
 from apportion.core import storage
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.errors import InputError, listing, option, shown
+from apportion.core.printing import counted
 from apportion.core.results import Estimated, summary
 
 if TYPE_CHECKING:
@@ -160,7 +161,7 @@ class Explanation(Estimated):
 
     def __repr__(self) -> str:
         counts = zip(self.values.shape, ("row", "feature", "output"), strict=False)
-        size = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts)
+        size = ", ".join(counted(count, noun) for count, noun in counts)
         how = self.method if self.evaluations else f"{self.method}, exact"
         if self.evaluations and self.stopped != "exact":
             how += f"; {self.evaluations:,} coalitions a row, stopped: {self.stopped}"

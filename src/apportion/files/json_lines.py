@@ -30,11 +30,7 @@ def read_json_lines(path: Path, encoding: str) -> Cells:
         raise InputError(f"{path} is empty. Name a file with an object on each line.")
     numbers, lengths = zip(*sizes, strict=True)
     columns = _by_arrow(data, max(lengths), len(numbers)) or _by_line(data, path)
-    cells = Cells(
-        path,
-        {},
-        pd.Index(numbers, name="line"),
-    )
+    cells = Cells(path, {}, pd.Index(numbers, name="line"))
     for name, column in columns.items():
         is_text = pa.types.is_string(column.type) or pa.types.is_null(column.type)
         cells.columns[name] = trimmed(column.cast(pa.large_string())) if is_text else column

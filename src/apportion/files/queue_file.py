@@ -13,6 +13,7 @@ import pandas as pd
 
 from apportion.core.columns import row_name
 from apportion.core.errors import InputError, listing
+from apportion.core.printing import counted
 from apportion.core.threads import cached_property
 from apportion.files.delimited import read_delimited
 from apportion.files.options import find_name, fold, tidy
@@ -25,7 +26,8 @@ from apportion.files.writing import without_guard, write_table
 OWN = LABEL, SUGGESTED, CHANCE, VALUE, DECISION = (
     "label", "suggested_label", "chance", "value", "decision",
 )  # fmt: skip
-ACTIONS = KEEP, DROP, RELABEL = "keep", "drop", "relabel"
+KEEP, DROP = "keep", "drop"
+ACTIONS = KEEP, DROP, "relabel"
 QUEUES = (".csv", ".xlsx")
 _PROMPT = "keep, drop, relabel (to the suggestion), or the right label. Blank changes nothing."
 _MARK = "_feature"
@@ -122,8 +124,7 @@ def require_no_decisions(path: Path) -> None:
         raise InputError(f"{path} exists, and may hold decisions. {remedy}") from None
     if count:
         raise InputError(
-            f"{path} holds {count:,} decision{'s' * (count != 1)}, which a new queue would "
-            f"replace. {remedy}"
+            f"{path} holds {counted(count, 'decision')}, which a new queue would replace. {remedy}"
         )
 
 

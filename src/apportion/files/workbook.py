@@ -1,6 +1,7 @@
 """Sheets of Excel workbooks."""
 
 import re
+import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
@@ -14,6 +15,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 from apportion.core.arrays import Bools
 from apportion.core.errors import InputError, listing, option
 from apportion.core.memory import require_memory
+from apportion.core.printing import counted
 from apportion.files.cells import (
     HEADER_WITHIN,
     Cells,
@@ -88,6 +90,18 @@ def copy_workbook(
                 if cell.hyperlink:
                     cell.hyperlink.ref = cell.coordinate
     book.save(out)
+    if count := _formulas(cells.path):
+        warnings.warn(
+            f"{cells.path} has {counted(count, 'formula')}, of which its copy keeps only results.",
+            stacklevel=2,
+        )
+
+
+def _formulas(path: Path) -> int:
+    """How many cells hold one, on all sheets."""
+    with zipfile.ZipFile(path) as archive:
+        sheets = (name for name in archive.namelist() if "/worksheets/" in name)
+        return sum(len(re.findall(rb"<(?:\w+:)?f[ />]", archive.read(name))) for name in sheets)
 
 
 def put(cell: Any, value: Any) -> None:

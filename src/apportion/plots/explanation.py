@@ -9,6 +9,7 @@ from matplotlib.legend import Legend
 
 from apportion.core.arrays import Floats, Ints
 from apportion.core.errors import InputError, listing, option, require_count, shown
+from apportion.core.printing import counted
 from apportion.explaining.explanation import Explanation
 from apportion.plots import features, style
 from apportion.plots.style import label
@@ -72,7 +73,7 @@ def waterfall(
     ]
     steps, reach = values[order], one.interval()[1][row, order] - values[order]
     if rest := len(values) - len(order):
-        labels.append(f"{rest:,} other feature{'s' * (rest > 1)}")
+        labels.append(counted(rest, "other feature"))
         steps, reach = np.append(steps, prediction - base - steps.sum()), np.append(reach, 0.0)
     ax = _feature_axes(ax, labels)
     places, ends = np.arange(len(steps)), base + np.cumsum(steps[::-1])[::-1]

@@ -23,6 +23,7 @@ from matplotlib.figure import Figure
 
 import apportion
 from apportion import plots
+from apportion.core.printing import counted
 from apportion.core.storage import replacing
 from apportion.core.threads import warnings_sent_to
 from apportion.files.writing import naming_failure
@@ -80,8 +81,9 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in "short", "datum", "score", "change", "span", "counted", "like":
+    for name in "short", "datum", "score", "change", "span", "like":
         pages.filters[name] = getattr(wording, name)
-    pages.filters |= {"named": metric_name, "commas": "{:,}".format, "percent": "{:.1%}".format}
+    pages.filters |= {"counted": counted, "named": metric_name}
+    pages.filters |= {"commas": "{:,}".format, "percent": "{:.1%}".format}
     pages.globals |= {"image": image, "plots": plots, "version": apportion.__version__}
     return pages

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.cleaning.verdicts import HELPFUL, VERDICTS
+from apportion.core.printing import counted
 from apportion.core.results import IN_RUN
 from apportion.models.adapters import SHARE
 from apportion.plots.totals import TierRanges
@@ -91,7 +92,7 @@ def _owners(findings: Findings) -> list[dict[str, Any]]:
     lines = frame[: 2 * _LISTED].reset_index().to_dict("records")
     if len(rest := frame[2 * _LISTED :]):
         sums = {name: rest[name].sum() for name in ("rows", "copies", "share", "amount")}
-        others = wording.counted(len(rest), "other")
+        others = counted(len(rest), "other")
         lines.append({"owner": others, "amount_low": None, "amount_high": None, **sums})
     return lines
 

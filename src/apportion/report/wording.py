@@ -13,6 +13,7 @@ from apportion.cleaning.result import Pruning
 from apportion.cleaning.reviewed import Review
 from apportion.cleaning.slices import Slices
 from apportion.cleaning.verdicts import HARMFUL
+from apportion.core.printing import counted
 from apportion.models.adapters import SHARE, TRUE_LABEL
 from apportion.report.findings import Findings
 from apportion.valuation.retraining import metric_name
@@ -35,11 +36,6 @@ def datum(item: Any, most: int = 40) -> str:
     if isinstance(item, np.datetime64):
         return np.datetime_as_string(item, "auto").replace("T", " ")
     return short(item, most)
-
-
-def counted(count: int, noun: str) -> str:
-    """As in "1 row" and "1,200 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def number(value: float, sign: bool = False) -> str:
@@ -101,14 +97,15 @@ def _on_slices(slices: Slices) -> str:
     names += [f"{len(bad) - _BAD_NAMED:,} more"] * (len(bad) > _BAD_NAMED)
     listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
     rate, usual = np.average(slices.rate[bad], weights=slices.rows[bad]), slices.usual_rate
+    elsewhere = "almost none" if usual < min(0.005, rate / 10) else _percent(usual)
     return (
         f"About {_percent(rate)} of the labels from {source} {listed} are wrong, against "
-        f"{_percent(usual)} elsewhere."
+        f"{elsewhere} elsewhere."
     )
 
 
 def _percent(share: float) -> str:
-    return "almost none" if share < 0.005 else f"{share:.0%}"
+    return f"{share:.0%}" if share >= 0.02 else f"{100 * share:.2g}%"
 
 
 def _on_labels(review: Review | None) -> str | None:
