@@ -53,7 +53,9 @@ def split_dated(
     if last < len(names):
         effect = (
             "Every tier is judged by what it does for that period, so only a new class would "
-            f"move earlier values. A larger {option('test_rows')} reaches into later periods."
+            "move earlier values. If the data drifts, later tiers look worse than they are: give "
+            f"recent rows as {option('X_test')}. A larger {option('test_rows')} reaches into later "
+            "periods."
         )
     notes = [
         f"Without a test set, {len(tests):,} rows of {source} were held out as one, and have no "

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Number
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -205,16 +207,21 @@ def gap_notes(classes: Array) -> tuple[str, ...]:
 
 
 def spelling_notes(classes: Array) -> tuple[str, ...]:
-    """A warning if classes differ only in case, padding or a final full stop."""
-    spellings: dict[str, list[str]] = {}
-    for label in classes:
-        if isinstance(label, str):
-            spellings.setdefault(label.strip().removesuffix(".").casefold(), []).append(label)
+    """A warning if classes look alike."""
+    return look_alike_notes(classes, "Labels that look alike count as different classes")
+
+
+def look_alike_notes(names: Iterable[Any], finding: str) -> tuple[str, ...]:
+    """The `finding` with examples, if names differ only in case, width, padding or a full stop."""
+    spellings = defaultdict(list)
+    for name in names:
+        if isinstance(name, str):
+            spellings[normalize("NFKC", name).strip().removesuffix(".").casefold()].append(name)
     alike = [" and ".join(map(shown, same)) for same in spellings.values() if len(same) > 1]
     if not alike:
         return ()
     return (
-        f"Labels that look alike count as different classes: {'; '.join(alike[:3])}. "
+        f"{finding}: {'; '.join(alike[:3])}. "
         "If they mean the same, write them the same way, since the values depend on it.",
     )
 

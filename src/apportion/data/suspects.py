@@ -14,6 +14,7 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.columns import row_name
 from apportion.core.errors import InputError, Message, listing, option, remedy, shown
 from apportion.data.inputs import is_table
+from apportion.data.labels import look_alike_notes
 from apportion.files.spelling import NUMBERS, TEXT
 
 if TYPE_CHECKING:
@@ -56,11 +57,12 @@ def refuse_ids(sample: ColumnSample, *, categories: bool) -> None:
         )
 
 
-def scarce_notes(sample: ColumnSample) -> tuple[str, ...]:
-    """A warning if most of a column's categories occur only once."""
+def category_notes(sample: ColumnSample) -> tuple[str, ...]:
+    """A warning if most of a column's categories occur only once, or if some look alike."""
     counts, name = sample.spellings.counts, sample.train.name
     if sample.declared or counts.sum() < _UNIQUE_ROWS or 2 * len(counts) <= counts.sum():
-        return ()
+        finding = f"In column {shown(name)}, categories that look alike count as different"
+        return look_alike_notes(sorted(sample.spellings.texts.to_pylist()), finding)
     note = (
         f"Column {shown(name)} has {len(counts):,} categories in {counts.sum():,} cells, so it "
         f"tells little. If its spelling matters, give {option('text', [name])}."

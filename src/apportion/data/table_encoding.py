@@ -10,6 +10,7 @@ import numpy as np
 
 from apportion.core.arrays import Floats, Ints, Keys
 from apportion.core.errors import InputError, Refusals, listing
+from apportion.core.printing import counted
 from apportion.data.contents import (
     Content,
     content_cells,
@@ -39,7 +40,7 @@ from apportion.data.features import (
     fit_features,
 )
 from apportion.data.inputs import BATCH, TEST, read
-from apportion.data.suspects import leaving_out, refuse_ids, refuse_totals, scarce_notes
+from apportion.data.suspects import category_notes, leaving_out, refuse_ids, refuse_totals
 from apportion.data.table import ColumnSample, Table, as_table, plain_name
 from apportion.files.spelling import DATES, NUMBERS, TEXT
 
@@ -186,7 +187,7 @@ def fit_table(
         numeric = [sample for sample in samples.values() if scale and sample.train.holds == NUMBERS]
         features = [feature for sample in numeric for feature in fit_features(sample)]
         features, changes = _without_outliers(features, samples, takes)
-        done = (f"Standardised {_count(features)} of numbers.",) if features else ()
+        done = (f"Standardised {counted(len(features), 'column')} of numbers.",) if features else ()
         return FrameEncoding(names, features, bool(scale), done + changes, flat=train.flat)
     for table in filter(None, (train, tests)):
         with refusals.collected():
@@ -204,7 +205,7 @@ def fit_table(
     features, changes = _without_outliers(features, samples, takes) if scale else (features, ())
     notes = _notes([name for name in names if name not in kinds], features, bool(scale), gaps)
     notes += changes + tuple(one.note for one in contents)
-    notes += tuple(n for f in features if f.kind == TEXT for n in scarce_notes(samples[f.name]))
+    notes += tuple(n for f in features if f.kind == TEXT for n in category_notes(samples[f.name]))
     others = len({feature.name for feature in features})
     factors, weighing = weights(contents, samples, others, bool(scale))
     if own_model:  # its settings may refer to columns by position
@@ -268,15 +269,13 @@ def _notes(
         ([name for name in names if name not in used], "left out {names} for lack of values"),
     ]
     done = "; ".join(
-        step.format(count=_count(chosen), names=listing(chosen, 3), all=listing(chosen, 30))
+        step.format(
+            count=counted(len(chosen), "column"), names=listing(chosen, 3), all=listing(chosen, 30)
+        )
         for chosen, step in steps
         if chosen
     )
     return (f"{done[0].upper()}{done[1:]}.",) if done else ()
-
-
-def _count(columns: Sequence[Any]) -> str:
-    return f"{len(columns):,} column{'s' * (len(columns) != 1)}"
 
 
 def _dense(numbers: list[Floats], ones: list[Ints], shape: tuple[int, int]) -> Floats:
