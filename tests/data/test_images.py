@@ -114,10 +114,9 @@ def test_previews(paths):
     X["say"] = [None, *(f"this is picture number {n}" for n in range(11))]
     previews = Previews.of(X, fit_encoding(X))
     assert previews.kinds == Previews.of(X).kinds
-    assert list(previews.cells(np.array([3]))) == ["n", "file", "say"]
+    assert list(previews.cells(np.array([3]))) == ["say", "n", "file"]
     assert previews.texts([0, 1]) == ["", "this is picture number 0"]
-    assert previews.paths([3]) == [Path("3.png")]
     assert previews.pictures([3], side=3)[0].size == (3, 2)
     channels_first = Previews.of(np.repeat(PIXELS[:, None], 3, axis=1))
     assert np.array_equal(np.array(channels_first.pictures([3])[0])[..., 0], PIXELS[3])
-    assert channels_first.paths([3]) is channels_first.texts([3]) is None
+    assert channels_first.texts([3]) is None

@@ -10,7 +10,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, ColumnLike, Floats, Ints, TableLike
 from apportion.core.errors import InputError, option, require_count
-from apportion.core.printing import label_text, printable, table, with_texts
+from apportion.core.printing import counted, label_text, printable, table, with_texts
 from apportion.core.results import Tabular, summary
 from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players
@@ -95,9 +95,9 @@ class Blame(Tabular):
 
     def __repr__(self) -> str:
         tests = list(dict.fromkeys(self.tests.tolist()))
-        lines = [f"Blame for {len(tests):,} test row{'s' * (len(tests) != 1)}"]
-        names = [name for name in self.features if self._train.kinds.get(name) != "text"]
-        names = names[:_FEATURES_SHOWN]
+        lines = [f"Blame for {counted(len(tests), 'test row')}"]
+        texts = self._train.named("text")
+        names = [name for name in self.features if name not in texts][:_FEATURES_SHOWN]
         for test in tests[:_TESTS_SHOWN]:
             pairs = [pair for pair, own in enumerate(self.tests.tolist()) if own == test]
             label = printable(label_text(self.test_labels[pairs[0]]))
@@ -140,7 +140,7 @@ def blame(
     X, y
         The training rows.
     X_test, y_test
-        The rows to account for, such as those that the model gets wrong.
+        The rows to account for, such as those that the model gets wrong; or one row and its label.
     model : estimator, default ``KNN()``
         Boosted trees, a forest, a tree or nearest neighbours.
     most : int, default 5
@@ -162,6 +162,8 @@ def blame(
     >>> found.ids[found.effects == "hurt"]
     array([2])
     """
+    if np.isscalar(y_test):
+        X_test, y_test = _one_row(X_test), [y_test]
     settings = Settings(method="trees" if has_trees(model) else "auto")
     X = training_features(X, X_test, model)
     players = Players.of(X, tiers=tiers, tier_order=tier_order, tier_period=tier_period, ids=ids)
@@ -170,6 +172,13 @@ def blame(
         text=text, embed=embed,
     )  # fmt: skip
     return blame_of(problem, settings, row_ids(X_test) if problem.data.test else None, most)
+
+
+def _one_row(row: Any) -> Any:
+    """A table of this row, unless it is one already."""
+    if hasattr(row, "iloc") and row.ndim == 1:
+        return row.to_frame().T.infer_objects()
+    return row if np.shape(row)[:1] == (1,) and np.ndim(row) > 1 else [row]
 
 
 def blame_of(problem: Problem, settings: Settings, test_ids: Array | None, most: int) -> Blame:
@@ -229,7 +238,7 @@ def _strongest(test: int, values: Floats, most: int) -> Iterator[tuple[Array, ..
 
 def _features(previews: Previews, rows: Ints, ids: Array) -> dict[str, Array]:
     cells = previews.cells(rows) if previews.width <= _MOST_FEATURES else {}
-    for name, kind in previews.kinds.items():
-        if kind == "images" and np.array_equal(cells.get(name, ()), ids):
+    for name in previews.named("images"):
+        if np.array_equal(cells.get(name, ()), ids):
             del cells[name]
-    return dict(sorted(cells.items(), key=lambda item: previews.kinds.get(item[0]) != "text"))
+    return cells

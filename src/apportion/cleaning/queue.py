@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from apportion.core.arrays import Floats, Ints
+from apportion.core.columns import dense
 from apportion.core.errors import require_count
 from apportion.core.subsets import take
 from apportion.data.inputs import is_table
@@ -94,14 +95,15 @@ def previews_of(review: Review) -> Previews:
 
 def _features(previews: Previews, rows: Ints) -> dict[Any, pd.Series]:
     """Of very many columns, those that tell the rows apart best."""
+    if previews.features is None:
+        return {}
     if not is_table(previews.features):
         matrix, places = previews.features[rows], np.arange(previews.width)
         if len(places) > _WIDEST_MATRIX:
-            dense = isinstance(matrix, np.ndarray)
-            spread = pd.DataFrame(matrix).nunique() if dense else (matrix != 0).sum(axis=0)
+            is_dense = isinstance(matrix, np.ndarray)
+            spread = pd.DataFrame(matrix).nunique() if is_dense else (matrix != 0).sum(axis=0)
             places = _highest(spread)
-        some = matrix[:, places]
-        some = some if isinstance(some, np.ndarray) else some.toarray()
+        some = dense(matrix[:, places])
         return {f"x{place}": pd.Series(cells) for place, cells in zip(places, some.T, strict=True)}
     frame = take(previews.features.frame, rows)
     columns = {

@@ -6,6 +6,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.errors import InputError, argument, shown
+from apportion.core.printing import counted
 
 
 def title(values: Any, keyword: str) -> str:
@@ -29,6 +30,16 @@ def as_array(values: Any) -> Array:
     if kind.startswith(("extension", "string_view")):  # NumPy would get Arrow's raw storage
         values = _from_arrow(values)
     return widened(np.asarray(values, dtype=object if _holds_text(values) else None))
+
+
+def dense(matrix: Any) -> Any:
+    """A sparse matrix as an array; anything else as it is."""
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
+
+
+def package_of(item: Any) -> str:
+    """The library that defines its type, which need not be imported to ask."""
+    return type(item).__module__.partition(".")[0]
 
 
 def untensored(values: Any) -> Any:
@@ -113,8 +124,8 @@ def require_width(features: Any, width: int, part: str) -> None:
     """Refuse features whose columns cannot be matched by position."""
     if features.shape[1] != width:
         raise InputError(
-            f"The {part} has {features.shape[1]:,} columns, and the training data has {width:,}. "
-            "Give both the same columns, in the same order."
+            f"The {part} has {counted(features.shape[1], 'column')}, and the training data has "
+            f"{width:,}. Give both the same columns, in the same order."
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from apportion.core.arrays import Array, Keys
-from apportion.core.columns import untensored, widened
+from apportion.core.columns import dense, untensored, widened
 from apportion.core.errors import InputError, option
 from apportion.core.memory import require_memory
 from apportion.data.pretrained import Pretrained, VectorCache
@@ -117,7 +117,7 @@ class Embedder:
         function = self.model.embed if self.model else self.function
         given = untensored(function(items))
         try:
-            vectors = widened(np.asarray(given.toarray() if hasattr(given, "toarray") else given))
+            vectors = widened(np.asarray(dense(given)))
         except ValueError:
             found = "vectors of different lengths"
         else:

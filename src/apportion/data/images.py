@@ -51,11 +51,6 @@ class Images:
             return False
         return 2 * len(set(paths)) > len(names) or any(map(os.path.exists, map(self._found, paths)))
 
-    def path(self, row: int) -> Path | None:
-        """The row's file, if it has one."""
-        source = _source(self._cells[row])
-        return self._found(source) if isinstance(source, str | PurePath) else None
-
     def picture(self, row: int, side: int | None = None) -> Image:
         """The row's image as a viewer shows it, in RGB; on request no larger than `side`."""
         with self._naming(row):
@@ -109,11 +104,11 @@ class Images:
 
     def _content(self, row: int) -> Any:
         """The bytes of a file, an image of Pillow's, or an array."""
-        if path := self.path(row):
-            if not path.is_file():
+        source = _source(self._cells[row])
+        if isinstance(source, str | PurePath):
+            if not (path := self._found(source)).is_file():
                 raise FileNotFoundError(f"there is no file {path}")
             return path.read_bytes()
-        source = _source(self._cells[row])
         if isinstance(source, bytes) or _is_pillows(source):
             return source
         array = widened(np.asarray(untensored(source)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Keys
-from apportion.core.columns import untensored, widened
+from apportion.core.columns import dense, package_of, untensored, widened
 from apportion.core.errors import InputError, remedy
 from apportion.core.memory import require_memory
 from apportion.data.keys import matrix_keys
@@ -24,7 +24,7 @@ def read(X: Any, part: str) -> Any:
     X = untensored(X)
     if hasattr(X, "tocsr"):
         features = _canonical(X, part)
-    elif hasattr(X, "iloc") or isinstance(X, dict) or _library(X) in _TABLE_LIBRARIES:
+    elif hasattr(X, "iloc") or isinstance(X, dict) or package_of(X) in _TABLE_LIBRARIES:
         features = _table(X, part)
     else:
         features = _array(X, part)
@@ -36,7 +36,7 @@ def read(X: Any, part: str) -> Any:
 
 def is_table(features: Any) -> bool:
     """Whether `read` found a table. Asking does not load pandas."""
-    return _library(features) == "apportion"
+    return package_of(features) == "apportion"
 
 
 def finite_keys(matrix: Any, part: str) -> Keys:
@@ -44,8 +44,7 @@ def finite_keys(matrix: Any, part: str) -> Keys:
     keys, broken = matrix_keys(matrix)
     if broken is None:
         return keys
-    row = matrix[broken : broken + 1]
-    numbers = (row.toarray() if hasattr(row, "toarray") else row)[0].astype(np.float64)
+    numbers = dense(matrix[broken : broken + 1])[0].astype(np.float64)
     column = np.flatnonzero(~np.isfinite(numbers))[0]
     mend = "Replace it or drop the row."
     if np.isnan(numbers[column]):
@@ -56,12 +55,9 @@ def finite_keys(matrix: Any, part: str) -> Keys:
 
 def gapped_keys(matrix: Any, part: str) -> Keys:
     """The keys of rows whose missing values a model will fill in."""
-    dense = isinstance(matrix, np.ndarray)
-    return finite_keys(np.where(np.isnan(matrix), _GAP, matrix) if dense else matrix, part)
-
-
-def _library(X: Any) -> str:
-    return type(X).__module__.partition(".")[0]
+    if isinstance(matrix, np.ndarray):
+        matrix = np.where(np.isnan(matrix), _GAP, matrix)
+    return finite_keys(matrix, part)
 
 
 def _table(X: Any, part: str) -> Any:

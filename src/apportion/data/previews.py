@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from apportion.core.arrays import Array, Ints
+from apportion.core.columns import dense
 from apportion.data.encoding import Encoding
 from apportion.data.inputs import TRAINING, is_table, read
 from apportion.data.pairwise import PairwiseEncoding
@@ -49,8 +48,12 @@ class Previews:
             return 0
         return len(self._printable) if is_table(self.features) else self.features.shape[1]
 
+    def named(self, kind: str) -> list[str]:
+        """The columns of "text", "images" or "vectors", by their names in `cells`."""
+        return [str(column.name) for column in self._holding(kind)]
+
     def cells(self, rows: Ints, most: int | None = None) -> dict[str, Array]:
-        """The columns that can be printed, by name: no vectors, and of images only paths.
+        """The columns that can be printed, by name: text first, of images only paths, no vectors.
 
         Of more than `most`, those with text or paths are taken, and then the leading ones.
         """
@@ -59,9 +62,9 @@ class Previews:
         if is_table(self.features):
             names, some = self._printable, self.features.frame.iloc[rows]
             taken = set(sorted(names, key=lambda name: name not in self.kinds)[:most])
+            names = sorted(names, key=lambda name: self.kinds.get(name) != "text")
             return {str(name): some[name].to_numpy() for name in names if name in taken}
-        some = self.features[rows][:, :most]
-        matrix = some if isinstance(some, np.ndarray) else some.toarray()
+        matrix = dense(self.features[rows][:, :most])
         return {f"x{place}": cells for place, cells in enumerate(matrix.T)}
 
     def texts(self, rows: Iterable[int]) -> list[str] | None:
@@ -78,13 +81,6 @@ class Previews:
         if not (columns := self._holding("images")):
             return None
         return [columns[0].images.picture(row, side) for row in rows]
-
-    def paths(self, rows: Iterable[int]) -> list[Path | None] | None:
-        """The file of each row's first image, if the images are files."""
-        columns = self._holding("images")
-        if not columns or columns[0].name not in self._printable:
-            return None
-        return list(map(columns[0].images.path, rows))
 
     @property
     def _printable(self) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Bools, Ints
+from apportion.core.columns import package_of
 from apportion.core.errors import InputError, listing
 
 
@@ -41,6 +42,10 @@ class Mixer(ABC):
 
 def mixer(X: Any, background: Any) -> Mixer:
     """The mixer for the user's two tables."""
+    X, background = (
+        part.to_pandas() if package_of(part) == "pyarrow" and hasattr(part, "schema") else part
+        for part in (X, background)
+    )
     found = _kind(X, background)(X, background)
     if not (found.rows and found.background and len(found.names)):
         raise InputError(

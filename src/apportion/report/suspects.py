@@ -118,11 +118,9 @@ def _features(previews: Previews | None, rows: Ints) -> tuple[dict[str, Array], 
     """The columns that fit, free text first; the names of that text; and any pictures."""
     if previews is None:
         return {}, (), None
-    texts = [str(name) for name, kind in previews.kinds.items() if kind == "text"]
     cells = previews.cells(rows, _MOST_COLUMNS)
-    texts = [name for name in texts if name in cells]
-    names = sorted(cells, key=lambda name: name not in texts)
-    return {name: cells[name] for name in names}, texts, previews.pictures(rows, _SIDE)
+    texts = [name for name in previews.named("text") if name in cells]
+    return cells, texts, previews.pictures(rows, _SIDE)
 
 
 def _kind(cells: Array, is_text: bool) -> str:
