@@ -105,21 +105,27 @@ class _Question:
         require_memory(24 * cells, "The interactions", "Explain fewer rows, or group the columns.")
 
     def by_closed_form(self) -> dict[str, Any]:
-        form, base = self._closed_form(), self._base()
+        form, background = self._closed_form(), np.arange(-self.rows.background, 0)
+        base: Any = None
 
         def check(rows: Ints, values: Floats) -> None:
             """The values sum to the model's own predictions only if it was read rightly."""
+            nonlocal base
             spread = np.arange(0, len(rows), math.ceil(len(rows) / _CHECKED))
             some = np.unique(
                 np.r_[spread, form.extremes(rows), np.abs(values).sum(axis=(1, 2)).argmax()]
             )
-            own = self._predictions(self.predict, rows[some])
+            if base is None:  # in one call, as a forest's takes longer than explaining a row
+                both = self._predictions(self.predict, np.r_[background, rows[some]])
+                base, own = both[: len(background)].mean(axis=0), both[len(background) :]
+            else:
+                own = self._predictions(self.predict, rows[some])
             slack = form.rounding * (form.magnitude + np.abs(own).max() + np.abs(base).max())
             if not np.abs(base + values[some].sum(axis=1) - own).max() <= slack:
                 raise _NoClosedForm(_unused("what was read of it misses its own predictions"))
 
-        fields = self._fields(*self._run(form, form.chunk, check, thread_safe=True), base)
-        return fields | {"method": form.method, "evaluations": 0}
+        found, stopped = self._run(form, form.chunk, check, thread_safe=True)
+        return self._fields(found, stopped, base) | {"method": form.method, "evaluations": 0}
 
     def by_enumeration(self, notes: tuple[str, ...]) -> dict[str, Any]:
         sizes = np.diff(self.precedence.bounds)[self.precedence.wanted].tolist()
@@ -142,7 +148,8 @@ class _Question:
         per_row = max(needed * self.rows.background, max(sizes) ** 2) * math.prod(self.shape)
         form, chunk = EnumeratedPairs(self.game_of, self.precedence), _CHUNK_NUMBERS // per_row
         found, stopped = self._run(form, max(chunk, 1), lambda *_: None, thread_safe=False)
-        fields = self._fields(found, stopped, self._base())
+        base = self._predictions(self.predict, np.arange(-self.rows.background, 0)).mean(axis=0)
+        fields = self._fields(found, stopped, base)
         own = self._predictions(self.predict, np.arange(len(found)))  # whatever tiers are left out
         own = own.reshape(-1, *self.shape)
         return fields | {"method": "exact", "evaluations": needed, "predictions": own}
@@ -186,9 +193,6 @@ class _Question:
         parts = np.split(rows, range(batch, len(rows), batch))
         found = [predict(self.rows.mix(own, part, np.zeros(1, int))) for part in parts]
         return np.concatenate(found).reshape(len(rows), -1)
-
-    def _base(self) -> Floats:
-        return self._predictions(self.predict, np.arange(-self.rows.background, 0)).mean(axis=0)
 
     def _run(
         self, form: Any, chunk: int, check: Callable[[Ints, Floats], None], *, thread_safe: bool
