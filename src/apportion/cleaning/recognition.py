@@ -27,7 +27,7 @@ class _Column:
 
     name: str
     saved: Sequence[str]  #: in the queue
-    own: Any  #: a pandas array
+    own: Any  #: a pandas or NumPy array
 
     def agrees(self, entry: int, row: int) -> bool:
         return agree(self.saved[entry], as_text(self.own[row]))
@@ -45,7 +45,7 @@ def recognised(
     `columns` are by their headings in the queue, with the ids first. `data` is for messages.
     """
     shared = [
-        _Column(name, queue.cells[found], column.array)
+        _Column(name, queue.cells[found], _cells(column))
         for name, column in columns.items()
         if (found := queue.find(name))
     ]
@@ -62,6 +62,12 @@ def recognised(
             raise InputError(_unknown(queue, entry, row, shared, columns[LABEL], id_name, data))
         entries[searched[cells]].append(entry)
     return entries
+
+
+def _cells(column: pd.Series) -> Any:
+    """NumPy hands out the same numbers as pandas does, several times as fast."""
+    plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
+    return column.to_numpy() if plain else column.array
 
 
 def _by_id(ids: _Column) -> list[int]:

@@ -10,7 +10,7 @@ import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from numbers import Real
 from typing import Any
 
@@ -29,6 +29,7 @@ _COMPARED = 10_000  #: characters. A spreadsheet cuts a cell at 32,767
 _NUMBERS_SHOWN = 3  #: of a vector
 _LONG = 64  #: letters or bytes, beyond which a cell is no name
 _SINGLE, _DOUBLE = 1e-7, 1e-14  #: what is lost of a fraction, and of a long whole number
+_PLAIN_NUMBERS = {int, float, np.int64, np.float64}  #: most cells, which need no further test
 
 _TRUTHS = {
     **dict.fromkeys([TRUE, "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], "1"),
@@ -51,6 +52,8 @@ _SPAN = re.compile(rf"(?:-?\d+ days?,? \+?)?{_TIME}")
 
 def as_text(cell: Any) -> str:
     """Any value as a cell shows it. A vector shows its first numbers, and an image a checksum."""
+    if type(cell) in _PLAIN_NUMBERS:
+        return str(cell).removesuffix(".0") if cell == cell else ""
     if isinstance(cell, str):
         if len(cell) <= _LONG or not _VECTOR.fullmatch(cell):
             return cell
@@ -82,6 +85,7 @@ def _first(vector: Any) -> Any:
     return first.tolist() if hasattr(first, "tolist") else first
 
 
+@lru_cache(maxsize=1024)  # a queue repeats its few labels
 def readings(text: str) -> dict[str, tuple[float, float]]:
     """Under each decimal mark that fits: the number, and how far rounding may have moved it."""
     return _readings(_plain(text))
