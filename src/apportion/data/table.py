@@ -180,6 +180,8 @@ class Column:
     @cached_property
     def present(self) -> Bools:
         """Which cells have a value."""
+        if self.series.dtype == np.float64:  # pandas takes ten times as long for a short column
+            return ~np.isnan(self.numbers)
         spelt = self.holds == TEXT and not self.holds_objects
         return self.codes >= 0 if spelt else self.series.notna().to_numpy()
 

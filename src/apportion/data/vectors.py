@@ -49,6 +49,8 @@ def read_vectors(column: Column, width: int) -> Array:
 
 def _vector(cell: Any) -> Array:
     """The cell's numbers; none if it holds anything else."""
+    if type(cell) is np.ndarray and cell.ndim == 1 and cell.dtype.char in "fd":
+        return cell
     try:
         if isinstance(cell, str) and (spelt := re.fullmatch(r"\s*\[([^][]*)]\s*", cell)):
             cell = np.array(spelt[1].replace(",", " ").split(), np.float64)
