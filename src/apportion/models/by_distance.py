@@ -79,9 +79,12 @@ class DistanceGame(DataGame):
 
 def _weights(knn: KNN, distances: Floats) -> Floats:
     """Empty seats, which are infinitely far, weigh nothing."""
-    weights, near = np.zeros(distances.shape), distances[finite := distances < np.inf]
-    if not near.size:
+    if distances.max(initial=0) == np.inf:
+        weights, finite = np.zeros(distances.shape), distances < np.inf
+        weights[finite] = _weights(knn, distances[finite])
         return weights
+    if not (near := distances.ravel()).size:
+        return distances
     near = near**2 / 2 if knn.metric == "cosine" else near  # ranked by the chord
     weigh = knn.weights if callable(knn.weights) else lambda to: 1 / (1 + to)
     found = np.asarray(weigh(near), float)
@@ -95,8 +98,7 @@ def _weights(knn: KNN, distances: Floats) -> Floats:
             "weights gave one distance two weights. Make each weight from its own distance alone, "
             "without a sum or a mean of the others."
         )
-    weights[finite] = found
-    return weights
+    return np.ascontiguousarray(found).reshape(distances.shape)
 
 
 class _Weighted(Share):
@@ -105,9 +107,7 @@ class _Weighted(Share):
     name = "knn weighted"
 
     def evaluate(self, batch: RankedBatch) -> tuple[Floats, Floats]:
-        ranked, starts, tests = batch.lineups[:3]
-        cells = np.repeat(tests, np.diff(starts)), ranked[: starts[-1]] >> ROW
-        batch.room[: starts[-1]] = batch.distances[cells]
+        _in_ranked_order(*batch.lineups[:3], batch.distances, batch.room)
         return super().evaluate(batch)
 
     def write(self, batch: RankedBatch, values: Floats) -> Floats:
@@ -117,6 +117,14 @@ class _Weighted(Share):
         weights = _weights(knn, batch.room[: lineups.starts[-1]])
         swap.share_values(weighed, self.odds, values, weights)
         return swap.share_gains(weighed)
+
+
+@lean_kernel
+def _in_ranked_order(ranked: Ints, starts: Ints, tests: Ints, given: Floats, out: Floats) -> None:
+    for at in range(len(tests)):
+        row = given[tests[at]]
+        for i in range(starts[at], starts[at + 1]):
+            out[i] = row[ranked[i] >> ROW]
 
 
 def _weighed(knn: KNN, seats: Array) -> Array:
