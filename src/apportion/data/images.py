@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 SMALL_SIDE = 64  #: an image with more pixels than its square is not compared pixel by pixel
+_FORMATS = list(dict.fromkeys(IMAGE_FORMATS.values()))
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"II*\0", b"MM\0*")
 
 
@@ -89,7 +90,9 @@ class Images:
 
     def _found(self, name: str | PurePath) -> Path:
         """A relative path starts at the table's file, or else at the working directory."""
-        return Path(next(filter(os.path.exists, [self.folder / name, name]), self.folder / name))
+        beside = self.folder / name
+        found = next(filter(os.path.exists, [beside, name]), beside)
+        return beside if found is beside else Path(name)
 
     def _scan(self, content: Any) -> tuple[int, Array | None]:
         if not isinstance(content, np.ndarray):
@@ -127,7 +130,7 @@ class Images:
         if not isinstance(content, bytes):
             return content
         try:
-            return Image.open(io.BytesIO(content), formats=sorted(set(IMAGE_FORMATS.values())))
+            return Image.open(io.BytesIO(content), formats=_FORMATS)
         except Image.UnidentifiedImageError:
             raise ValueError("it is damaged, or no image") from None
         except Image.DecompressionBombError:
