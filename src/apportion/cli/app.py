@@ -59,7 +59,9 @@ def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_root)
     for name in names:
-        app.command(name)(_as_command(COMMANDS[name]))
+        run = COMMANDS[name]
+        whole_line = str(run.__doc__).partition("\n")[0]  # which the list of them would cut short
+        app.command(name, short_help=whole_line)(_as_command(run))
     return app
 
 
