@@ -38,6 +38,10 @@ def split_dated(
     rng = np.random.default_rng(seed)
     tests = pool[held_out(rows, data.test_weights[pool], share, rng, copied_rows(rows))]
     if len(tests) < min(_LEAST, test_rows or _LEAST):
+        if test_rows and share < _SHARE:  # each class's share was rounded down
+            raise InputError(
+                f"{option('test_rows', test_rows)} is too few to share among the labels. Give more."
+            )
         raise InputError(
             f"Tiers need a test set, and these {len(tier_of):,} rows are too few to hold one out. "
             f"Give other rows as {option('X_test')}."
