@@ -12,7 +12,7 @@ release = apportion.__version__
 extensions = ["myst_parser", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 
 myst_heading_anchors = 3
-smartquotes = False
+smartquotes_action = "D"  # Dashes only: quotes in docstrings are those of strings.
 default_role = "py:obj"
 autodoc_default_options = {
     "members": True,
