@@ -112,10 +112,13 @@ class _Finder:
             listed, distances = self._of_same_label(self.train.take(rows, lazily=True), None)
             if not (links := self._links(rows, listed, distances)).size:
                 break
-            remoteness = np.where(listed < 0, 0, distances).sum(axis=1).round(9)
+            # Central among its copies. One that is central in its class would be worth more.
+            set_of = _components(len(rows), links)
+            own = (listed >= 0) & (set_of[listed] == set_of[:, None])
+            remoteness = _ratio(np.where(own, distances, 0).sum(axis=1), own.sum(axis=1), np.inf)
             step = np.arange(len(present))
             step[rows] = rows[
-                _merged(links, self.train.own_keys[rows], remoteness, self.tier[rows])
+                _merged(links, self.train.own_keys[rows], remoteness.round(9), self.tier[rows])
             ]
             original = step[original]
         return original
