@@ -14,7 +14,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import apportion as ap
+from apportion.data.players import Players
+from apportion.engine.settings import Settings
 from apportion.market.claims import Claims
+from apportion.market.copies import find_copies
+from apportion.valuation.problem import Problem
 
 pytestmark = pytest.mark.slow
 
@@ -169,6 +173,26 @@ def test_claims_are_values_less_one_charge_and_sum_to_the_gain(accounts):
         assert np.maximum(kept - charges, 0)[one].sum() == pytest.approx(kept[one].sum(), abs=1e-9)
 
 
+@given(st.lists(st.tuples(st.floats(-1, 1), st.sampled_from([1, 3, 10, 20])), max_size=12))
+def test_small_accounts_together_claim_no_more_than_they_add(small):
+    values, rows = map(np.array, zip((9.0, 400), (8.0, 300), *small, strict=True))
+    claims = Claims(np.zeros(len(rows), int), rows, values, np.ones(len(rows)))
+    claimed = np.maximum(values - claims.charges(values), 0)
+    assert claimed.sum() == pytest.approx(values.sum())
+    assert claimed[2:].sum() == pytest.approx(max(values[2:].sum(), 0), abs=1e-9)
+
+
+def test_of_noisy_copies_the_original_stands():
+    rng = np.random.default_rng(0)
+    points = rng.random((700, 8))
+    rows = np.r_[0:400, np.tile(range(50), 4)]
+    noisy = points[rows] + 0.03 * rng.normal(size=(600, 8)) * (np.arange(600) >= 400)[:, None]
+    y = points[:, 0] > 0.5
+    problem = Problem.of(noisy, y[rows], points[400:], y[400:], Players.of(noisy), Settings())
+    original = find_copies(problem, 1 * (rows < 50), None, merge=True, n_jobs=1).original
+    assert np.mean(original[400:] == rows[400:]) > 0.8
+
+
 @settings(max_examples=12)
 @given(st.integers(2, 30), st.integers(1, 12), st.integers(0, 10**9), st.integers(0, 2**16))
 def test_any_market_sums_to_the_cent_in_any_order(count, tests, cents, seed):
@@ -211,7 +235,7 @@ def test_the_record_holds_the_arithmetic_and_tells_inputs_apart(honest, tmp_path
     tiers = {tier["tier"]: tier for tier in record["tiers"]}
     for account in record["accounts"]:
         tier = tiers[account["tier"]]
-        claim = max(account["value"] - tier["charge"], 0)
+        claim = max(account["value"] - account["charge"], 0)
         assert account["share"] == pytest.approx(tier["share"] * claim / tier["claims"])
     assert sum(Decimal(owner["amount"]) for owner in record["owners"]) == Decimal(record["total"])
     ours, swapped = honest.record["hashes"], paid(owners=OWNERS[::-1]).record["hashes"]

@@ -2,7 +2,7 @@
 
 Nobody is billed, so a loss is either forgiven or borne by others. If every loss were forgiven, an
 owner could shed its worst rows by splitting into shells. Here splitting buys no more forgiveness,
-and each further account bears its own part of the losses.
+and the losses of small accounts fall on small accounts first.
 
 Values have the accounts on their last axis, so that many draws are settled at once.
 """
@@ -20,6 +20,7 @@ CLEAR = 2.0  #: standard errors
 _DRAWS, _FEW_DRAWS, _MOST_NUMBERS = 2000, 200, 4 * 10**6
 SETTLED = 0.05  #: the part of the total that may still change hands in a settled split
 _MOST_GROWTH = 1024
+_SMALLER = 4  #: the factor between sizes of accounts that bear their losses apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +41,10 @@ class Claims:
         return found
 
     def charges(self, values: Floats) -> Floats:
-        """What each account bears: the same within a tier, so that claims sum to its gain."""
+        """What each account bears, so that the claims of a tier sum to its gain."""
         found = np.zeros(values.shape)
         for some in self._tiers():
-            best = -np.sort(-values[..., some])
-            beyond = best.cumsum(axis=-1) - best.sum(axis=-1, keepdims=True)
-            above = beyond / np.arange(1, some.shape[1] + 1)
-            found[..., some] = above.max(axis=-1, keepdims=True)
+            found[..., some] = _charges(values[..., some], self.rows[some])
         return found
 
     def drawn_shares(self, errors: SumErrors, payee: Ints, seed: int, growth: int = 1) -> Floats:
@@ -87,6 +85,28 @@ def normalised(claims: Floats) -> Floats:
     """Each claim's part of all; 0 where there are none."""
     total = np.sort(claims).sum(axis=-1, keepdims=True)  # in an order that names do not change
     return np.divide(claims, total, out=np.zeros(claims.shape), where=total > 0)
+
+
+def _charges(values: Floats, rows: Ints) -> Floats:
+    """Within each tier. A loss falls in equal parts on accounts of about its size, or smaller.
+
+    Only what those cannot bear goes on to larger ones. Shells are small, so they bear each other's.
+    """
+    ascending = np.sort(rows)
+    middle = (2 * ascending.cumsum(axis=-1) >= rows.sum(axis=-1, keepdims=True)).argmax(axis=-1)
+    typical = np.take_along_axis(ascending, middle[:, None], -1)  # the account of the median row
+    steps = (np.log2(np.maximum(typical / np.maximum(rows, 1), 1)) // np.log2(_SMALLER)).astype(int)
+    charges, left = np.zeros(values.shape), values
+    for step in np.unique(steps)[::-1]:
+        small = steps >= step
+        best = -np.sort(-left * small)
+        total = best.sum(axis=-1, keepdims=True)
+        above = (best.cumsum(axis=-1) - total) / np.arange(1, rows.shape[1] + 1)
+        charge = above.max(axis=-1, keepdims=True) * small
+        unborne = np.minimum(total, 0) / np.maximum(small.sum(axis=-1, keepdims=True), 1)
+        charges += charge
+        left = np.where(small, np.maximum(left - charge, 0) + unborne, left)
+    return charges
 
 
 def _harmful(values: Floats, luck: Floats, rows: Ints) -> Bools:

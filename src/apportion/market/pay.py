@@ -123,8 +123,9 @@ def pay(
 
     Harm is a loss that a random draw of the tier's rows would show less often than the owner's part
     of those rows. More owners are left out, the least lucky first, while losses eat over half of
-    what the others add. Amounts are rounded down, and the cents left over go to the largest
-    remainders.
+    what the others add. The losses that remain are borne by all in equal parts, except that owners
+    of at most a quarter of the usual size (or a 16th, and so on) first bear each other's, as shells
+    should. Amounts are rounded down, and the cents left over go to the largest remainders.
 
     On a continuous target, `KNN` counts a neighbour as right if it is in the same fifth of the test
     targets. ``KNN(weights=...)`` is refused, as junk would earn.

@@ -103,11 +103,12 @@ class Settlement:
             "disputed": accounts.count(accounts.disputed),
             "value": self.worth.values,
             "left_out": self.worth.left_out,
+            "charge": self.charges,
             "claim": claims,
             "share": parts,
         }
         of_disputes = {"owners": columns["owner"]} | {
-            name: columns[name] for name in ("tier", "rows", "value", "claim", "share")
+            name: columns[name] for name in ("tier", "rows", "value", "charge", "claim", "share")
         }
         notes = self._notes(payees[accounts.payee], owned, amounts[len(names) :].sum())
         last = self.worth.rounds[-1].valuation.notes if self.worth.rounds else ()
@@ -143,10 +144,11 @@ class Settlement:
     def _tier_columns(self, labels: Array, claims: Floats) -> dict[str, Array]:
         tier = self.accounts.tier
         totals: Array = np.bincount(tier, claims)
+        np.minimum.at(least := np.full(len(totals), np.inf), tier, self.charges)
         columns = {
             "tier": labels,
             "gain": np.bincount(tier, self.values),
-            "charge": self.charges[np.unique(tier, return_index=True)[1]],
+            "charge": least,
             "claims": totals,
             "share": normalised(totals),
         }

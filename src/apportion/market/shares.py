@@ -61,6 +61,7 @@ class Ledger:
             "rows": np.bincount(self.account_of, self.result.rows).astype(np.int64),
             "copies": np.bincount(self.account_of, self.result.copies).astype(np.int64),
             "value": net(self.account_of, self.values),
+            "charge": np.zeros(len(self.tier)),
             "claim": np.maximum(self.claims, 0.0),
             "share": self._account_shares(),
         }

@@ -100,7 +100,7 @@ class Statement(Tabular):
     def by_tier(self) -> pd.DataFrame:
         """One row per tier that takes part.
 
-        `gain` is what it adds to the score, `charge` what each account bears of the others'
+        `gain` is what it adds to the score, `charge` what every account bears of the others'
         losses, `claims` the sum of its accounts' claims, and `share` its part of the total.
         """
         return _frame(self._tiers).set_index("tier")
@@ -108,8 +108,9 @@ class Statement(Tabular):
     def accounts(self) -> pd.DataFrame:
         """One row per owner and tier.
 
-        `claim` is `value` less the tier's `charge`, and at least 0. `share` is the tier's share
-        times the claim's part of the tier's `claims`.
+        `claim` is `value` less `charge`, and at least 0. The charge is the tier's, and for a small
+        owner also its part of the losses of small owners. `share` is the tier's share times the
+        claim's part of the tier's `claims`.
         """
         return _frame(self._accounts).set_index(["owner", "tier"])
 
