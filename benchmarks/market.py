@@ -6,6 +6,7 @@ FOLDER holds `adult.csv.gz`, and in `benchmark/` the other tables as Parquet.
 """
 
 from functools import cache
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import pandas as pd
 import apportion as ap
 from apportion.data.prepare import fit_encoding
 from apportion.neighbours.graph import nearest_rows
-from benchmarks.harness import run_sections, seconds, table
+from benchmarks.harness import run_sections, table
 
 #: Each owner's rows a month, and its share of flipped labels. The first owner cheats.
 SIZES = (300, 800, 500, 400, 300, 200, 200, 100)
@@ -145,22 +146,22 @@ def cheats(arguments):
 
 
 def coverage(arguments):
-    """How often a 95% interval from 500 Adult test rows holds the amount from 20,000."""
-    X, y = encoded(arguments.data, "adult", TABLES["adult"])
+    """How often a 95% interval from 500 test rows holds the amount from up to 20,000 others."""
 
-    def measured(months):
+    def measured(name, seeded):
         held, paid = [], []
-        for seed in SEEDS[:3]:
-            market = Market(X, y, months, seed)
-            X_test, y_test = (part[:20_000] for part in market.spare)
-            due = market.pay(market.rows, (X_test, y_test)).amounts
-            for some in np.split(np.arange(20_000, 25_000), 10):
+        for market in seeded[:3]:
+            large = [part[:-5000][:20_000] for part in market.spare]
+            due = market.pay(market.rows, large).amounts
+            for some in np.split(np.arange(-5000, 0), 10):
                 found = market.pay(market.rows, [part[some] for part in market.spare])
                 held.extend((found.low <= due) & (due <= found.high))
                 paid.extend(due > 0)
-        return months, len(held), f"{np.mean(held):.1%}", f"{np.mean(held, where=paid):.1%}"
+        shares = (f"{np.mean(held, where=some):.1%}" for some in (True, paid))
+        return name, f"{len(large[1]):,}", len(held), *shares
 
-    table(["Month", "Intervals", "Hold it", "Where it is above 0"], map(measured, (1, 2)))
+    header = ["Table and month", "Against test rows", "Intervals", "Hold it", "Where it is above 0"]
+    table(header, starmap(measured, markets(arguments.data)))
 
 
 def annotators(arguments):
@@ -187,18 +188,5 @@ def annotators(arguments):
     table(["Accuracy", "Answers", "Pay per answer"], lines)
 
 
-def timing(_):
-    """Seconds to pay 50 owners, beside those to value their rows: 20 columns, 600 test rows."""
-
-    def measured(count):
-        X = np.random.default_rng(0).normal(size=(count + 600, 20))
-        y, owners = X[:, :3].sum(axis=1) > 0, np.arange(count) % 50
-        rows = X[:count], y[:count], X[count:], y[count:]
-        valuing = seconds(lambda: ap.value_data(*rows), 2)
-        return f"{count:,}", valuing, seconds(lambda: ap.pay(*rows, owners=owners, amount=1), 2)
-
-    table(["Rows", "ap.value_data", "ap.pay"], map(measured, (5_000, 25_000, 100_000)))
-
-
 if __name__ == "__main__":
-    run_sections(__doc__, cheats, coverage, annotators, timing)
+    run_sections(__doc__, cheats, coverage, annotators)

@@ -1,20 +1,14 @@
 """Values without a test set, for more rows than can all meet."""
 
 import argparse
-import math
-import resource
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 from sklearn.metrics import average_precision_score
 
 import apportion as ap
-from benchmarks.harness import peer, run_sections, table
+from benchmarks.harness import run_sections, table
 
 FEATURES, CLASSES = 128, 20
 
@@ -39,34 +33,6 @@ def clusters(rows: int) -> tuple[Any, ...]:
     return flip(X, rng.integers(CLASSES, size=len(centres))[own])
 
 
-def timed(rows: int) -> tuple[float, ...]:
-    ap.value_data(*clusters(40_000)[:2], test_rows=50, progress=False)  # loads the kernels
-    X, y, flipped = clusters(rows)
-    start = time.perf_counter()
-    result = ap.value_data(X, y, progress=False)
-    seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return seconds, peak, average_precision_score(flipped, -result.values), result.recall
-
-
-def timing(arguments: argparse.Namespace) -> None:
-    """Clusters of 128 features, 20 classes and 10% flipped labels"""
-    # cleanlab holds two tables of all pairs.
-    most = int(math.sqrt(0.9 * psutil.virtual_memory().available / 16)) // 10_000 * 10_000
-
-    def rows() -> Any:
-        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-            for count in most, 100_000, 1_000_000:
-                yield "apportion", f"{count:,}", *pool.submit(timed, count).result()
-        if arguments.cleanlab:
-            X, y, flipped = clusters(most)
-            found = peer(arguments.cleanlab, "cleanlab_values", {}, X=X, y=y)
-            precision = average_precision_score(flipped, -found["values"])
-            yield "cleanlab", f"{most:,}", found["seconds"], found["peak"], precision, None
-
-    table(["Method", "Rows", "Seconds", "Peak GB", "Average precision", "Recall"], rows())
-
-
 def data_sets(folder: Any) -> Any:
     yield "Clusters", clusters(100_000)
     noise = np.random.default_rng(0).standard_normal((40_000, FEATURES), np.float32)
@@ -80,7 +46,7 @@ def data_sets(folder: Any) -> Any:
         yield "MNIST in four positions", flip(np.vstack(moved).reshape(-1, 784), np.tile(y, 4))
 
 
-def exact(name: str, X: Any, y: np.ndarray) -> ap.Valuation:
+def exact(X: Any, y: np.ndarray) -> ap.Valuation:
     return ap.value_data(X, y, test_rows=len(y), progress=False)
 
 
@@ -89,7 +55,7 @@ def accuracy(arguments: argparse.Namespace) -> None:
 
     def rows() -> Any:
         for name, (X, y, flipped) in data_sets(arguments.data):
-            both = found, true = ap.value_data(X, y, progress=False), exact(name, X, y)
+            both = found, true = ap.value_data(X, y, progress=False), exact(X, y)
             harmful = [ap.verdicts(one) == "harmful" for one in both]
             yield (
                 name, f"{len(y):,}", found.recall, np.corrcoef(found.values, true.values)[0, 1],
@@ -102,4 +68,4 @@ def accuracy(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, timing, accuracy)
+    run_sections(__doc__, accuracy)
