@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Ints
-from apportion.core.columns import untensored
+from apportion.core.columns import package_of, untensored
 
 
 def take(table: Any, rows: Ints) -> Any:
@@ -21,7 +21,7 @@ def take(table: Any, rows: Ints) -> Any:
         return [table[row] for row in rows.tolist()]
     if hasattr(table, "collect"):
         return table.collect()[rows].lazy()
-    match _library(table):
+    match package_of(table):
         case "pyarrow":
             return _take_arrow(table, rows)
         case "datasets":
@@ -35,10 +35,10 @@ def relabelled(y: Any, labels: Mapping[int, Any]) -> Any:
         return y
     rows, new = np.array(list(labels)), list(labels.values())
     if hasattr(y, "columns"):  # a frame of one column
-        name = y.schema.names[0] if _library(y) == "pyarrow" else y.columns[0]
+        name = y.schema.names[0] if package_of(y) == "pyarrow" else y.columns[0]
         column = relabelled(y[name], labels)
         return column.to_frame() if hasattr(column, "to_frame") else y.set_column(0, name, column)
-    match _library(y):
+    match package_of(y):
         case "pandas":
             return _relabel_pandas(y, labels)
         case "pyarrow":
@@ -56,10 +56,6 @@ def relabelled(y: Any, labels: Mapping[int, Any]) -> Any:
     if isinstance(y, list | tuple | range):
         return [labels.get(row, label) for row, label in enumerate(y)]
     return _relabel_array(np.asarray(y), rows, new)
-
-
-def _library(table: Any) -> str:
-    return type(table).__module__.partition(".")[0]
 
 
 def _take_pandas(table: Any, rows: Ints) -> Any:

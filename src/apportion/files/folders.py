@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from apportion.core.errors import InputError, listing
+from apportion.core.printing import counted
 from apportion.core.storage import PathLike
 from apportion.files.options import PARQUET, is_image_name
 from apportion.files.spelling import encodable
@@ -90,7 +91,7 @@ def image_cells(folder: Path) -> Cells:
     cells = Cells(folder, columns, pd.Index(names, name=PATH), typed=True)
     if strays := [name for name in found if not _is_labelled_image(name)]:
         cells.notes.append(
-            f"Skipped {len(strays):,} file{'s' * (len(strays) > 1)} of {folder} "
+            f"Skipped {counted(len(strays), 'file')} of {folder} "
             f"({listing(strays, 3)}): hidden, no image, or in no subfolder."
         )
     return cells
