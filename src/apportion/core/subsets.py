@@ -11,7 +11,7 @@ from apportion.core.columns import package_of, untensored
 
 def take(table: Any, rows: Ints) -> Any:
     """Some rows of a frame, matrix, column or list."""
-    if hasattr(table, "iloc") or _library(table) == "pandas":
+    if hasattr(table, "iloc") or package_of(table) == "pandas":
         return _take_pandas(table, rows)
     if hasattr(table, "tocsr"):
         return table.tocsr()[rows]
