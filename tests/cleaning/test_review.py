@@ -117,8 +117,12 @@ def test_the_evidence_equals_three_fits_by_hand():
 @slow
 def test_copies_of_a_wrong_row_do_not_vouch_for_it():
     X, y, truth = blobs(300, apart=5)
-    rows = np.append(np.arange(300), np.repeat(np.flatnonzero(y != truth)[:5], 6))
-    assert quick(X[rows], y[rows]).flagged[300:].all()
+    alone = quick(X, y)
+    found = np.flatnonzero((y != truth) & alone.flagged)
+    rows = np.append(np.arange(300), np.repeat(found[:5], 6))
+    copied = quick(X[rows], y[rows])
+    assert copied.flagged[300:].all()
+    np.testing.assert_allclose(copied.chance, alone.chance[rows], atol=1e-6)
 
 
 @slow
@@ -283,3 +287,11 @@ def test_the_sampler_embeds():
 def test_no_rows_have_no_rate():
     with pytest.raises(ap.InputError, match="No rows"):
         ap.review(X20, Y20, holdout=0).rate([])
+
+
+@slow
+def test_probabilities_that_echo_the_labels_are_called_out():
+    X, y, truth = blobs(40)
+    for labels, count in (y, 1), (truth, 0):
+        notes = quick(X, y, probabilities=0.05 + 0.85 * np.eye(3)[labels]).notes
+        assert sum("agrees with every label" in note for note in notes) == count

@@ -23,6 +23,7 @@ _FIT_CELLS, _FIT_ROWS = 500_000, 20_000
 _SHRINKAGE = 10.0  # of the members' weights towards each other
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
 _CRISP = 0.8  # the mean belief in a class among its own rows, from which it is mostly certain
+_BALANCE = 0.8  # 0 would count every row alike, and 1 every class
 _LEAST_TRUSTED = 3  # rows of a class
 _FEW_TRUSTED = 30  # beside so many trusted rows, all others count as much. Beside more, less
 
@@ -106,10 +107,21 @@ class ClassNoise(Noise):
         suggested = joint.argmax(axis=1)
         return cls(chance, suggested, protected=protected, y=y, belief=belief, matrix=matrix)
 
+    def likelihood(self, sure: Bools) -> Array:
+        """(rows, classes): the chance of each row's label, were it truly of each class."""
+        ways = np.stack([self.matrix.T, np.eye(len(self.matrix))]).astype(np.float32)
+        return ways[sure.astype(int), self.y]
+
     def _harmlessness(self) -> Floats:
-        """A rare class misses a row more than a common one does."""
-        sizes = 1 + self.belief.sum(axis=0, dtype=float)
-        return np.sqrt(sizes[self.y] / sizes[self.suggested])
+        """A rare class misses a row more than a common one does.
+
+        It does not miss a row whose features speak for the other class, sizes aside: to spare that
+        one would cost accuracy, and win no recall.
+        """
+        sizes, rows = 1 + self.belief.sum(axis=0, dtype=float), np.arange(len(self.y))
+        ratios = sizes[self.y] / sizes[self.suggested]
+        is_typical = self.belief[rows, self.y] > ratios * self.belief[rows, self.suggested]
+        return np.where(is_typical, ratios, np.maximum(ratios, 1)) ** _BALANCE
 
     def among(self, rows: Ints) -> ClassNoise:
         """The rows may have their own mix of classes, too."""
@@ -139,7 +151,7 @@ class _Pool:
         """It is fitted to the first rows, and mainly to any `sure`. A `fixed` one only shifts."""
         classes, sure = predictions[0].shape[1], np.zeros(len(y), bool) if sure is None else sure
         rows = np.argsort(~sure, kind="stable")[: min(_FIT_ROWS, max(_FIT_CELLS // classes, 500))]
-        self.floor = 1e-12 if fixed else 0.05 / classes
+        self.floor = 1e-12 if fixed else 0.015 / classes
         self.logs = np.array(
             [self._log(one[rows].T) for one in predictions], float, order="C"
         )  # rows last

@@ -1,15 +1,17 @@
 """Cheap models of different kinds, each of which predicts every row from the other folds.
 
 Each returns class shares or one target, as a column for each. What a model is trained on is
-capped, so that time grows in step with the rows.
+capped, so that time grows in step with the rows. Features may lie in a memory-mapped file, so their
+forms are `derived`, and are read a sample or a block at a time.
 """
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,8 +23,11 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
+from apportion.cleaning.network import Network
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.threads import cached_property
+from apportion.data.encoding import divisors
+from apportion.data.mapped import derived, row_blocks
 from apportion.engine.workers import in_threads
 from apportion.models.template import contained
 from apportion.neighbours.graph import nearest_rows
@@ -30,7 +35,7 @@ from apportion.neighbours.graph import nearest_rows
 FOLDS = 5
 _NARROW = 256  # the most columns that count as a table, and not as pixels, vectors or words
 _MANY_CLASSES, _BOOSTED_CLASSES = 100, 10  # beyond these, some models take too long
-_TREES, _TREE_ROWS = 30, 4000
+_TREES, _TREE_ROWS, _DEALS = 30, 4000, 6
 _BOOSTED_ROWS, _BOOSTED_COLUMNS = 100_000, 40
 _MANY_ROWS = 10_000  # beyond which fewer folds and larger steps do as well
 _LINEAR_CELLS = 2 * 10**7  # stored features times outputs
@@ -58,8 +63,25 @@ class Members:
 
     def smooth(self) -> list[Array]:
         """The predictions of the models that a few wrong labels hardly move."""
-        second = self._ridge() if sparse.issparse(self.X) else self._kernel()
-        return [self._neighbours(), second]
+        if sparse.issparse(self.X):
+            return [self._neighbours(), self._ridge()]
+        if self._has_network and np.count_nonzero(self.weights) > _MANY_ROWS:
+            return [self._neighbours()]  # the network does the kernel's job, and sooner
+        return [self._neighbours(), self._kernel()]
+
+    def network(self, likelihood: Array) -> list[Array]:
+        """Those of a network, for a table. `likelihood` has each label's chance in each class."""
+        if not self._has_network:
+            return []
+        table, uses = self.table, self._uses + 1e-6
+        stretch = np.sqrt(uses / uses.mean(), dtype=np.float32)
+        X = derived(table, lambda rows: table[rows].clip(-5, 5) * stretch)
+
+        def predict(train: Ints, asked: Ints) -> Array:
+            rng = np.random.default_rng([self.seed, asked[0]])
+            return _blockwise(Network(X, likelihood, train, rng), X, asked)
+
+        return [self._by_fold(predict, self.y, self.weights)]
 
     def linear(self, y: Array, weights: Floats) -> list[Array]:
         """Those of a linear model, in which each column of a table may bend."""
@@ -81,23 +103,31 @@ class Members:
             return []
         found = [self.forest(X, y, weights)]
         if self.classes <= _BOOSTED_CLASSES:
-            X = _binned(X[:, np.argsort(-self._uses, kind="stable")[:_BOOSTED_COLUMNS]])
+            X = _binned(X, np.argsort(-self._uses, kind="stable")[:_BOOSTED_COLUMNS])
             found.append(self._crossed(self._booster(weights), X, y, weights, _BOOSTED_ROWS))
         return found
 
     def forest(self, X: Array, y: Array, weights: Floats, leaf: int = 2) -> Array:
-        """The predictions of extremely randomised trees, each on a sample of its own."""
+        """The predictions of extremely randomised trees, each on a sample of its own.
+
+        Few rows are dealt into folds several times, so that each hears from all the others.
+        """
+        deals = _DEALS if len(y) <= _MANY_ROWS else 1
 
         def predict(train: Ints, asked: Ints) -> Array:
-            total, X_asked = np.zeros((len(asked), max(self.classes, 1))), X[asked]
-            for tree in self._grown(X, y, weights, train, leaf):
-                total += self._answer(tree, X_asked, check_input=False)
-            return total / _TREES
+            trees = list(self._grown(X, y, weights, train, leaf, _TREES // deals))
 
-        return self._by_fold(predict, y, weights)
+            def total(some: Array) -> Any:
+                return sum(self._answer(tree, some, check_input=False) for tree in trees)
+
+            return _blockwise(total, X, asked) / len(trees)
+
+        rng, count = np.random.default_rng(self.seed), self.units.max() + 1
+        dealt = [replace(self, units=rng.permutation(count)[self.units]) for _ in range(deals - 1)]
+        return np.mean([one._by_fold(predict, y, weights) for one in (self, *dealt)], axis=0)
 
     @cached_property
-    def table(self) -> Array | None:
+    def table(self) -> Any:
         """The columns that trees can use, if any: of a sparse table, numbers and common flags."""
         X = self.X
         if sparse.issparse(X):
@@ -106,20 +136,29 @@ class Members:
             X = X[:, usable[np.argsort(-filled[usable], kind="stable")[:_NARROW]]].toarray()
         return _standardised(X) if 0 < X.shape[1] <= _NARROW else None
 
+    @property
+    def _has_network(self) -> bool:
+        return 0 < self.classes <= _MANY_CLASSES and self.table is not None
+
     @cached_property
     def _bent(self) -> Any:
         """The features, with a ramp between each two quantiles of a table's columns."""
         if (table := self.table) is None:
             return self._stretched
-        parts = [table.clip(-4, 4) if self.classes else table]
-        for column in table.T:
-            knots = np.unique(np.quantile(column[:_KERNEL_ROWS], np.linspace(0, 1, _KNOTS)))
-            if len(knots) > 2 and table.shape[1] * len(self.y) * _KNOTS < 10 * _LINEAR_CELLS:
-                ramps = (column[:, None] - knots[:-1]) / np.diff(knots)
-                parts.append(ramps.clip(0, 1).astype(np.float32))
+        knots = np.quantile(table[:_KERNEL_ROWS], np.linspace(0, 1, _KNOTS), axis=0).T
+        rising = np.diff(knots) > 0
+        bends = (rising.sum(axis=1) > 1) & (table.size * _KNOTS < 10 * _LINEAR_CELLS)
+        columns, steps = np.nonzero(rising & bends[:, None])
+        starts, widths = knots[columns, steps], np.diff(knots)[columns, steps]
+
+        def read(rows: Ints) -> Array:
+            some = table[rows]
+            ramps = ((some[:, columns] - starts) / widths).clip(0, 1)
+            return np.hstack([some.clip(-4, 4) if self.classes else some, ramps], dtype=np.float32)
+
         if sparse.issparse(self.X):
-            return sparse.hstack([self._stretched, 0.1 * np.hstack(parts)], format="csr")
-        return np.hstack(parts)
+            return sparse.hstack([self._stretched, 0.1 * derived(table, read)], format="csr")
+        return derived(table, read)
 
     @cached_property
     def _stretched(self) -> Any:
@@ -127,18 +166,20 @@ class Members:
         if sparse.issparse(self.X):
             return self.X / (np.sqrt(self.X.data @ self.X.data / len(self.y)) or 1.0)
         if (table := self.table) is None:
-            X = np.subtract(self.X, self.X.mean(axis=0), dtype=np.float32)
-            return X / np.float32(np.linalg.norm(X[:_TRIAL_ROWS], axis=1).mean() or 1.0)
+            X, sample = self.X, self.X[:_TRIAL_ROWS].astype(np.float32)
+            centre = sample.mean(axis=0)
+            size = np.linalg.norm(sample - centre, axis=1).mean() or np.float32(1)
+            return derived(X, lambda rows: np.subtract(X[rows], centre, dtype=np.float32) / size)
         if self.classes > _MANY_CLASSES:
             return table
         uses = np.sort(self._uses)
         used = self._uses >= uses[np.argmax(uses.cumsum() >= _IDLE * uses.sum())]
-        return table.compress(used, axis=1) * np.sqrt(self._uses[used] + 1e-6, dtype=np.float32)
+        stretch = np.sqrt(self._uses[used] + 1e-6, dtype=np.float32)
+        return derived(table, lambda rows: table[rows].compress(used, axis=1) * stretch)
 
     @cached_property
     def _uses(self) -> Floats:
         """What trees gain from each column of the table."""
-        assert self.table is not None
         trees = self._grown(self.table, self.y, self.weights, np.flatnonzero(self.weights), 5)
         return np.mean([tree.feature_importances_ for tree in trees], axis=0)
 
@@ -163,8 +204,10 @@ class Members:
         def predict(train: Ints, asked: Ints) -> Array:
             belonging = self._outputs[train].T * weights[train].astype(np.float32)
             sizes = belonging.sum(axis=1)
-            centres = (belonging / sizes.clip(min=1e-9)[:, None]).tocsr() @ X[train]
-            squares = euclidean_distances(X[asked], centres, squared=True)
+            means = (belonging / sizes.clip(min=1e-9)[:, None]).tocsc()
+            blocks = row_blocks(X, np.arange(len(train)))
+            centres = sum(means[:, some] @ X[train[some]] for some in blocks)
+            squares = _blockwise(partial(euclidean_distances, Y=centres, squared=True), X, asked)
             squares[:, sizes == 0] = np.inf
             return softmax(-squares / (squares.min(axis=1).std() or 1.0), axis=1)
 
@@ -185,7 +228,7 @@ class Members:
         """Kernel ridge regression, with the width and the penalty that predict best."""
         X, known = self._stretched, np.flatnonzero(self.weights)[:_KERNEL_ROWS]
         folds = self.units % (2 * FOLDS)
-        landmarks = X[known[: 800 if self.table is not None else 1600]]
+        landmarks = X[known[: 1600 if self.table is None else 400 if self._has_network else 800]]
 
         def fitted(rows: Ints, sharpness: float, n_jobs: int | None = 1) -> _KernelRidge:
             outputs = self._outputs[rows].toarray()
@@ -219,12 +262,14 @@ class Members:
             early_stopping=False, random_state=self.seed,
         )  # fmt: skip
 
-    def _grown(self, X: Array, y: Array, weights: Floats, rows: Ints, leaf: int) -> Any:
+    def _grown(
+        self, X: Array, y: Array, weights: Floats, rows: Ints, leaf: int, count: int = _TREES
+    ) -> Any:
         """Trees on samples of these rows, one at a time."""
         kind = ExtraTreeClassifier if self.classes else ExtraTreeRegressor
-        rng = np.random.default_rng([self.seed, rows[0]])
+        rng = np.random.default_rng([self.seed, rows.sum()])
         tried = math.ceil(min(0.4 * X.shape[1], 2 * math.sqrt(X.shape[1])))
-        for seed in rng.integers(2**31, size=_TREES):
+        for seed in rng.integers(2**31, size=count):
             some = rng.choice(rows, min(len(rows), _TREE_ROWS), replace=False, shuffle=False)
             tree = kind(min_samples_leaf=leaf, max_features=tried, random_state=seed)
             with contained(Counter()):
@@ -237,7 +282,8 @@ class Members:
             if not np.ptp(y[rows]):
                 return self._guess(y[rows])
             fresh = type(model)(**model.get_params())
-            return self._answer(fresh.fit(X[rows], y[rows], sample_weight=weights[rows]), X[asked])
+            fresh.fit(X[rows], y[rows], sample_weight=weights[rows])
+            return _blockwise(partial(self._answer, fresh), X, asked)
 
         return self._by_fold(predict, y, weights)
 
@@ -316,27 +362,33 @@ class _KernelRidge:
         return (1 + reach) * np.exp(-reach)
 
 
-def _binned(X: Array) -> Array:
-    """Each cell's bin. Under weights, scikit-learn takes longer to find bins than to fit."""
-    found = np.empty(X.shape, np.uint8)
-    for at, column in enumerate(X.T):
-        sample = column[:_KERNEL_ROWS]
+def _blockwise(predict: Callable[[Any], Array], X: Any, rows: Ints) -> Array:
+    return np.vstack([predict(X[some]) for some in row_blocks(X, rows)])
+
+
+def _binned(X: Any, columns: Ints) -> Array:
+    """These columns' bins. Under weights, scikit-learn takes longer to find bins than to fit."""
+    found, every = np.empty((len(X), len(columns)), np.uint8), []
+    for sample in X[:_KERNEL_ROWS][:, columns].T:
         edges = np.unique(sample)[:-1]
         if len(edges) >= _BINS:
             # Without the lowest value, which in a column of amounts may be most of the rows.
             edges = np.quantile(sample[sample > edges[0]], np.linspace(0, 1, _BINS)[:-1])
-        found[:, at] = np.searchsorted(edges, column)
+        every.append(edges)
+    for rows in row_blocks(X):
+        found[rows] = np.column_stack([*map(np.searchsorted, every, X[rows][:, columns].T)])
     return found
 
 
-def _standardised(X: Array) -> Array:
+def _standardised(X: Any) -> Any:
     """In single precision. Flags stay 0 and 1."""
-    found = np.empty(X.shape, np.float32)
-    for at in range(X.shape[1]):
-        column = X[:, at].astype(float)
-        if not ((column == 0) | (column == 1)).all():
-            column -= column.mean()
-            column /= np.abs(column).max() or 1.0
-            column /= column.std() or 1.0
-        found[:, at] = column
-    return found
+
+    def blocks() -> Iterator[Floats]:
+        return (X[rows].astype(float) for rows in row_blocks(X))
+
+    flags = np.all([((some == 0) | (some == 1)).all(axis=0) for some in blocks()], axis=0)
+    centres = sum(some.sum(axis=0) for some in blocks()) / len(X) * ~flags
+    peaks = divisors(np.max([np.abs(some - centres).max(axis=0) for some in blocks()], axis=0))
+    squares = sum((((some - centres) / peaks) ** 2).sum(axis=0) for some in blocks())
+    spreads = np.where(flags, 1, divisors(peaks * np.sqrt(squares / len(X))))
+    return derived(X, lambda rows: ((X[rows] - centres) / spreads).astype(np.float32))

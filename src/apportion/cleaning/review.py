@@ -17,11 +17,12 @@ from apportion.core.memory import require_memory
 from apportion.data.copies import copied_rows
 from apportion.data.dataset import Dataset, Rows
 from apportion.data.encoding import Embed, Names
+from apportion.data.mapped import selected, stacked
 from apportion.data.players import Players
 from apportion.data.prepare import require_same_order, row_ids
 from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
-from apportion.models.adapters import GameOptions, adapt
+from apportion.models.adapters import GameOptions, adapt, training_features
 from apportion.models.scores import Scoring
 from apportion.valuation.problem import Problem
 from apportion.valuation.retraining import shares
@@ -33,7 +34,7 @@ _LEAST_ROWS = 10
 
 
 def review(
-    X: TableLike,
+    X: TableLike | None,
     y: ColumnLike,
     X_test: TableLike | None = None,
     y_test: ColumnLike | None = None,
@@ -61,7 +62,8 @@ def review(
     Parameters
     ----------
     X, y : table and column
-        The rows to review, as for `value_data`. Labels may be classes or quantities.
+        The rows to review, as for `value_data`. Labels may be classes or quantities. `X` may be
+        None if there are `probabilities`, or precomputed distances from a test set.
     X_test, y_test : table and column, optional
         Rows whose labels you trust. Only they can show errors that follow a pattern.
     model : estimator, optional
@@ -89,6 +91,15 @@ def review(
     Review
         Each row's `chance`, whether it is `flagged`, its `suggested` label, and the `evidence`.
 
+    Notes
+    -----
+    As many rows are flagged as make the expected F1 highest, and none with a chance under 0.1. Rare
+    classes are protected: a row needs a higher chance to be flagged if it looks like its rare class,
+    and a lower one if it would join a rarer class. A class is judged only as far as the features
+    predict it, and a note names those that are not judged.
+
+    A row that is among the trusted rows takes its label from there.
+
     Examples
     --------
     >>> import numpy as np, apportion as ap
@@ -100,10 +111,13 @@ def review(
     ([7, 20], ['dog', 'cat'])
     """
     settings = Settings(rng=rng, n_jobs=n_jobs, progress=progress).seeded()
-    trial = Trial(holdout, level, model, scoring)
+    trial, task = Trial(holdout, level, model, scoring), task or adapt(model).task
+    if X is None and X_test is None and probabilities is not None:
+        X, trial = probabilities, Trial(0, level)  # nothing can be retrained
+    pairwise, X = model if X is None else None, training_features(X, X_test, model)
     problem = Problem.of(
-        X, y, X_test, y_test, Players.of(X, groups=groups, ids=ids), settings, scale=scale,
-        text=text, embed=embed, task=task or adapt(model).task,
+        X, y, X_test, y_test, Players.of(X, groups=groups, ids=ids), settings, model=pairwise,
+        scale=scale, text=text, embed=embed, task=task,
     )  # fmt: skip
     return review_of(problem, settings, trial, probabilities, ids)
 
@@ -112,6 +126,8 @@ def review_of(
     problem: Problem, settings: Settings, trial: Trial, probabilities: Any = None, ids: Any = None
 ) -> Review:
     """As `review`. Groups are the problem's players, and `ids` name the rows of those."""
+    if problem.model.takes == "pairwise" and not problem.data.train.X.size:
+        return _seen_from_tests(problem, settings, trial, probabilities, ids)
     judge, players = trial.judge(problem), problem.players
     groups = players.of_row if players.grouped else None
     names = row_ids(problem.given, ids) if players.grouped else players.ids
@@ -132,6 +148,8 @@ def review_of(
         )
     held, notes = set_aside(problem, trial.holdout, settings.generator(), units[~sure])
     own = None if trial.model is None else judge
+    if stated and data.classes is not None and (stated[0].argmax(axis=1) == rows.y).all():
+        notes.append(_echo_note())
 
     def noise_of(taken: Ints, stated: list[Array]) -> Noise:
         return _noise(data, rows, taken, units, own, stated, settings)
@@ -153,6 +171,28 @@ def review_of(
     again = partial(_blind_to, replace(problem, players=players), settings, trial.level)
     model = judge.model.name
     return Review.of(problem, settings, noise, evidence, model, trial.level, notes, again)
+
+
+def _seen_from_tests(
+    problem: Problem, settings: Settings, trial: Trial, probabilities: Any, ids: Any
+) -> Review:
+    """With no distances among the rows, those to the test rows are their features."""
+    data, judge = problem.data, trial.judge(problem)
+    if not isinstance(data.scored.X, np.ndarray):
+        raise InputError(
+            "A sparse X_test says too little of the rows to review them. Give every distance in "
+            "it, or give X, the square matrix of the distances among the training rows."
+        )
+    y = data.train.y if data.classes is None else data.classes[data.train.y]
+    seen = Problem.of(data.scored.X.T, y, None, None, problem.players, settings, task=data.task)
+    stated = None if probabilities is None else _stated(probabilities, problem)[: len(y)]
+    found = review_of(seen, settings, Trial(0, trial.level), stated, ids)
+    note = "Without X, rows were compared by their distances to the test rows."
+    found = replace(found, model=judge.model.name, notes=(note, *found.notes))
+    if not trial.holdout:
+        return found
+    tried = choices(judge, ~found.flagged, found._noise.suggested, trial.level, False)
+    return replace(found, evidence=tried)
 
 
 def _blind_to(problem: Problem, settings: Settings, level: float, division: Division) -> Review:
@@ -181,7 +221,7 @@ def _noise(
     shuffled, place = taken[order[is_new]][mix], np.argsort(mix)[is_new.cumsum() - 1]
     y, sure = rows.y[shuffled], shuffled >= len(data.train)
     members = Members(
-        rows.X[shuffled], y, classes, _dealt(units[shuffled], y, sure), np.ones(len(y)),
+        selected(rows.X, shuffled), y, classes, _dealt(units[shuffled], y, sure), np.ones(len(y)),
         int(rng.integers(2**31)), settings.n_jobs,
     )  # fmt: skip
     theirs = [one[shuffled] for one in stated]
@@ -226,7 +266,7 @@ def _stacked(first: Rows, second: Rows) -> Rows:
 
         X = vstack([first.X, second.X], format="csr")
     else:
-        X = np.vstack([first.X, second.X])
+        X = stacked(first.X, second.X)
     fields = ("y", "feature_keys", "keys")
     return Rows(X, *(np.append(getattr(first, name), getattr(second, name)) for name in fields))
 
@@ -236,8 +276,10 @@ def _own_predictions(own: Problem, rows: Ints, folds: Ints) -> Array:
     data = own.data
     both = data.train if data.test is None else _stacked(data.train, data.test)
     found = np.zeros((len(rows), 1 if data.classes is None else len(data.classes)))
+    # A precomputed matrix has no columns for the trusted rows.
+    teaches = (rows < len(data.train)) | (own.model.takes != "pairwise")
     for fold in np.unique(folds):
-        train, asked = both.take(rows[folds != fold]), both.take(rows[folds == fold])
+        train, asked = both.take(rows[teaches & (folds != fold)]), both.take(rows[folds == fold])
         equal = np.full(len(asked), 1 / len(asked))
         part = replace(data, train=train, test=asked, test_weights=equal)
         found[folds == fold] = shares(part, own.model.as_shipped)
@@ -312,6 +354,13 @@ def _require_reviewable(data: Dataset) -> None:
             f"Reviewing {count:,} rows of {classes:,} classes",
             "Review a part of the classes at a time.",
         )
+
+
+def _echo_note() -> str:
+    return Message(
+        f"{option('probabilities')} agrees with every label. If its model was trained on these "
+        "rows, it hides their errors: give out-of-fold predictions, or none."
+    )
 
 
 def _trial_note(held: Bools, is_trial_run: bool, has_probabilities: bool) -> str:

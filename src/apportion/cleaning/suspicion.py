@@ -17,6 +17,7 @@ from apportion.cleaning.noise import Noise
 from apportion.cleaning.target_noise import TargetNoise, pooled, uncommon, usual_spread
 from apportion.core.arrays import Array, Bools, Floats
 from apportion.core.threads import one_blas_thread
+from apportion.data.mapped import derived
 
 _LEAST_WEIGHT = 0.02  # below which a row teaches nothing
 
@@ -28,7 +29,7 @@ def label_noise(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
 
 
 def _classes(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
-    def judged(predictions: Sequence[Array]) -> Noise:
+    def judged(predictions: Sequence[Array]) -> ClassNoise:
         if sure.any():
             return ClassNoise.checked(predictions, members.y, members.classes, sure)
         return ClassNoise.of(predictions, members.y, members.classes)
@@ -41,7 +42,8 @@ def _classes(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
     first = judged(steady + members.linear(y, members.weights))
     weights = _weights(first, sure)
     second = members.linear(y, weights) + members.trees(y, weights)
-    return judged(steady + second) if second else first
+    second += members.network(first.likelihood(sure))
+    return judged(steady + second)
 
 
 def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
@@ -80,8 +82,8 @@ def _about(members: Members, y: Floats, predicted: Floats, weights: Floats) -> N
     """The noise about these predictions, whose usual errors a forest learns."""
     errors = np.abs(y - predicted)
     logs = np.log(errors + max(0.5 * float(np.median(errors[uncommon(y)])), 1e-3))
-    columns = [stats.rankdata(predicted)[:, None], predicted[:, None]]
-    X = np.hstack(columns if members.table is None else [*columns, members.table], dtype="f4")
+    own, table = np.column_stack([stats.rankdata(predicted), predicted]).astype("f4"), members.table
+    X = own if table is None else derived(table, lambda at: np.hstack([own[at], table[at]]))
     return TargetNoise.of(y, predicted, np.exp(members.forest(X, logs, weights, leaf=15)[:, 0]))
 
 
