@@ -1,7 +1,6 @@
 """How well `review` finds wrong labels, beside cleanlab, and what acting on its flags wins back."""
 
 import argparse
-import resource
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -10,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
-from sklearn.datasets import make_classification
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, f1_score
 
 import apportion as ap
-from benchmarks.harness import peer, run_sections, seconds, table
+from benchmarks.harness import peer, run_sections, table
 from benchmarks.trees import LABELS, shuffled_table
 
 TARGETS = {"california_housing": "median_house_value", "concrete": "strength", "diamonds": "price"}
@@ -186,31 +184,6 @@ def trusted(arguments: argparse.Namespace) -> None:
     table(["", "AP", "F1"], lines + [[f"cleanlab, {m}", *one.scores(case)] for m, one in theirs])
 
 
-def cost(arguments: argparse.Namespace) -> None:
-    """Seconds without the evidence, beside cleanlab with cross-validated LightGBM"""
-
-    def line(name: str, X: Any, truth: Any) -> list[Any]:
-        wrong = np.random.default_rng(0).random(len(truth)) < 0.1
-        y, found = truth ^ wrong, []
-        taken = seconds(lambda: found.append(ap.review(X, y, holdout=0)), 1)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        settings = {"models": ["boosting"], "threads": -1}
-        theirs = peer(arguments.cleanlab, "cleanlab_labels", settings, X=numbers(X), y=y)
-        ranks = found[0].chance, theirs["suspicion"][0]
-        precisions = [average_precision_score(wrong, one) for one in ranks]
-        return [name, f"{len(y):,}", taken, theirs["seconds"][0], peak, *precisions]
-
-    def lines() -> Iterator[list[Any]]:
-        X, y = shuffled_table(arguments.data, "adult", 0)
-        ap.review(X[:25_000], y[:25_000], holdout=0)  # compiles
-        yield line("Adult", X[:30_000], y[:30_000])
-        X, y = make_classification(10**6, 20, n_informative=10, flip_y=0, random_state=0)
-        for rows in 30_000, 300_000, 10**6:
-            yield line("20 numbers", pd.DataFrame(X[:rows]).add_prefix("x"), y[:rows])
-
-    table(["Table", "Rows", "Ours", "cleanlab", "Peak GB", "AP, ours", "AP, cleanlab"], lines())
-
-
 if __name__ == "__main__":
-    sections = flips, untouched, acting, other_noise, calibration, regression, trusted, cost
+    sections = flips, untouched, acting, other_noise, calibration, regression, trusted
     run_sections(__doc__, *sections)

@@ -182,7 +182,8 @@ class Review(Tabular):
         low, high = self.wrong_interval
         lines = [
             f"Review that flags {self.flagged.sum():,} of {len(self):,} labels",
-            f"  About {self.wrong:,.0f} are wrong ({100 * self.level:g}% interval: {low:,.0f} to "
+            f"  About {self.wrong:,.0f} {'is' if round(self.wrong) == 1 else 'are'} wrong "
+            f"({100 * self.level:g}% interval: {low:,.0f} to "
             f"{high:,.0f}).",
             *(
                 printable(f"  About {count:,.0f} labelled {label} should be {suggested}.")
