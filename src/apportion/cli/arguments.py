@@ -19,7 +19,7 @@ from apportion.cli.flags import (
     ValueFlags,
 )
 from apportion.core.errors import InputError, listing, option
-from apportion.files.options import FileRows, ReadOptions, Roles, Schema, find_name
+from apportion.files.options import ReadOptions, Roles, Schema, find_name
 from apportion.models.named import named_model, named_task
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class Loaded:
     X_test: Any
     y_test: Any
     ids: Any = None
+    test_ids: Any = None
     groups: Any = None
     tiers: Any = None
     order_weights: Any = None
@@ -96,7 +97,11 @@ def load_table(
         text=tables.text or None,
         embed=table.embed,
         task=table.task,
-        id_name=_id_name(test if predicting and test else train, players.group or table.id),
+        id_name=id_name(
+            (test if predicting and test else train).X,
+            named.get("groups", named.get("ids")),
+            players.group or table.id,
+        ),
         notes=tables.notes,
         roles=roles,
         options=replace(options, schema=tables.schema),
@@ -217,6 +222,11 @@ def connected(flags: RunFlags) -> Iterator[None]:
         yield
 
 
+def id_name(X: Any, ids: Any, typed: str | None) -> str:
+    """What the rows' names are called: their column, or else "line" or "row"."""
+    return getattr(getattr(X, "index", None) if ids is None else ids, "name", typed or "row")
+
+
 def listed(flags: Sequence[str] | None) -> list[str]:
     """The items of a flag that may be repeated. An item that holds a comma goes in quotes."""
     rows = csv.reader(flags or (), skipinitialspace=True)
@@ -309,8 +319,3 @@ def _whole_days(tiers: Any) -> str | None:
     """The period that names tiers 2024-01-31, if they are all midnights."""
     are_dates = hasattr(tiers, "dt") and tiers.dtype.kind == "M"
     return "day" if are_dates and tiers.dt.normalize().equals(tiers) else None
-
-
-def _id_name(train: FileRows, typed: str | None) -> str:
-    names = train.named.get("groups", train.named.get("ids", getattr(train.X, "index", None)))
-    return getattr(names, "name", typed or "row")

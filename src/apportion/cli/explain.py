@@ -30,7 +30,7 @@ from apportion.cli.outputs import (
 from apportion.cli.remedies import note_lines
 from apportion.core.errors import InputError, listing, require_choice, require_count, shown
 from apportion.core.memory import require_memory
-from apportion.core.printing import printable, table
+from apportion.core.printing import counted, printable, table
 from apportion.models.named import MODEL_NAMES
 
 if TYPE_CHECKING:
@@ -212,9 +212,12 @@ def _named(loaded: Loaded, flags: ModelFlags, generator: Any) -> _Fitted:
         takes=adapt(chosen.model).takes,
     )
     if kinds := coding.encoding.kinds:
+        remedy = leaving_out(list(kinds))
+        if len(kinds) == len(coding.encoding.columns):
+            remedy = "In Python, ap.explain takes a model of your own, and patches of images."
         raise InputError(
-            f"Text, vectors and images cannot be explained, and column {listing(kinds)} holds "
-            f"some. {leaving_out(list(kinds))}"
+            f"Column {listing(kinds)} holds {' or '.join(dict.fromkeys(kinds.values()))}, and this "
+            f"command explains only numbers, dates and categories. {remedy}"
         )
     if data.classes is not None and len(data.classes) == 1:
         raise InputError(
@@ -277,7 +280,7 @@ def _summary(result: "Explanation", model: str, output: str) -> str:
     subject = "raw scores" if output == "raw" else "predictions"
     if one is not result:
         subject = f"probability of class {shown(one.output_names[0])}"
-    size = f"{len(result):,} row{'s' * (len(result) != 1)}"
+    size = counted(len(result), "row")
     how = f"{result.evaluations:,} coalitions a row" if result.evaluations else "exact"
     lines = [printable(f"Explained {model}'s {subject} for {size} ({result.method}, {how}).")]
     lines += ["", *_feature_lines(one)]

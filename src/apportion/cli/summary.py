@@ -12,7 +12,7 @@ from apportion.cleaning.verdicts import HARMFUL, VERDICTS, has_verdicts, verdict
 from apportion.cli.remedies import note_lines
 from apportion.core.arrays import Array
 from apportion.core.errors import listing
-from apportion.core.printing import printable, table
+from apportion.core.printing import label_text, printable, table
 from apportion.core.results import Valuation
 from apportion.estimators.planner import BASELINES
 
@@ -205,14 +205,10 @@ def _harmful(pruning: Pruning, id_name: str) -> list[str]:
         columns.append(["tier", *worst["tier"]])
     if "label" in worst:
         for heading, name in ("label", "label"), ("suggested", "suggested_label"):
-            columns.append([heading, *map(_label, worst[name])])
+            columns.append([heading, *map(label_text, worst[name].fillna(""))])
         columns.append(["hurts test rows", *(", ".join(map(str, ids)) for ids in worst["hurts"])])
     values = ["value", *(f"{value:+.4g}" for value in worst["value"])]
     return ["Most harmful", *table(list(zip(*columns, values, strict=True)), len(columns))]
-
-
-def _label(label: Any) -> Any:
-    return f"{label:.6g}" if isinstance(label, float) else "" if label is None else label
 
 
 def _ends(items: Array, count: int) -> list[Array]:
