@@ -125,7 +125,8 @@ def measured(folder: Path, name: str, method: tuple[str, int]) -> list[float]:
     data = Data(X[: method[1]], y[: method[1]], X_test, y_test)
     values, seconds = cpu_seconds(partial(METHODS[method], data))
     halves, scores = refits(data)
-    agreement = [spearmanr(halves @ values, some)[0] for some in np.transpose(scores)]
+    sums = halves @ values
+    agreement = [spearmanr(sums, some)[0] if np.ptp(sums) else 0 for some in np.transpose(scores)]
     return [average_precision_score(wrong[: method[1]], -values), *agreement, seconds]
 
 
@@ -187,6 +188,12 @@ def peers(arguments: argparse.Namespace) -> None:
         few = rows(1000) | {"X_test": X[5000:5050], "y_test": y[5000:5050]}
         theirs = peer(arguments.shap, "shapiq_neighbours", {"radius": 7}, **few)
         yield ["Radius, shapiq", *against(partial(value, **few, model=ap.KNN(radius=7)), theirs)]
+        game = ap.Game(lambda members: np.tanh(X[members, 0].sum() / 10), 100)
+        ours = cpu_seconds(partial(ap.shapley, game, rule="least_core", budget=5000))[1]
+        theirs = peer(
+            arguments.pydvl, "pydvl_sampled_core", {"budget": 5000}, weights=X[:100, 0] / 10
+        )
+        yield ["Least core, 5,000 coalitions", ours, theirs["seconds"], theirs["seconds"] / ours]
 
     table(["Work", "Ours", "Peer", "Ratio", "Largest gap", "Gaps in standard errors"], lines())
 
