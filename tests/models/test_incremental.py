@@ -68,7 +68,9 @@ def assert_answers_as_refits(split, model, method, order, atol):
         (TWO, logistic(class_weight="balanced"), "predict_proba"),
         (TWO, logistic(class_weight={"yes": 4}), "predict_proba"),
         (TWO, logistic(solver="liblinear", intercept_scaling=3), "predict_proba"),
-        (blobs(rows=20, features=150), logistic(), "predict_proba"),
+        pytest.param(
+            blobs(rows=20, features=150), logistic(), "predict_proba", marks=pytest.mark.slow
+        ),
         (FOUR, logistic(), "predict"),
         (FOUR, logistic(C=0.1), "decision_function"),
         (FOUR, logistic(C=20, class_weight="balanced"), "predict_proba"),
@@ -127,6 +129,38 @@ def test_logistic_regression_reaches_one_optimum_from_any_start(seed, classes, p
     walked = game.prefixes(order, sizes)
     assert walked == pytest.approx(game.coalitions(masks_of(order, sizes)), abs=1e-3)
     assert set(game.take_events()) <= {ONE_CLASS}
+
+
+WIDE = {
+    "plain": lambda X: X,
+    "shifted": lambda X: X + 1e6,
+    "mixed scales": lambda X: X * np.logspace(-3, 2, X.shape[1]),
+    "correlated": lambda X: X.cumsum(axis=1),
+    "collinear": collinear,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "classes", "rows", "settings"),
+    [
+        *((change, 2, 300, {}) for change in WIDE),
+        *((change, 2, 60, {"C": 1e3}) for change in WIDE),
+        *((change, 3, 140, {"class_weight": "balanced"}) for change in WIDE),
+        ("correlated", 16, 140, {}),  # too many coefficients for an inverse Hessian
+    ],
+)
+def test_wide_logistic_regression_reaches_the_optimum(change, classes, rows, settings):
+    split = with_columns(blobs(range(classes), rows=rows, features=130), WIDE[change])
+    noisy = split._replace(y=np.where(np.arange(rows) % 5, split.y, np.roll(split.y, 1)))
+    game = noisy.game(logistic(**settings), "probability", incremental=True)
+    sizes = np.arange(rows - 3, rows)
+    walked = next(game.learner.prefixes(np.arange(rows), [sizes], "predict_proba"))[-1]
+    at_once = game.learner.answer(np.arange(rows - 1), "predict_proba")[0]
+    centred = with_columns(noisy, lambda X: X - noisy.X[0])
+    refit = centred.fitted(logistic(max_iter=2000, **settings), np.arange(rows - 1))
+    for answer in walked, at_once:
+        np.testing.assert_allclose(answer, refit.predict_proba(centred.X_test), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Arrays and arithmetic for the compiled updates.
 
-Cached kernels in other files miss a change to `dot` or `add`: delete `__pycache__` after one.
+Cached kernels in other files miss a change to those here: delete `__pycache__` after one.
 """
 
 from __future__ import annotations
@@ -70,3 +70,34 @@ def dot(first: Floats, second: Floats) -> float:
 def add(target: Floats, scale: float, source: Floats) -> None:
     for j in range(len(source)):
         target[j] += scale * source[j]
+
+
+@reordering_kernel
+def row_dots(rows: Array, vector: Array, out: Floats) -> None:
+    """`out = rows @ vector`. Four rows at a time share each load of the vector."""
+    one, last = np.uint64(1), np.uint64(len(rows) - 1)
+    for i in range(np.uint64(0), last + one, np.uint64(4)):
+        j = min(i + one, last)
+        k = min(j + one, last)
+        m = min(k + one, last)
+        a = b = c = d = rows.dtype.type(0)
+        for f in range(len(vector)):
+            a += rows[i, f] * vector[f]
+            b += rows[j, f] * vector[f]
+            c += rows[k, f] * vector[f]
+            d += rows[m, f] * vector[f]
+        out[i], out[j], out[k], out[m] = a, b, c, d
+
+
+@reordering_kernel
+def add_rows(target: Array, scales: Array, rows: Array) -> None:
+    """`target += scales @ rows`, likewise."""
+    whole = len(rows) // 4 * 4
+    for i in range(0, whole, 4):
+        a, b, c, d = scales[i], scales[i + 1], scales[i + 2], scales[i + 3]
+        for f in range(len(target)):
+            target[f] += (a * rows[i, f] + b * rows[i + 1, f]) + (
+                c * rows[i + 2, f] + d * rows[i + 3, f]
+            )
+    for i in range(whole, len(rows)):
+        add(target, scales[i], rows[i])

@@ -23,7 +23,7 @@ from apportion.data.pairwise import columns_at, takes_pairs
 from apportion.models.learner import Method, StandIn, objects, plain_labels, responses, widened
 from apportion.models.named import BOOSTERS
 
-_WIDE = 2000  #: features, beyond which their Hessian is too large to factorise
+_WIDE = 2000  #: coefficients, beyond which their Hessian is too large to factorise
 
 
 @contextmanager
@@ -101,8 +101,9 @@ def in_fitted_order(model: Any, X: Any) -> Any:
     return in_order(X, fitted_names(model)) if hasattr(X, "columns") else X
 
 
-def _is_wide(X: Any) -> bool:
-    return X.ndim == 2 and X.shape[1] > _WIDE
+def _is_wide(data: Dataset) -> bool:
+    X, classes = data.train.X, 0 if data.classes is None else len(data.classes)
+    return X.ndim == 2 and X.shape[1] * (classes if classes > 2 else 1) > _WIDE
 
 
 def repeatable(model: Any, one_thread: bool = True) -> Any:
@@ -135,7 +136,7 @@ class Template:
         self.model, self.data = repeatable(model, one_thread), data
         for part in parts(self.model):
             # The same optimum, without a matrix of all pairs of the many terms of a text.
-            if getattr(part, "solver", None) == "newton-cholesky" and _is_wide(data.train.X):
+            if getattr(part, "solver", None) == "newton-cholesky" and _is_wide(data):
                 part.solver = "newton-cg"
         self.pairwise = takes_pairs(self.model)
         self.labels = None if data.classes is None else plain_labels(data.classes)
