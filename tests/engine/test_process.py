@@ -158,3 +158,26 @@ for model in GaussianNB(), ap.KNN(2), KNeighborsClassifier(3):
     print(ap.value_data(X[:6], y[:6], X[6:], y[6:], model=model).values.round(9) + 0)
 """
     assert run(script, NUMBA_DISABLE_JIT="1") == run(script)
+
+
+@pytest.mark.slow
+def test_compiling_is_announced_once_to_someone_who_watches(tmp_path):
+    script = """
+import sys, numba, numpy as np
+from apportion.engine.settings import Settings
+from apportion.models.algebra import dot
+sys.stderr = sys.stdout
+
+def compiles(kind, terminal, progress):
+    sys.stdout.isatty = lambda: terminal
+    Settings(progress=progress)
+    dot(*np.ones((2, 1), kind))
+    print(kind)
+
+compiles("i1", False, None), compiles("i2", True, False)
+Settings(), numba.njit(lambda: 0)(), print("foreign")
+compiles("f4", True, None), compiles("f8", True, None)
+"""
+    first, second = (run(script, NUMBA_CACHE_DIR=str(tmp_path)).splitlines() for _ in range(2))
+    assert first.pop(3).startswith("apportion: Compiling")
+    assert first == second == ["i1", "i2", "foreign", "f4", "f8"]

@@ -82,7 +82,7 @@ def test_a_long_run_is_forecast_once_even_in_a_log(show, forecasts, fast_clock, 
 
 
 def test_a_terminal_gets_a_bar(fast_clock, monkeypatch):
-    monkeypatch.setattr(progress, "_interactive", lambda: True)
+    monkeypatch.setattr(progress, "is_interactive", lambda: True)
     with progress.Progress(None, "parts") as shown:
         shown.update(1, 10)
         shown.update(2, 10)

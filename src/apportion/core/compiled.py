@@ -7,10 +7,12 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import lower_builtin, type_callable
 
+from apportion.core.notices import COMPILE_NOTICE
 from apportion.core.threads import at_fork
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -62,6 +64,21 @@ class _OptionalCache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
             super().save_overload(sig, data)
+
+
+class _Announcer(event.Listener):
+    """Numba calls it for each function that no cache holds, other libraries' included."""
+
+    def on_start(self, compilation: Any) -> None:
+        compiled = compilation.data["dispatcher"]
+        if str(compiled.py_func.__module__).startswith("apportion."):
+            COMPILE_NOTICE.give(kept=isinstance(compiled._cache, _OptionalCache))
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _compile(function: Function, **options: Any) -> Function:

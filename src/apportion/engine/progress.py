@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-import sys
 import time
 from typing import Any
+
+from apportion.core.notices import is_interactive, say
 
 _QUIET_SECONDS = 1.0  #: a run that ends within these shows nothing unasked
 _FORECAST_AFTER = 3.0
@@ -36,7 +37,7 @@ class Progress:
             self.bar.n = self.bar.total  # or a notebook would keep it, as a failure
             self.bar.close()
         if self.show:
-            _say(f"{self.done:,.0f} {self.unit} in {duration(time.monotonic() - self.started)}.")
+            say(f"{self.done:,.0f} {self.unit} in {duration(time.monotonic() - self.started)}.")
 
     def update(self, done: float, total: float) -> None:
         """`total` is an upper bound, and may be infinite under a time limit."""
@@ -49,12 +50,12 @@ class Progress:
         left = max(min(pace * (total - done), self.deadline - now), 0)
         if now - self.first[0] >= _FORECAST_AFTER and self.forecast_due and left > _LONG_SECONDS:
             self.forecast_due = False
-            _say(f"{self._status(left)}.")
-        if self.bar is not None or _interactive():
+            say(f"{self._status(left)}.")
+        if self.bar is not None or is_interactive():
             self._draw(now - self.started, left)
         elif self.show and now - self.logged >= _LOG_EVERY:
             self.logged = now
-            _say(self._status(left))
+            say(self._status(left))
 
     def _status(self, left: float) -> str:
         total = f" of {self.total:,.0f}" if self.total < math.inf else ""
@@ -75,11 +76,3 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"
     return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
-
-
-def _interactive() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-
-
-def _say(line: str) -> None:
-    print(f"apportion: {line}", file=sys.stderr, flush=True)

@@ -13,6 +13,7 @@ import numpy as np
 
 from apportion.core.errors import InputError, option
 from apportion.core.game import Game
+from apportion.core.notices import COMPILE_NOTICE
 from apportion.core.precedence import Precedence
 from apportion.core.rules import LeastCore, parse_rule
 from apportion.core.storage import PathLike
@@ -49,6 +50,7 @@ class Settings:
         self._require("progress", lambda v: isinstance(v, bool | np.bool_), "True or False")
         if self.budget is not None:
             object.__setattr__(self, "budget", int(self.budget))
+        COMPILE_NOTICE.wanted = self.progress is None or bool(self.progress)
 
     def _require(self, keyword: str, fits: Any, wanted: str) -> None:
         value = getattr(self, keyword)
