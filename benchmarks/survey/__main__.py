@@ -45,7 +45,7 @@ def write_page(results):
     rows = [HEADER, *(cells(results[name]) for name in CASES if name in results)]
     header, *lines = map(markdown_row, rows)
     table = "\n".join(["", header, "|---|---|--:|--:|--:|---|--:|", *lines, "", ""])
-    PAGE.write_text(_TABLE.sub(table, PAGE.read_text()))
+    PAGE.write_text(_TABLE.sub(table, PAGE.read_text("utf-8")), "utf-8")
 
 
 def parse():
@@ -65,9 +65,11 @@ def parse():
 
 def main():
     arguments = parse()
-    arguments.results.parent.mkdir(exist_ok=True)
+    arguments.results.parent.mkdir(parents=True, exist_ok=True)
     arguments.results.touch()
-    results = {one["name"]: one for one in map(json.loads, arguments.results.open())}
+    results = {
+        one["name"]: one for one in map(json.loads, arguments.results.read_text().splitlines())
+    }
     if arguments.write:
         return write_page(results)
     if arguments.smoke:
@@ -82,7 +84,9 @@ def main():
         start = time.perf_counter()
         found = measure(name, arguments)
         took = f"{name}, in {time.perf_counter() - start:.0f} s:"
-        print(f"{took:32}{markdown_row(cells(found))}", *found["failures"], sep="\n  ", flush=True)
+        remark = (found.get("library") or {}).get("remark", "")
+        line = f"{took:32}{markdown_row(cells(found))} {remark}"
+        print(line, *found["failures"], sep="\n  ", flush=True)
         failed += [name] * bool(found["failures"])
         if not arguments.smoke:
             with arguments.results.open("a") as file:

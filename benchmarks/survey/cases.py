@@ -25,6 +25,7 @@ class Case(NamedTuple):
     call: Callable | None
     command: str | None
     rivals: Sequence[tuple[str, dict]] = ()
+    remark: Callable = lambda data, result: ""  #: on the call's result, for the terminal
 
 
 def beside(rival, **options):
@@ -49,8 +50,16 @@ def neighbours(**options):
     return lambda data: values(data, model=ap.KNN(**options))
 
 
-def untested(data):
-    ap.value_data(data.X, data.y)
+def untested(feature, rows, command, rivals):
+    def call(data):
+        return ap.value_data(data.X, data.y)
+
+    def remark(data, result):
+        ranks = 1 + np.flatnonzero(np.load(data.folder / "flipped.npy")[result.values.argsort()])
+        precision = np.mean(np.arange(1, len(ranks) + 1) / ranks)
+        return f"Average precision {precision:.3f}, recall of the graph {result.recall}"
+
+    return Case(feature, of(workloads.many_clusters, rows, 0, 128), call, command, rivals, remark)
 
 
 def fitted_values(data):
@@ -79,8 +88,8 @@ def reviewed(feature, workload, file=ALONE, **options):
     return Case(feature, workload, review, command, beside("cleanlab_labels", **options))
 
 
-def report(data, **options):
-    ap.write_report(data.folder / "page.html", *data.rows, **options)
+def report(data):
+    ap.write_report(data.folder / "page.html", *data.rows)
 
 
 def paid(workload):
@@ -159,18 +168,16 @@ CASES = {
     "votes": Case("Votes", of(table, 20_000, 600, 20, classes=10),
                   lambda data: values(data, model=zoo("5-NN"), scale=True),
                   f"value {CSV} --model knn-vote", PERMUTATIONS(evaluations=20_000)),
-    "text": Case("Text", of(workloads.text, 20_000, 600, 30), values, f"value {CSV}",
+    "text": Case("Text", of(workloads.text, 10_000, 600, 30), values, f"value {CSV}",
                  beside("numpy_values", metric="cosine")),
     "vectors": Case("Vectors", of(workloads.vectors, 50_000, 600, 384), values,
                     "value train.parquet --label label --test test.parquet",
                     beside("numpy_values", metric="cosine")),
     "images": Case("Images", of(workloads.images, 10_000, 600, 784), values,
                    "value train --test test", NUMPY),
-    "untested": Case("No test rows", of(arrays, 10_000, 0, 64), untested, "value data.npz",
-                     ALL_PAIRS + beside("cleanlab_values")),
-    "graph": Case("Graph", of(arrays, 100_000, 0, 64), untested, "value data.npz", ALL_PAIRS),
-    "graph-million": Case("Graph", of(arrays, 10**6, 0, 128, dtype=np.float32), untested, None,
-                          ALL_PAIRS),
+    "untested": untested("No test rows", 30_000, None, ALL_PAIRS + beside("cleanlab_values")),
+    "graph": untested("Graph", 100_000, "value data.npz", ALL_PAIRS),
+    "graph-million": untested("Graph", 1_000_000, None, ALL_PAIRS),
     "owners": Case("1,000 owners", of(table, 50_000, 600, 20, owner=1000),
                    lambda data: values(data, groups=data.owner), f"value {CSV} --group owner",
                    PERMUTATIONS(evaluations=20_000)),
@@ -178,9 +185,14 @@ CASES = {
                     f"value {CSV} --group owner "
                     + " ".join(f"--after {child}={child // 2}" for child in range(2, 12)),
                     PERMUTATIONS(evaluations=20 * 14)),
+    "core-owners": Case(
+        "Least core, 50 owners", of(table, 5000, 600, 20, owner=50),
+        lambda data: values(data, groups=data.owner, rule="least_core", budget=5000),
+        f"value {CSV} --group owner --rule least_core --budget 5000",
+        PERMUTATIONS(evaluations=5000)),
     "trees-small": Case("LightGBM values", of(table, 2000, 500, 20, LIGHTGBM), fitted_values,
                         f"value {CSV} --model lightgbm", beside("fit")),
-    "trees": Case("LightGBM values", of(table, 300_000, 2000, 20, LIGHTGBM, classes=2),
+    "trees": Case("LightGBM values", of(table, 200_000, 2000, 20, LIGHTGBM, classes=2),
                   fitted_values, f"value {CSV} --model lightgbm", beside("fit")),
     "trees-forest": Case("Forest values", of(table, 10_000, 1000, 20, FOREST), fitted_values,
                          f"value {CSV} --model forest", beside("fit")),
@@ -206,11 +218,11 @@ CASES = {
                       20_000),
     "review-small": reviewed("Review", of(table, 1000, 0, 10)),
     "review": reviewed("Review", of(table, 30_000, 0, 14, levels=MIXED[:5])),
-    "review-large": reviewed("Review", of(table, 300_000, 0, 20, classes=2)),
-    "review-targets": reviewed("Review, targets", of(table, 10_000, 0, 20, classes=None)),
+    "review-large": reviewed("Review", of(table, 200_000, 0, 20, classes=2)),
+    "review-targets": reviewed("Review, targets", of(table, 5000, 0, 20, classes=None)),
     "review-text": reviewed("Review, text", of(workloads.text, 5000, 0, 30), model="logistic"),
     "review-trusted": Case(
-        "Review, trusted, slices", of(table, 10_000, 600, 20, owner=50),
+        "Review, trusted, slices", of(table, 5000, 600, 20, owner=50),
         lambda data: review(data, data.X_test, data.y_test).by(data.owner),
         f"review {CSV} --holdout 0 --by owner", beside("cleanlab_and_refits", refits=0)),
     "apply": Case("Apply", of(workloads.decided, 200_000, 0, 20),
@@ -219,12 +231,10 @@ CASES = {
                   beside("pandas_merge")),
     "prune": Case("Prune", MEDIUM, lambda data: ap.prune(*data.rows), f"prune {CSV}",
                   beside("numpy_and_refits", refits=2)),
-    "report-small": Case("Report", SMALL, report, f"report {CSV}",
-                         beside("cleanlab_and_refits", refits=100)),
-    "report": Case("Report", MEDIUM, report, f"report {CSV}",
+    "report": Case("Report", of(table, 20_000, 600, 20), report, f"report {CSV}",
                    beside("cleanlab_and_refits", refits=100)),
     "pay-small": paid(of(table, 2000, 600, 20, owner=10)),
-    "pay": paid(of(table, 100_000, 600, 20, owner=50)),
+    "pay": paid(of(table, 50_000, 600, 20, owner=50)),
     "stream-first": Case("Stream", of(table, 5000, 600, 20), partial(stream, batches=1),
                          f"stream stream.npz {CSV}", NUMPY),
     "stream": Case("20 batches", of(arrays, 100_000, 600, 20), partial(stream, batches=20), None,
@@ -249,7 +259,7 @@ CASES = {
                                 "--model forest", beside("tree_explainers", compared=20)),
     "explain-paired": sampled("Paired orders", of(table, 2000, 1, 30, LINEAR, classes=None),
                               "linear", "paired_orders", "shap_kernel"),
-    "explain-odd": sampled("Odd", of(table, 1000, 10, 30, NETWORK, classes=None), "mlp", "odd",
+    "explain-odd": sampled("Odd", of(table, 1000, 3, 30, NETWORK, classes=None), "mlp", "odd",
                            "oddshap"),
     "game": Case("Any game", of(arrays, 500, 0, 1), partial(any_game, budget=100_000), None,
                  beside("shapiq_game", budget=100_000)),

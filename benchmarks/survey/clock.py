@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 ONCE = "SURVEY_ONCE"  #: an environment variable, which reaches every process
-_ENOUGH = 1.5  #: seconds of repeats, after the first run
-_LONG = 10  #: seconds, beside which loading libraries no longer matters
+_ENOUGH = 1  #: seconds of repeats, after the first run
+_LONG = 8  #: seconds, beside which loading libraries matters little
 
 
 def shortest(work: Callable[[], Any], *, loads: bool = False, most: int = 20) -> float:

@@ -1,5 +1,6 @@
 """One case's figures. Each side has a process of its own, so that its peak memory shows."""
 
+import json
 import os
 import signal
 import subprocess
@@ -50,7 +51,7 @@ def _compiled(step, *arguments):
 
 def _library(name, folder):
     peak = _run(["benchmarks.survey.measuring", name, folder], ROOT)
-    return {"seconds": float((folder / "seconds").read_text()), "peak": peak}
+    return json.loads((folder / "library.json").read_text()) | {"peak": peak}
 
 
 def _command(line, folder):
@@ -104,10 +105,23 @@ def _write(name, folder, tiny):
 def _rivals(name, folder, arguments):
     from benchmarks.survey import rivals
 
-    data = Data(folder)
-    return dict(getattr(rivals, one)(data, arguments, **given) for one, given in CASES[name].rivals)
+    data, found = Data(folder), {}
+    for rival, options in CASES[name].rivals:
+        found |= getattr(rivals, rival)(data, arguments, **options)
+    return found
+
+
+def _time_call(name, folder):
+    """In the library's own process."""
+    case, data, last = CASES[name], Data(folder), []
+
+    def call():
+        last.clear()
+        last.append(case.call(data))
+
+    found = {"seconds": shortest(call, loads=True), "remark": case.remark(data, *last)}
+    (folder / "library.json").write_text(json.dumps(found))
 
 
 if __name__ == "__main__":
-    call, data = CASES[sys.argv[1]].call, Data(Path(sys.argv[2]))
-    (data.folder / "seconds").write_text(str(shortest(partial(call, data), loads=True)))
+    _time_call(sys.argv[1], Path(sys.argv[2]))

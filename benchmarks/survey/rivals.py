@@ -1,4 +1,4 @@
-"""What each feature is timed beside. Each gives its name and its seconds for the whole job.
+"""What each feature is timed beside. Each gives its seconds for the whole job, by its name.
 
 One that would take long does a part, and its time is scaled.
 """
@@ -62,27 +62,27 @@ def _recursion(X, y, X_test, y_test, **options):
 
 def numpy_values(data, _, times=1, **options):
     rows, encoding = _encoded(data)
-    return "NumPy", times * (encoding + _recursion(*rows, **options))
+    return {"NumPy": times * (encoding + _recursion(*rows, **options))}
 
 
 def numpy_precomputed(data, _):
     rows = np.zeros((len(data.y), 1)), *data.rows[1:]
-    return "NumPy", _recursion(*rows, metric="precomputed")
+    return {"NumPy": _recursion(*rows, metric="precomputed")}
 
 
 def numpy_all_pairs(data, _):
-    return "NumPy", _recursion(data.X, data.y, data.X, data.y)
+    return {"NumPy": _recursion(data.X, data.y, data.X, data.y)}
 
 
 def numpy_after_each_batch(data, _, batches):
     half = len(data.y) // 2
-    return "NumPy", batches * _recursion(data.X[:half], data.y[:half], data.X_test, data.y_test)
+    return {"NumPy": batches * _recursion(data.X[:half], data.y[:half], data.X_test, data.y_test)}
 
 
 def numpy_on_column_sets(data, _, sets):
     (X, y, X_test, y_test), _ = _encoded(data)
     half = X.shape[1] // 2
-    return "NumPy", sets * _recursion(X[:, :half], y, X_test[:, :half], y_test)
+    return {"NumPy": sets * _recursion(X[:, :half], y, X_test[:, :half], y_test)}
 
 
 def numpy_and_search(data, _, valuations):
@@ -90,23 +90,23 @@ def numpy_and_search(data, _, valuations):
     rows, encoding = _encoded(data)
     X, search = rows[0], NearestNeighbors(n_neighbors=2).fit(rows[0])
     searching = shortest(partial(search.kneighbors, X[:5000])) * len(X) / len(X[:5000])
-    return "NumPy+search", encoding + valuations * _recursion(*rows) + searching
+    return {"NumPy": encoding + valuations * _recursion(*rows) + searching}
 
 
 def numpy_and_refits(data, _, refits):
     (X, y, *test), encoding = _encoded(data)
     kept = len(y) * 3 // 4
     refit = shortest(lambda: KNeighborsClassifier().fit(X[:kept], y[:kept]).score(*test), most=3)
-    return "NumPy+refits", encoding + _recursion(X, y, *test) + refits * refit
+    return {"NumPy": encoding + _recursion(X, y, *test) + refits * refit}
 
 
 def fit(data, _):
-    return "Fitting", shortest(partial(clone(data.model).fit, np.asarray(data.X), data.y))
+    return {"Fitting": shortest(partial(clone(data.model).fit, np.asarray(data.X), data.y))}
 
 
 def ours(data, _, case):
     """Another case of the survey, on this one's input."""
-    return CASES[case].feature, shortest(partial(CASES[case].call, data), loads=True, most=2)
+    return {CASES[case].feature: shortest(partial(CASES[case].call, data), loads=True, most=2)}
 
 
 def pandas_merge(data, _):
@@ -116,19 +116,19 @@ def pandas_merge(data, _):
         rows["label"] = rows["label"].mask(rows["decision"] == "relabel", rows["suggested_label"])
         return rows[rows["decision"] != "drop"]
 
-    return "pandas", shortest(work)
+    return {"pandas": shortest(work)}
 
 
 def scipy_hulls(data, _, permutations):
     sizes = np.linspace(3, len(data.X), 100).astype(int)
     taken = shortest(lambda: [ConvexHull(data.X[:size]) for size in sizes], most=3)
-    return "SciPy", taken / len(sizes) * permutations * len(data.X)
+    return {"SciPy": taken / len(sizes) * permutations * len(data.X)}
 
 
 def pydvl_neighbours(data, peers, tests=40):
     rows = _named((data.X, data.y, data.X_test[:tests], data.y_test[:tests]))
     taken = peer(peers.pydvl, "pydvl_knn", {"k": 5}, **rows)["seconds"]
-    return "pyDVL", taken * len(data.y_test) / len(rows["y_test"])
+    return {"pyDVL": taken * len(data.y_test) / len(rows["y_test"])}
 
 
 def pydvl_refits(data, peers, model, evaluations):
@@ -138,28 +138,31 @@ def pydvl_refits(data, peers, model, evaluations):
     prefixes = {"order": np.arange(count), "sizes": np.linspace(30, count, 12).astype(int)}
     settings = {"names": [model], "scoring": scoring}
     each = peer(peers.pydvl, "pydvl_models", settings, **rows, **prefixes)[model]
-    return "pyDVL", each * evaluations
+    return {"pyDVL": each * evaluations}
 
 
 def pydvl_oob(data, peers, bags):
     settings = {"model": "forest", "bags": 10}
     found = peer(peers.pydvl, "pydvl_oob", settings, X=np.asarray(data.X), y=data.y)
-    return "pyDVL", (found["fit"] + found["seconds"]) * bags / 10
+    return {"pyDVL": (found["fit"] + found["seconds"]) * bags / 10}
 
 
 def pydvl_classwise(data, peers, orders):
     settings, rows = {"model": "naive Bayes", "orders": 2}, _named(_encoded(data)[0])
-    return "pyDVL", peer(peers.pydvl, "pydvl_classwise", settings, **rows)["seconds"] * orders / 2
+    return {"pyDVL": peer(peers.pydvl, "pydvl_classwise", settings, **rows)["seconds"] * orders / 2}
 
 
 def pydvl_least_core(data, peers, players):
     weights = weights_of(data)[:players]
     worths = np.sqrt((np.arange(2**players)[:, None] >> np.arange(players) & 1) @ weights)
-    return "pyDVL", peer(peers.pydvl, "pydvl_core", {"players": players}, worths=worths)["seconds"]
+    return {
+        "pyDVL": peer(peers.pydvl, "pydvl_core", {"players": players}, worths=worths)["seconds"]
+    }
 
 
 def cleanlab_values(data, peers):
-    return "cleanlab", peer(peers.cleanlab, "cleanlab_values", {}, X=data.X, y=data.y)["seconds"]
+    found = peer(peers.cleanlab, "cleanlab_values", {}, X=data.X, y=data.y)
+    return {f"cleanlab ({1000 * found['peak']:,.0f} MB)": found["seconds"]}
 
 
 def cleanlab_labels(data, peers, model="boosting"):
@@ -168,16 +171,16 @@ def cleanlab_labels(data, peers, model="boosting"):
     features = {part: getattr(X, part) for part in parts} if issparse(X) else {"X": X}
     settings = {"models": [model], "threads": -1}
     found = peer(peers.cleanlab, "cleanlab_labels", settings, y=y, **features)
-    return "cleanlab", encoding + found["seconds"][0]
+    return {"cleanlab": encoding + found["seconds"][0]}
 
 
 def cleanlab_and_refits(data, peers, refits):
-    both = cleanlab_labels(data, peers), numpy_and_refits(data, peers, refits)
-    return "cleanlab+refits", sum(taken for _, taken in both)
+    both = cleanlab_labels(data, peers) | numpy_and_refits(data, peers, refits)
+    return {"cleanlab+NumPy": sum(both.values())}
 
 
 def tree_explainers(data, peers, compared, **settings):
-    """The fastest of shap's two explainers and woodelf's."""
+    """The faster of shap's two explainers, and on request woodelf's."""
     X, rows = np.asarray(data.X), np.asarray(data.X_test)
     if hasattr(data.model, "booster_"):
         kind, given = "lightgbm", {"saved": np.fromfile(data.folder / "model.txt", np.uint8)}
@@ -186,15 +189,15 @@ def tree_explainers(data, peers, compared, **settings):
     settings |= {"kind": kind, "compared": compared}
     given |= {"rows": rows, "background": X[:BACKGROUND]}
     found = peer(peers.shap, "tree_explainers", settings, **given)
-    name = min(found.keys() - {"values"}, key=found.get)
-    return name.split()[0], found[name]
+    by_shap = min(taken for name, taken in found.items() if name.startswith("shap"))
+    return {"shap": by_shap} | {name: found[name] for name in found.keys() & {"woodelf"}}
 
 
 def shap_kernel(data, peers):
     X, rows = np.asarray(data.X), np.asarray(data.X_test)
     given = {"rows": rows[:10], "background": X[:BACKGROUND], "X": X, "y": data.y}
     found = peer(peers.shap, "shap_explain", {"job": "linear", "budget": COALITIONS}, **given)
-    return "shap", found["seconds"] * len(rows) / len(rows[:10])
+    return {"shap": found["seconds"] * len(rows) / len(rows[:10])}
 
 
 def oddshap(data, peers):
@@ -208,9 +211,9 @@ def oddshap(data, peers):
         return data.model.predict(mixed).reshape(len(masks), -1).mean(axis=1)
 
     found = peer(peers.shap, "oddshap", runs, **dict.fromkeys(runs["runs"], utilities()))
-    return "shapiq", (found["again seconds"] + seconds(utilities)) * len(rows)
+    return {"shapiq": (found["again seconds"] + seconds(utilities)) * len(rows)}
 
 
 def shapiq_game(data, peers, budget):
     found = peer(peers.shap, "shapiq_function", {"budget": budget}, weights=weights_of(data))
-    return "shapiq", found["seconds"]
+    return {"shapiq": found["seconds"]}

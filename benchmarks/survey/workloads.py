@@ -64,7 +64,7 @@ def _save_tables(folder, rows, columns, suffix="csv", **roles):
     write, whole = csv.write_csv if suffix == "csv" else parquet.write_table, pa.table(columns)
     train, rng = whole[:rows], np.random.default_rng(2)
     for role, count in roles.items():
-        train = train.append_column(role, [rng.permutation(rows) % min(count, rows // 5)])
+        train = train.append_column(role, [rng.permutation(rows) % min(count, rows // 4)])
     write(train, folder / f"train.{suffix}")
     write(whole[rows:], folder / f"test.{suffix}")
 
@@ -72,6 +72,14 @@ def _save_tables(folder, rows, columns, suffix="csv", **roles):
 def arrays(folder, rows, tests, features, classes=10, dtype=np.float64):
     X, y, _ = _clusters(rows, tests, features, classes, dtype)
     _save(folder, rows, X=X, y=y)
+
+
+def many_clusters(folder, rows, *_):
+    from benchmarks.millions import clusters
+
+    X, y, flipped = clusters(rows)
+    np.savez(folder / "data.npz", X=X, y=y)
+    np.save(folder / "flipped.npy", flipped)
 
 
 def distances(folder, rows, tests, _):
