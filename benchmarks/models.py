@@ -1,23 +1,16 @@
-"""Refits and incremental models on one core, against pyDVL."""
+"""Whether `auto` chooses the faster sampler for a model."""
 
 import time
 from functools import partial
 from itertools import product, starmap
 
 import numpy as np
-from sklearn.datasets import load_digits
 
 import apportion as ap
-from apportion.data.prepare import prepare
-from apportion.models.adapters import GameOptions, adapt
-from benchmarks.harness import peer, run_sections, seconds, table
+from benchmarks.harness import run_sections, table
 from benchmarks.model_zoo import MODELS
 
-PARTS = "X", "y", "X_test", "y_test"
-SCORING = {"classification": "accuracy", "regression": "neg_mean_squared_error"}
 SAMPLERS = "by_size", "permutation"
-REGRESSORS = ["ridge", "least squares"]
-CLASSIFIERS = [name for name in MODELS if name not in REGRESSORS]
 
 
 def traffic(folder):
@@ -28,52 +21,6 @@ def traffic(folder):
             for part in ("train", "test")
             for kind in "Xy"
         ]
-
-
-def digits():
-    X, y = load_digits(return_X_y=True)
-    return X[:1000] / 16, y[:1000], X[1000:] / 16, y[1000:]
-
-
-def _compared(arguments, split, names, incremental, samples=60):
-    """For each model: microseconds per utility here and in pyDVL, and the largest score gap.
-
-    pyDVL refits at evenly spread sizes. So do we, or else we walk through every size.
-    """
-    task, rows = adapt(MODELS[names[0]]).task, len(split[1])
-    data = prepare(*split, first_tier=np.arange(rows), task=task, takes="numbers")
-    order = np.random.default_rng(0).permutation(rows)
-    sizes = np.linspace(12, rows - 12, samples).astype(np.int64)
-    arrays = dict(zip(PARTS, split, strict=True), order=order, sizes=sizes)
-    settings = {"names": names, "scoring": SCORING[task]}
-    theirs = peer(arguments.pydvl, "pydvl_models", settings, **arrays)
-    for name in names:
-        game = adapt(MODELS[name]).game(data, GameOptions(incremental=incremental))
-        asked = np.arange(1, rows + 1) if game.incremental else sizes
-        ours = seconds(partial(game.prefixes, order, asked)) / len(asked)
-        gap = np.abs(game.prefixes(order, sizes) - theirs[f"{name} worths"]).max()
-        yield name, 1e6 * ours, 1e6 * theirs[name], theirs[name] / ours, float(gap)
-
-
-HEADER = "Model", "apportion (us)", "pyDVL (us)", "Times faster", "Largest score gap"
-
-
-def refits(arguments):
-    """One refit and its score on the Traffic data, with incremental models turned off"""
-    table(HEADER, _compared(arguments, traffic(arguments.data), CLASSIFIERS, incremental=False))
-
-
-def permutations(arguments):
-    """One step of a permutation, on the Traffic data unless stated"""
-
-    def rows():
-        split = traffic(arguments.data)
-        yield from _compared(arguments, split, CLASSIFIERS[:4], incremental=None)
-        yield from _compared(arguments, split, REGRESSORS, incremental=None)
-        for name, *row in _compared(arguments, digits(), ["logistic regression"], None, 30):
-            yield f"{name}, digits", *row
-
-    table(HEADER, rows())
 
 
 def _effort(value, method):
@@ -87,7 +34,7 @@ def auto(arguments):
     """Time to a given error on Traffic rows, as a multiple of the faster sampler's"""
     X, y, *test = traffic(arguments.data)
     order = np.random.default_rng(0).permutation(len(y))
-    names = [*CLASSIFIERS[:4], "ridge"]
+    names = ["5-NN", "logistic regression", "naive Bayes", "ridge classifier", "ridge"]
 
     def row(name, rows):
         scoring = "f1" if name == "5-NN" else None  # its accuracy has a closed form
@@ -103,4 +50,4 @@ def auto(arguments):
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, refits, permutations, auto)
+    run_sections(__doc__, auto)

@@ -1,4 +1,4 @@
-"""pyDVL's time for one utility, on prefixes of an order. Its sampler's own time is left out."""
+"""pyDVL's time for one utility, on the first rows. Its sampler's own time is left out."""
 
 import time
 import warnings
@@ -12,22 +12,18 @@ from benchmarks.model_zoo import MODELS
 from benchmarks.peers.exchange import answer
 
 
-def measure(names, scoring, X, y, X_test, y_test, order, sizes):
+def measure(model, scoring, X, y, X_test, y_test, sizes):
     warnings.simplefilter("ignore")
-    found = {}
-    for name in names:
-        scorer = SupervisedScorer(scoring, Dataset(X_test, y_test), default=0.0)
-        utility = ModelUtility(MODELS[name], scorer, catch_errors=False, show_warnings=False)
-        utility = utility.with_dataset(Dataset(X, y))
-        samples = [Sample(None, np.sort(order[:size])) for size in sizes]
-        times = []
-        with threadpool_limits(1):
-            for _ in range(2):
-                start = time.perf_counter()
-                found[f"{name} worths"] = [utility(sample) for sample in samples]
-                times.append(time.perf_counter() - start)
-        found[name] = min(times) / len(sizes)
-    return found
+    scorer = SupervisedScorer(scoring, Dataset(X_test, y_test), default=0.0)
+    utility = ModelUtility(MODELS[model], scorer, catch_errors=False, show_warnings=False)
+    utility, times = utility.with_dataset(Dataset(X, y)), []
+    with threadpool_limits(1):
+        for _ in range(2):
+            start = time.perf_counter()
+            for size in sizes:
+                utility(Sample(None, np.arange(size)))
+            times.append(time.perf_counter() - start)
+    return {"seconds": min(times) / len(sizes)}
 
 
 answer(measure)

@@ -76,7 +76,7 @@ def refitted(feature, workload, name, flags, budget, rivals=None, **options):
 
     rivals = rivals or beside("pydvl_refits", model=name, evaluations=budget)
     command = flags and f"value {CSV} {flags} --budget {budget}"
-    return Case(feature, workload, call, command, rivals)
+    return Case(f"{feature}, {budget:,} evaluations", workload, call, command, rivals)
 
 
 def review(data, *trusted):
@@ -176,8 +176,8 @@ CASES = {
     "images": Case("Images", of(workloads.images, 10_000, 600, 784), values,
                    "value train --test test", NUMPY),
     "untested": untested("No test rows", 30_000, None, ALL_PAIRS + beside("cleanlab_values")),
-    "graph": untested("Graph", 100_000, "value data.npz", ALL_PAIRS),
-    "graph-million": untested("Graph", 1_000_000, None, ALL_PAIRS),
+    "graph": untested("No test rows, graph", 100_000, "value data.npz", ALL_PAIRS),
+    "graph-million": untested("No test rows, graph", 1_000_000, None, ALL_PAIRS),
     "owners": Case("1,000 owners", of(table, 50_000, 600, 20, owner=1000),
                    lambda data: values(data, groups=data.owner), f"value {CSV} --group owner",
                    PERMUTATIONS(evaluations=20_000)),
@@ -205,11 +205,12 @@ CASES = {
                 lambda data: ap.value_data(data.X, data.y, model=FOREST(), method="oob"),
                 f"value {ALONE} --model forest --method oob", beside("pydvl_oob", bags=100)),
     "classwise": refitted("Class-wise", of(table, 200, 300, 20), "naive Bayes",
-                          "--model naive-bayes --method classwise", 50 * 200 + 2,
+                          "--model naive-bayes --method classwise", 10_000,
                           beside("pydvl_classwise", orders=50), method="classwise"),
-    "refits": refitted("Refits", of(table, 500, 300, 20), "tree", "--model tree", 2000),
-    "workers": refitted("Two workers", of(table, 500, 300, 20), "tree", None, 2000,
-                        beside("ours", case="refits"), n_jobs=2),
+    "refits": refitted("Tree", of(table, 500, 300, 20), "tree", "--model tree --n-jobs 1", 2000,
+                       n_jobs=1),
+    "workers": refitted("Tree, two workers", of(table, 500, 300, 20), "tree", None, 2000,
+                        beside("one_worker", case="refits"), n_jobs=2),
     "logistic": refitted("Logistic", of(table, 2000, 500, 20, classes=2), "logistic regression",
                          "--model logistic", 20_000),
     "logistic-wide": refitted("Logistic", of(table, 1000, 300, 768, classes=2),
@@ -235,11 +236,11 @@ CASES = {
                    beside("cleanlab_and_refits", refits=100)),
     "pay-small": paid(of(table, 2000, 600, 20, owner=10)),
     "pay": paid(of(table, 50_000, 600, 20, owner=50)),
-    "stream-first": Case("Stream", of(table, 5000, 600, 20), partial(stream, batches=1),
+    "stream-first": Case("Stream, first batch", of(table, 5000, 600, 20), partial(stream, batches=1),
                          f"stream stream.npz {CSV}", NUMPY),
-    "stream": Case("20 batches", of(arrays, 100_000, 600, 20), partial(stream, batches=20), None,
+    "stream": Case("Stream, 20 batches", of(arrays, 100_000, 600, 20), partial(stream, batches=20), None,
                    beside("numpy_after_each_batch", batches=20)),
-    "dynamic": Case("Dynamic", of(table, 300, 300, 20), dynamic, None,
+    "dynamic": Case("Dynamic, 5 additions", of(table, 300, 300, 20), dynamic, None,
                     beside("pydvl_refits", model="naive Bayes", evaluations=6 * 20_000)),
     "cells": Case("Cells", of(table, 2000, 300, 20),
                   lambda data: ap.value_cells(*data.rows, budget=400), f"cells {CSV} --budget 400",
@@ -257,13 +258,13 @@ CASES = {
                                     None, beside("tree_explainers", compared=1)),
     "explain-forest": explained("Explain forest", of(table, 5000, 500, 14, FOREST, classes=2),
                                 "--model forest", beside("tree_explainers", compared=20)),
-    "explain-paired": sampled("Paired orders", of(table, 2000, 1, 30, LINEAR, classes=None),
+    "explain-paired": sampled("Explain, paired orders", of(table, 2000, 1, 30, LINEAR, classes=None),
                               "linear", "paired_orders", "shap_kernel"),
-    "explain-odd": sampled("Odd", of(table, 1000, 3, 30, NETWORK, classes=None), "mlp", "odd",
+    "explain-odd": sampled("Explain, odd", of(table, 1000, 3, 30, NETWORK, classes=None), "mlp", "odd",
                            "oddshap"),
     "game": Case("Any game", of(arrays, 500, 0, 1), partial(any_game, budget=100_000), None,
                  beside("shapiq_game", budget=100_000)),
-    "least-core": Case("Least core", of(arrays, 14, 0, 1),
+    "least-core": Case("Least core, exact", of(arrays, 14, 0, 1),
                        partial(any_game, rule="least_core", method="exact"), None,
                        beside("pydvl_least_core", players=14)),
     "hull": Case("Hull", of(arrays, 5000, 0, 2), lambda data: ap.shapley(ap.games.HullArea(data.X)),

@@ -104,9 +104,9 @@ def fit(data, _):
     return {"Fitting": shortest(partial(clone(data.model).fit, np.asarray(data.X), data.y))}
 
 
-def ours(data, _, case):
-    """Another case of the survey, on this one's input."""
-    return {CASES[case].feature: shortest(partial(CASES[case].call, data), loads=True, most=2)}
+def one_worker(data, _, case):
+    """The same call by another case of the survey."""
+    return {"One worker": shortest(partial(CASES[case].call, data), loads=True, most=2)}
 
 
 def pandas_merge(data, _):
@@ -135,9 +135,8 @@ def pydvl_refits(data, peers, model, evaluations):
     """pyDVL's utility on prefixes of a permutation, without its sampler's time."""
     rows, count = _named(_encoded(data)[0]), len(data.y)
     scoring = "neg_mean_squared_error" if data.y.dtype.kind == "f" else "accuracy"
-    prefixes = {"order": np.arange(count), "sizes": np.linspace(30, count, 12).astype(int)}
-    settings = {"names": [model], "scoring": scoring}
-    each = peer(peers.pydvl, "pydvl_models", settings, **rows, **prefixes)[model]
+    settings, sizes = {"model": model, "scoring": scoring}, np.linspace(30, count, 12).astype(int)
+    each = peer(peers.pydvl, "pydvl_models", settings, **rows, sizes=sizes)["seconds"]
     return {"pyDVL": each * evaluations}
 
 
