@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from apportion.cli.arguments import id_name
 from apportion.cli.flags import FileFlags, flag
 from apportion.cli.outputs import check_outputs
 from apportion.core.printing import printable, table
@@ -67,11 +68,6 @@ def run(
     print(
         f"\n{wrote}" if out else "\nNothing was written. To get the cleaned rows, add --out FILE."
     )
-
-
-def id_name(X: Any, ids: Any, typed: str | None) -> str:
-    """What a queue calls its rows' names: their column, or else "line" or "row"."""
-    return getattr(getattr(X, "index", None) if ids is None else ids, "name", typed or "row")
 
 
 def _summary(changes: "Changes", y: Any) -> list[str]:

@@ -46,7 +46,9 @@ def run(
     players: _Players,
     model: _Model,
     files: FileFlags,
-    rows: Annotated[list[str] | None, flag("A,B", "Only these test rows, by line number.")] = None,
+    rows: Annotated[
+        list[str] | None, flag("A,B", "Only these test rows: by --id if they have one, or by line.")
+    ] = None,
     most: Annotated[int, flag("N", "Training rows to name on each side. Default: 5.")] = 5,
     out: Annotated[
         Path | None,
@@ -69,7 +71,8 @@ def run(
     )
     check_outputs(flags.inputs, (out, (*TABLES, ".xlsx")))
     loaded = load_table(table, players, files)
-    ids = row_ids(loaded.X_test)
+    named = loaded.test_ids is not None and not loaded.test_ids.hasnans
+    ids = row_ids(loaded.X_test, loaded.test_ids if named and loaded.test_ids.is_unique else None)
     with posed(flags, loaded, "named") as (problem, settings):
         if rows:
             chosen = _positions(ids, listed(rows), table.test)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from apportion.cli.apply import id_name
-from apportion.cli.arguments import load_table, posed, trial_of
+from apportion.cli.arguments import id_name, load_table, posed, trial_of
 from apportion.cli.flags import (
     EvidenceFlags,
     FileFlags,
@@ -144,10 +143,11 @@ def run(
 
 def _summary(review: "Review", name: str, slices: Sequence[str], notes: Sequence[str]) -> str:
     low, high = review.wrong_interval
+    verb = "is" if round(review.wrong) == 1 else "are"
     sections = [
         [
             f"Flagged {review.flagged.sum():,} of {len(review):,} labels.",
-            f"About {review.wrong:,.0f} are wrong, or {review.wrong / len(review):.1%} "
+            f"About {review.wrong:,.0f} {verb} wrong, or {review.wrong / len(review):.1%} "
             f"({100 * review.level:g}% interval: {low:,.0f} to {high:,.0f}).",
         ],
         _worst(review, name),

@@ -40,7 +40,7 @@ _STRINGS = (pa.string(), pa.large_string())
 def read_frames(paths: Sequence[tuple[Path, str]], roles: Roles, options: ReadOptions) -> Tables:
     """Training rows from the first of the paths and their formats, test rows from any second."""
     files = [read_cells(*path, roles, options, is_test=n > 0) for n, path in enumerate(paths)]
-    roles = _with_index(files, roles)
+    roles = _with_test_ids(files, _with_index(files, roles))
     for file in files:
         _spell_periods(file, roles)
 
@@ -51,7 +51,7 @@ def read_frames(paths: Sequence[tuple[Path, str]], roles: Roles, options: ReadOp
     )
     refusals.refuse()
     names = _feature_names(files, roles, options)
-    features = refusals.each(names, lambda name: _parts(name, files))
+    features = refusals.each(names, lambda name: _feature_parts(name, files))
     declared = refusals.each(
         [*roles.categories, *roles.text],
         lambda name: require_name(name, names, files[0].path, "feature"),
@@ -123,6 +123,14 @@ def _with_index(files: Sequence[Cells], roles: Roles) -> Roles:
     return replace(roles, ignore=[*roles.ignore, *free])
 
 
+def _with_test_ids(files: Sequence[Cells], roles: Roles) -> Roles:
+    """The test rows have ids too, if their file has that column."""
+    name = roles.named.get("ids")
+    if name and len(files) > 1 and find_name(name, files[-1].columns):
+        return replace(roles, named={**roles.named, "test_ids": name})
+    return roles
+
+
 def _spell_periods(file: Cells, roles: Roles) -> None:
     """Periods become their names, such as 2024Q1, which keep their order; as features, dates."""
     others = [name for key, name in roles.named.items() if key != "tiers"]
@@ -172,12 +180,19 @@ def _parts(name: str, files: Sequence[Cells]) -> Parts:
     return [FileColumn(file, name, file.columns[name]) for file, name in found.items()]
 
 
+def _feature_parts(name: str, files: Sequence[Cells]) -> Parts:
+    try:
+        return _parts(name, files)
+    except InputError as error:
+        raise InputError(f"{error} If it is no feature, give {option('ignore', [name])}.") from None
+
+
 def _found(file: Cells, *names: str | None) -> set[str | None]:
     return {find_name(name, file.columns) for name in names if name}
 
 
 def _holder(keyword: str, files: Sequence[Cells], roles: Roles) -> Sequence[Cells]:
-    return files[-1:] if keyword == "test_weights" or roles.predicting else files[:1]
+    return files[-1:] if keyword.startswith("test_") or roles.predicting else files[:1]
 
 
 def _feature_names(files: Sequence[Cells], roles: Roles, options: ReadOptions) -> list[str]:
@@ -219,7 +234,8 @@ def _with_role(keyword: str, part: FileColumn, reader: ColumnReader, roles: Role
     if pa.types.is_nested(column.type):
         raise InputError(f"Column {name!r} of {file.path} holds collections. Give one value a row.")
     tier = reader.calendar if roles.tiers_by_period else reader.tier
-    read = {"ids": reader.id, "groups": reader.name, "tiers": tier}.get(keyword, reader.feature)
+    readers = {"ids": reader.id, "test_ids": reader.id, "groups": reader.name, "tiers": tier}
+    read = readers.get(keyword, reader.feature)
     # Tiers stored as text may be dates or numbers, and a float would round a long decimal id.
     text_tiers = keyword == "tiers" and column.type in _STRINGS
     if _is_bytes(column):

@@ -65,7 +65,7 @@ class FileRows:
 
     X: Any  #: a frame, or an array from an npz file
     y: Any
-    named: Mapping[str, Any]  #: those of `Roles.named` that belong to these rows
+    named: Mapping[str, Any]  #: those of `Roles.named` that belong to these rows; any "test_ids"
 
 
 @dataclass(frozen=True, eq=False)
