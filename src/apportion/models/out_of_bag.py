@@ -154,8 +154,9 @@ class BagGame(DataGame):
         if (never := np.isnan(result.values)).any():
             notes.append(
                 Message(
-                    f"{never.sum():,} have no value, as no bag left them out. Use more bags, by "
-                    f"{option('budget')} or an ensemble's n_estimators."
+                    f"{never.sum():,} rows or groups have no value, as no bag left them out. Raise "
+                    f"{option('budget')} or an ensemble's n_estimators. An ensemble seldom leaves "
+                    "out all of a row's many copies: for those, give a single tree."
                 )
             )
         mean = np.ma.average(np.ma.masked_invalid(result.values), weights=np.bincount(self.of_row))
