@@ -21,6 +21,8 @@ from apportion.core.arrays import Array
 from apportion.core.errors import InputError, option
 from apportion.core.threads import at_fork, one_blas_thread, warnings_sent_to
 
+_LAST_TASKS_SECONDS = 0.2
+
 _lock = threading.Lock()
 #: In a worker: by thread, or under None for all threads, the latest payload's token and contents.
 _opened: dict[int | None, tuple[str, Any]] = {}
@@ -170,17 +172,45 @@ def _in_order(submit: Callable[[Any], Any], window: int, tasks: Iterable[Any]) -
 def _joblib_pool(count: int) -> Any:
     import joblib
 
+    class Pool(joblib.Parallel):
+        """It can be waited for. joblib itself looks for answers only every 10 ms."""
+
+        progressed = threading.Condition()
+
+        def print_progress(self) -> None:  # called whenever a task ends
+            with self.progressed:
+                self.progressed.notify_all()
+
+        def wait(self, seconds: float) -> None:
+            with self.progressed:
+                self.progressed.wait_for(
+                    lambda: self.n_completed_tasks >= self.n_dispatched_tasks, seconds
+                )
+
     backend, _ = joblib.parallel.get_active_backend()
     return_as = "generator" if backend.supports_return_generator else "list"
     # joblib writes an array above `max_nbytes` to a file once, and sends workers only its name.
-    return joblib.Parallel(count, return_as=return_as, batch_size=1, max_nbytes="64K")
+    return Pool(count, return_as=return_as, batch_size=1, max_nbytes="64K")
 
 
 def _through_joblib(parallel: Any, payload: Payload, tasks: Iterable[Any]) -> Answers:
-    answers = parallel((payload.run, (task,), {}) for task in tasks)
+    """The last answers come without delay, as the workers are idle until they are followed up."""
+    last_handed_out = threading.Semaphore(0)
+
+    def calls() -> Iterator[Any]:
+        yield from ((payload.run, (task,), {}) for task in tasks)
+        last_handed_out.release()
+
+    def await_the_last() -> None:
+        if last_handed_out.acquire(blocking=False):
+            parallel.wait(_LAST_TASKS_SECONDS)
+
+    answers = parallel(calls())
     try:
-        for answer in answers:  # noqa: UP028 (`yield from` would close it outside the filter)
+        await_the_last()
+        for answer in answers:
             yield answer
+            await_the_last()
     finally:
         if isinstance(answers, Generator):
             with warnings_sent_to(lambda _: None):  # that tasks were cancelled
