@@ -1,10 +1,7 @@
 """What to compare with where no peer applies."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from sklearn.metrics import pairwise_distances
-from threadpoolctl import threadpool_limits
 
 _BLOCK = 125
 
@@ -22,20 +19,3 @@ def numpy_knn_shapley(X, y, X_test, y_test, k=5, metric="euclidean"):
         found = np.cumsum((drops * step)[:, ::-1], axis=1)[:, ::-1]
         values += np.bincount(order.ravel(), found.ravel(), len(y))
     return values / len(y_test)
-
-
-def floor(X, X_test, threads=2):
-    """A function that does the matrix product and the sorts alone, into buffers that exist."""
-    blocks = np.array_split(X_test, max(threads, len(X_test) // _BLOCK))
-    buffers = np.ones((threads, len(blocks[0]), len(X)))
-
-    def work(thread):
-        for block in blocks[thread::threads]:
-            products = np.matmul(block, X.T, out=buffers[thread, : len(block)])
-            products.view(np.uint64).sort(axis=1)
-
-    def run():
-        with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-            list(pool.map(work, range(threads)))
-
-    return run

@@ -12,7 +12,6 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.compiled import kernel, lean_kernel
-from apportion.engine.workers import in_threads  # noqa: F401
 from apportion.neighbours.nearness import Compressed, FeatureDistances
 
 _POSTINGS = 2**14  # entries of the inverted index that one query may read
