@@ -15,12 +15,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.compiled import reordering_kernel
-from apportion.models.algebra import (
-    add,
-    add_rows,
-    dot,
-    row_dots,
-)
+from apportion.models.algebra import add, add_rows, dot, row_dots
 
 NARROW = 128  # features, up to which a block is quick to invert
 LARGEST_MATRIX = 2_000  # rows of a square matrix that is inverted or diagonalised
@@ -65,7 +60,7 @@ _ROWS, _WASTED, _TAKEN = range(3)
 
 
 class LogisticLoss(NamedTuple):
-    rows: Array  #: in order of arrival; the intercept's feature comes last
+    rows: Array  #: in order of arrival, the intercept's feature last. Float32 serves until it fails
     labels: Ints
     class_weights: Floats
     balanced: bool  #: whether class weights follow the class counts instead

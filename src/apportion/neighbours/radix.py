@@ -117,7 +117,8 @@ def _insertion_sort(keys: Keys) -> bool:
             continue
         if moves > _SHORT**2 // 2 + _MOVES_PER_KEY * np.int64(i):
             return False
-        while i and keys[i - _ONE] > key:
-            keys[i], i, moves = keys[i - _ONE], i - _ONE, moves + 1
-        keys[i] = key
+        at = np.uint64(i)
+        while at and keys[at - _ONE] > key:
+            keys[at], at, moves = keys[at - _ONE], at - _ONE, moves + 1
+        keys[at] = key
     return True
