@@ -123,8 +123,10 @@ def acting(arguments: argparse.Namespace) -> None:
 
     names = ["True labels", "Kept", "Relabelled", "Dropped", *(f"cleanlab, {m}" for m in CLEANLAB)]
     *_, (_, *mean) = means(arguments, 0.1, measure)
-    lines = zip(names, *np.char.mod("%.2f", np.reshape(mean, (2, -1))), strict=True)
-    table(["Flagged rows", "Accuracy", "Balanced accuracy"], lines)
+    plain, balanced = np.reshape(mean, (2, -1))
+    won = 100 * (plain - plain[1]) / (plain[0] - plain[1])
+    lines = zip(names, *np.char.mod("%.2f", [plain, won, balanced]), strict=True)
+    table(["Flagged rows", "Accuracy", "Share won back", "Balanced accuracy"], lines)
 
 
 def other_noise(arguments: argparse.Namespace) -> None:

@@ -94,9 +94,9 @@ def review(
     Notes
     -----
     As many rows are flagged as make the expected F1 highest, and none with a chance under 0.1. Rare
-    classes are protected: a row needs a higher chance to be flagged if it looks like its rare class,
-    and a lower one if it would join a rarer class. A class is judged only as far as the features
-    predict it, and a note names those that are not judged.
+    classes are protected: a row needs a higher chance to be flagged if it looks like its rare
+    class, and a lower one if it would join a rarer class. A class is judged only as far as the
+    features predict it, and a note names those that are not judged.
 
     A row that is among the trusted rows takes its label from there.
 

@@ -39,11 +39,13 @@ def _classes(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
         trusting = replace(members, weights=sure.astype(float))
         steady += trusting.smooth() + trusting.linear(y, trusting.weights)
         steady += trusting.trees(y, trusting.weights)[:1]
-    first = judged(steady + members.linear(y, members.weights))
+    plain = members.linear(y, members.weights)
+    first = judged(steady + plain)
+    if network := members.network(first.likelihood(sure)):
+        steady += network
+        first = judged(steady + plain)
     weights = _weights(first, sure)
-    second = members.linear(y, weights) + members.trees(y, weights)
-    second += members.network(first.likelihood(sure))
-    return judged(steady + second)
+    return judged(steady + members.linear(y, weights) + members.trees(y, weights))
 
 
 def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
