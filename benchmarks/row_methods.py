@@ -149,7 +149,6 @@ def review(arguments: argparse.Namespace) -> None:
 
 def peers(arguments: argparse.Namespace) -> None:
     """The same work here and by a peer: CPU seconds, and how far the values differ"""
-    # Two independent samples differ by 1.41 of the standard errors of either.
     X, y = make_classification(5500, n_informative=10, flip_y=0.1, random_state=0)
 
     def rows(count: int) -> dict[str, Any]:
@@ -159,6 +158,7 @@ def peers(arguments: argparse.Namespace) -> None:
         work()
         ours, seconds = cpu_seconds(work)
         gaps, total = abs(ours.values - theirs["values"]), theirs["seconds"] + fit
+        # Two independent samples differ by 1.41 of the standard errors of either.
         errors = np.sqrt(np.mean(gaps**2) / np.mean(ours.stderr**2)) if gaps.max() > 1e-9 else None
         return [seconds, total, total / seconds, gaps.max(), errors]
 

@@ -161,7 +161,7 @@ def choose_model(flags: ModelFlags, loaded: Loaded) -> ModelChoice:
     from apportion.models.scores import named_scoring
     from apportion.models.trees.saved import load_booster
 
-    stated = {"k": flags.k, "metric": flags.metric}
+    stated: dict[str, Any] = {"k": flags.k, "metric": flags.metric}
     neighbours: dict[str, Any] = {key: item for key, item in stated.items() if item is not None}
     if neighbours and not flags.model.startswith("knn"):
         raise InputError(

@@ -24,6 +24,7 @@ from apportion.estimators.base import Draws, Estimate, Estimator, State, Subprob
 from apportion.models.adapters import Adapter, Baseline, GameOptions, TreeAdapter, adapt
 from apportion.models.game import DataGame, ModelGame
 from apportion.models.internals import is_bagging
+from apportion.models.learner import Learner
 from apportion.models.named import named_model
 from apportion.models.scores import Score
 from apportion.models.template import Template, contained
@@ -114,7 +115,7 @@ class BagGame(DataGame):
     def __init__(self, data: Dataset, model: Any, seconds: float):
         super().__init__(self._worth, len(data.train))
         self.data, self.model, self.costs = data, model, Costs(seconds, seconds)
-        self.empty_score = Score(None, data, ("predict",)).uninformed()
+        self.empty_score = Score(None, data, Learner.methods).uninformed()
         self.of_row, train, copied = np.arange(self.n), data.train, copied_rows(data.train)
         self.unit_of = factorize(np.where(copied, train.keys, train.own_keys))[0]
         self.events: Counter[str] = Counter()
