@@ -46,6 +46,8 @@ def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
 
 def peer(python: Path, script: str, settings: dict[str, Any], **arrays: Any) -> dict[str, Any]:
     """Run `benchmarks/peers/<script>.py` in another environment, through `peers.exchange`."""
+    if python is None:
+        raise RuntimeError(f"{script} needs its peer's Python. --help lists the options.")
     with tempfile.TemporaryDirectory() as folder:
         question, answer = Path(folder, "question.npz"), Path(folder, "answer.npz")
         np.savez(question, settings=json.dumps(settings), **arrays)

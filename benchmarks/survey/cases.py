@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 import apportion as ap
+from apportion.models.named import named_model
 from benchmarks.survey import workloads
 from benchmarks.survey.workloads import Workload, arrays, of, table
 
@@ -214,7 +215,13 @@ CASES = {
     "logistic": refitted("Logistic", of(table, 2000, 500, 20, classes=2), "logistic regression",
                          "--model logistic", 20_000),
     "logistic-wide": refitted("Logistic", of(table, 1000, 300, 768, classes=2),
-                              "logistic regression", "--model logistic", 1000),
+                              "logistic regression", None, 1000),
+    "logistic-named": Case(
+        "`--model logistic`, 3,000 evaluations", of(table, 1000, 300, 768, classes=2),
+        lambda data: values(data, model=named_model("logistic", "classification"), budget=3000,
+                            scale=True),
+        f"value {CSV} --model logistic --budget 3000",
+        beside("pydvl_refits", model="logistic regression", evaluations=3000)),
     "ridge": refitted("Ridge", of(table, 5000, 500, 20, classes=None), "ridge", "--model ridge",
                       20_000),
     "review-small": reviewed("Review", of(table, 1000, 0, 10)),
