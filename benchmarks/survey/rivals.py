@@ -125,7 +125,7 @@ def scipy_hulls(data, _, permutations):
     return {"SciPy": taken / len(sizes) * permutations * len(data.X)}
 
 
-def pydvl_neighbours(data, peers, tests=40):
+def pydvl_neighbours(data, peers, tests=100):
     rows = _named((data.X, data.y, data.X_test[:tests], data.y_test[:tests]))
     taken = peer(peers.pydvl, "pydvl_knn", {"k": 5}, **rows)["seconds"]
     return {"pyDVL": taken * len(data.y_test) / len(rows["y_test"])}
