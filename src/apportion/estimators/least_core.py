@@ -6,7 +6,6 @@ splits that need no more, the most equal is taken (Yan and Procaccia, 2021).
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -110,8 +109,6 @@ def least_core(masks: Bools, utilities: Floats, empty: float, full: float) -> tu
 
     The coalitions must include each player alone, unless there is only one.
     """
-    from scipy.optimize import linprog, nnls
-
     n, gain = masks.shape[1], full - empty
     # In terms of what each player gets beyond an equal share, which sums to 0.
     sizes = masks.sum(axis=1)
@@ -120,43 +117,34 @@ def least_core(masks: Bools, utilities: Floats, empty: float, full: float) -> tu
         return np.full(n, gain / n), 0.0
     claims, heeded = claims / unit, (sizes == 1) | (sizes == n - 1)
 
-    def least_subsidy(some: Bools, claimed: Floats) -> tuple[Floats, float]:
-        found = linprog(
-            np.append(np.zeros(n), 1),
-            -np.column_stack([some, np.ones(len(some))]),
-            -claimed,
-            [[1] * n + [0]],
-            [0],
-            bounds=(None, None),
-        )
-        return found.x[:n], float((claimed - some @ found.x[:n]).max())
-
-    def most_equal(some: Bools, claimed: Floats) -> tuple[Floats, float]:
-        """Least distance programming (Lawson and Hanson), on rows that are centred."""
-        system = np.vstack([some.T - some.mean(axis=1), claimed - subsidy - _SLACK])
-        target = np.append(np.zeros(n), 1)
-        residual = system @ nnls(system, target, maxiter=50 * len(some))[0] - target
-        return -residual[:n] / residual[n], subsidy + _SLACK
-
-    subsidy = _heeding_all(least_subsidy, masks, claims, heeded)[1]
-    beyond = _heeding_all(most_equal, masks, claims, heeded)[0]
-    return gain / n + unit * (beyond - beyond.mean()), unit * subsidy
-
-
-def _heeding_all(
-    solve: Callable[[Bools, Floats], tuple[Floats, float]],
-    masks: Bools,
-    claims: Floats,
-    heeded: Bools,
-) -> tuple[Floats, float]:
-    """Solve for the `heeded` coalitions, and heed the most discontented others until none is."""
+    # Solve for the heeded coalitions, and heed the most discontented others until none is. They
+    # are asked about the most equal split, as the program's own leaps from corner to corner.
     while True:
-        split, subsidy = solve(masks[heeded], claims[heeded])
-        unmet = claims - np.einsum("cp,p->c", masks, split) - subsidy
-        worst = np.flatnonzero((unmet > _SLACK) & ~heeded)
+        subsidy = _least_subsidy(masks[heeded], claims[heeded])
+        beyond = _most_equal(masks[heeded], claims[heeded] - subsidy - _SLACK)
+        unmet = claims - np.einsum("cp,p->c", masks, beyond) - subsidy
+        worst = np.flatnonzero((unmet > 2 * _SLACK) & ~heeded)
         if not worst.size:
-            return split, subsidy
-        heeded[worst[np.argsort(-unmet[worst], kind="stable")[: 2 * len(split)]]] = True
+            return gain / n + unit * (beyond - beyond.mean()), unit * subsidy
+        heeded[worst[np.argsort(-unmet[worst], kind="stable")[: 2 * n]]] = True
+
+
+def _least_subsidy(masks: Bools, claims: Floats) -> float:
+    from scipy.optimize import linprog
+
+    n, rows = masks.shape[1], np.column_stack([masks, np.ones(len(masks))])
+    found = linprog([0] * n + [1], -rows, -claims, [[1] * n + [0]], [0], bounds=(None, None))
+    return float((claims - masks @ found.x[:n]).max())
+
+
+def _most_equal(masks: Bools, claims: Floats) -> Floats:
+    """Least distance programming (Lawson and Hanson), on rows that are centred."""
+    from scipy.optimize import nnls
+
+    system = np.vstack([masks.T - masks.mean(axis=1), claims])
+    target = np.append(np.zeros(masks.shape[1]), 1)
+    residual = system @ nnls(system, target, maxiter=50 * len(masks))[0] - target
+    return -residual[:-1] / residual[-1]
 
 
 @dataclass(frozen=True, eq=False)
