@@ -188,11 +188,10 @@ def peers(arguments: argparse.Namespace) -> None:
         few = rows(1000) | {"X_test": X[5000:5050], "y_test": y[5000:5050]}
         theirs = peer(arguments.shap, "shapiq_neighbours", {"radius": 7}, **few)
         yield ["Radius, shapiq", *against(partial(value, **few, model=ap.KNN(radius=7)), theirs)]
-        game = ap.Game(lambda members: np.tanh(X[members, 0].sum() / 10), 100)
+        weights = abs(X[:100, 0]) / 60
+        game = ap.Game(lambda members: np.tanh(weights[members].sum()), 100)
         ours = cpu_seconds(partial(ap.shapley, game, rule="least_core", budget=5000))[1]
-        theirs = peer(
-            arguments.pydvl, "pydvl_sampled_core", {"budget": 5000}, weights=X[:100, 0] / 10
-        )
+        theirs = peer(arguments.pydvl, "pydvl_sampled_core", {"budget": 5000}, weights=weights)
         yield ["Least core, 5,000 coalitions", ours, theirs["seconds"], theirs["seconds"] / ours]
 
     table(["Work", "Ours", "Peer", "Ratio", "Largest gap", "Gaps in standard errors"], lines())

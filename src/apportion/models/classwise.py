@@ -44,10 +44,12 @@ class ByClass(Permutation):
         return max(200 * players, 4_096)
 
     def plan(self, problem: Subproblem, state: State, rng: np.random.Generator) -> Sweeps:
-        count, sizes = round_size(state["count"], 2 * problem.players, 2), np.bincount(self.labels)
+        count = round_size(state["count"], 2 * problem.players, least=2)
+        sizes = np.unique(self.labels, return_counts=True)[1]
         orders = self.orders(replace(problem, ranks=self.labels), count, rng)
         drawn = np.zeros_like(orders)
         for of_class in np.split(np.arange(problem.players), np.cumsum(sizes)[:-1]):
+            # A draw that lacks the class is made again.
             while (lacking := np.flatnonzero(~drawn[:, of_class].any(axis=1))).size:
                 drawn[np.ix_(lacking, of_class)] = rng.random((len(lacking), len(of_class))) < 0.5
         return Sweeps(np.stack([orders, drawn], axis=1), np.arange(1, problem.players + 1))
