@@ -14,9 +14,9 @@ from scipy.special import softmax
 
 from apportion.core.arrays import Array, Ints
 
-_HIDDEN = 64, 64
-_PASSES, _MOST_STEPS = 25, 2500
-_RATE, _DECAY, _WARMING = 0.025, 0.2, 40  # of AdamW, whose rate rises for some steps, then falls
+_HIDDEN = 64, 64, 64
+_PASSES, _MOST_STEPS = 25, 560
+_RATE, _DECAY, _WARMING = 0.02, 0.2, 40  # of AdamW, whose rate rises for some steps, then falls
 _BEND = 0.1  # units are squareplus: max(0, x) with a round corner
 
 
@@ -31,9 +31,8 @@ class Network:
         for weights, _ in self.layers:
             weights[:] = rng.normal(0, 0.7 / math.sqrt(len(weights)), weights.shape)
 
-        batch = 128 if len(rows) < 8000 else 256
-        steps = min(_PASSES * len(rows) // batch, 10 * math.isqrt(len(rows)), _MOST_STEPS)
-        steps += _WARMING
+        batch = min(max(len(rows) // 200, 128), 1024)
+        steps = _WARMING + min(_PASSES * len(rows) // batch, _MOST_STEPS)
         passes = [rng.permutation(rows) for _ in range(steps * batch // len(rows) + 1)]
         batches = np.concatenate(passes)[: steps * batch].reshape(steps, batch)
         gradient, mean, square = np.zeros((3, len(numbers)), np.float32)
