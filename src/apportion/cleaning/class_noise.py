@@ -19,6 +19,9 @@ from apportion.core.arrays import Array, Bools, Floats, Ints
 #: Log likelihood that the rate may give up. Where classes overlap, noise and doubt look alike, and
 #: the likelihood is flat from 0 to about the truth. So the estimate is the upper end of the flat.
 _FLAT = 2.0
+#: The same for each row and the interval's upper end. Members that are never quite sure take a part
+#: of the noise for doubt, and more rows do not mend that.
+_MISFIT = 5e-4
 _FIT_CELLS, _FIT_ROWS = 500_000, 20_000
 _SHRINKAGE = 10.0  # of the members' weights towards each other
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
@@ -48,7 +51,8 @@ class ClassNoise(Noise):
 
         def profile(shape: Floats) -> Profile:
             highest = (0.9 - 0.9 / classes) / shape.sum(axis=1).max()
-            return Profile.of(lambda r: pool.fit(_capped(r * shape, sizes, caps)), highest, _FLAT)
+            slack = _FLAT, _MISFIT * len(pool.y)
+            return Profile.of(lambda r: pool.fit(_capped(r * shape, sizes, caps)), highest, *slack)
 
         def judged(rate: float, shape: Floats) -> ClassNoise:
             pool.fit(_capped(rate * shape, sizes, caps))

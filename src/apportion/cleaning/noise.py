@@ -31,20 +31,23 @@ class Profile:
     heights: Floats
     shares: Floats
     flat: float = 0.0  #: the log likelihood that the estimate gives up for a higher rate
+    misfit: float = 0.0  #: and that the upper bound gives up besides, as no model is exact
 
     @classmethod
-    def of(cls, fit: Callable[[float], Fit], highest: float, flat: float = 0.0) -> Profile:
+    def of(
+        cls, fit: Callable[[float], Fit], highest: float, flat: float = 0.0, misfit: float = 0.0
+    ) -> Profile:
         """Climb from almost 0 until the likelihood has clearly fallen."""
         top, fits = np.sqrt(highest), list[Fit]()
         roots = np.linspace(top / 200, top, max(int(top / _STEP), 8))
         for root in roots:
             fits.append(fit(root**2))
-            if len(fits) > 3 and max(fits[-2:]).height < max(fits).height - 5:
+            if len(fits) > 3 and max(fits[-2:]).height < max(fits).height - 5 - misfit:
                 break
         curves = Akima1DInterpolator(roots[: len(fits)], np.array(fits), method="makima")
         fine = np.linspace(roots[0], roots[len(fits) - 1], 2000)
         heights, shares = curves(fine).T
-        return cls(fine**2, heights, shares, flat)
+        return cls(fine**2, heights, shares, flat, misfit)
 
     @property
     def rate(self) -> float:
@@ -57,9 +60,9 @@ class Profile:
 
     def doubt(self, reach: float) -> tuple[float, float]:
         """How far the share may be from the estimate's, at this many standard errors."""
-        near = self.shares[self.within(self.flat + reach**2 / 2)]
-        near = near - self.shares[self.within(self.flat)][-1]
-        return float(near.min()), float(near.max())
+        drop = self.flat + reach**2 / 2
+        apart = self.shares - self.shares[self.within(self.flat)][-1]
+        return apart[self.within(drop)].min(), apart[self.within(drop + self.misfit)].max()
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +91,7 @@ class Noise:
             clearest = self.disputed[: len(self.disputed) // 4 + 1]
             most = clearest.mean() + reach * clearest.std() / math.sqrt(len(clearest))
             high = max(high, min(most, self.disputed.mean()))
-        return share, max(low, 0.0), min(float(high), 1.0)
+        return share, max(float(low), 0.0), min(float(high), 1.0)
 
     def flagged(self) -> Bools:
         """The most urgent rows, as many as make the expected F1 highest."""
