@@ -53,12 +53,9 @@ def wording(output):
     return re.sub(r"[-+]?\d[\d.,e-]*", "0", output).split()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_contained", "_one_blas_thread")
-@pytest.mark.parametrize(
-    "page",
-    [PAGES[0], *(pytest.param(p, marks=pytest.mark.slow) for p in PAGES[1:] if examples(p))],
-    ids=lambda page: page.name,
-)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, capsys):
     namespace = {"__name__": "__main__"}
     if page.name not in ("README.md", "tutorial.md"):
