@@ -29,6 +29,7 @@ def test_lazy_rows_equal_the_array(tmp_path_factory, rows):
     some = selected(both, rows)
     doubled = derived(some, lambda at: 2 * some[at])
     assert is_mapped(doubled)
+    np.testing.assert_array_equal(some[:, np.array([2])], np.asarray(some)[:, [2]])
     assert not is_mapped(X)
     np.testing.assert_array_equal(np.asarray(doubled), 2 * np.vstack([X, X[:4] / 7])[rows])
 

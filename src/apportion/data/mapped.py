@@ -29,7 +29,10 @@ class LazyRows:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: Ints | slice) -> Array:
+    def __getitem__(self, rows: Ints | slice | tuple[slice, Ints]) -> Array:
+        if isinstance(rows, tuple):
+            rows, columns = rows
+            return LazyRows(lambda some: self.read(some)[:, columns], len(self))[rows]
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(len(self)))
         found = np.empty((len(rows), self.shape[1]), self.dtype)
