@@ -1,10 +1,11 @@
 """What a spreadsheet may do to a cell, and what it may not."""
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apportion.files.resaved import Lookup, agree
+from apportion.files.resaved import Lookup, agree, as_text
 
 
 @pytest.mark.parametrize(
@@ -75,3 +76,15 @@ def test_any_number_agrees_with_its_display(number, style, is_german):
     shown = shown.translate(str.maketrans(",.", ".,")) if is_german else shown
     assert agree(shown, repr(number))
     assert 1 in Lookup(["word", repr(number)]).rows(shown)
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32, np.int64])
+def test_a_column_of_numbers_is_searched_as_its_text_would_be(kind):
+    numbers = [0, 1.234, -12.345, 0.052, 1.23, 1234, 52, 1234.567, 1.234e-5, 1e16, 999.999]
+    cells = np.array(numbers + [np.nan, np.inf] * (kind is not np.int64)).astype(kind)
+    texts = list(map(as_text, cells))
+    by_number, by_text = Lookup(cells), Lookup(texts)
+    for row, text in enumerate(texts):
+        assert row in by_number.rows(text)
+        for saved in text, text.replace(".", ","), text.replace(".", ""), text[:3], f"{text}%":
+            assert by_number.rows(saved).tolist() == by_text.rows(saved).tolist()

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from apportion.core.arrays import Ints
+from apportion.core.arrays import Floats, Ints
 from apportion.core.columns import row_name
 from apportion.core.errors import InputError, option
 from apportion.core.threads import cached_property
@@ -30,11 +31,30 @@ class _Column:
     own: Any  #: a pandas or NumPy array
 
     def agrees(self, entry: int, row: int) -> bool:
-        return agree(self.saved[entry], as_text(self.own[row]))
+        own = self.own[row]
+        if self._numbers is not None and self._numbers[entry] == own:
+            return True
+        return agree(self.saved[entry], as_text(own))
+
+    def agreeing(self, entries: Ints, rows: Ints) -> Ints:
+        """Those of the entries that agree with their row. There is a row for every entry."""
+        rows, found = rows[entries], np.zeros(len(entries), dtype=bool)
+        if self._numbers is not None:
+            found = self._numbers[entries] == self.own[rows]
+        found[~found] = list(map(self.agrees, entries[~found].tolist(), rows[~found].tolist()))
+        return entries[found]
 
     @cached_property
     def lookup(self) -> Lookup:
-        return Lookup(list(map(as_text, self.own)))
+        return Lookup(self.own)
+
+    @cached_property
+    def _numbers(self) -> Floats | None:
+        """The saved cells, if they and the data's are plain numbers. Most are then just equal."""
+        if isinstance(self.own, np.ndarray):
+            with suppress(ValueError):
+                return np.array([float(cell or "nan") for cell in self.saved])
+        return None
 
 
 def recognised(
@@ -49,11 +69,15 @@ def recognised(
         for name, column in columns.items()
         if (found := queue.find(name))
     ]
-    by_id = _by_id(shared[0]) if shared[0].name == id_name else [-1] * len(queue)
+    by_id = _by_id(shared[0]) if shared[0].name == id_name else np.full(len(queue), -1)
+    agreeing = np.flatnonzero(by_id >= 0)
+    for column in shared:
+        agreeing = column.agreeing(agreeing, by_id)
+    known = set(agreeing.tolist())
     searched: dict[tuple[str, ...], tuple[int, ...]] = {}
     entries: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for entry, row in enumerate(by_id):
-        if row >= 0 and all(column.agrees(entry, row) for column in shared):
+    for entry, row in enumerate(by_id.tolist()):
+        if entry in known:
             entries[row,].append(entry)
             continue
         if (cells := tuple(column.saved[entry] for column in shared)) not in searched:
@@ -70,10 +94,14 @@ def _cells(column: pd.Series) -> Any:
     return column.to_numpy() if plain else column.array
 
 
-def _by_id(ids: _Column) -> list[int]:
+def _by_id(ids: _Column) -> Ints:
     """For each entry, the one row that has its very id; else -1."""
-    rows = pd.Series(np.arange(len(ids.own)), list(map(as_text, ids.own)))
-    return rows[~rows.index.duplicated(keep=False)].reindex(ids.saved, fill_value=-1).tolist()
+    whole = isinstance(ids.own, np.ndarray) and ids.own.dtype.kind in "iu"
+    wanted, rows = set(ids.saved), dict[str, int]()
+    for row, text in enumerate(map(str, ids.own.tolist()) if whole else map(as_text, ids.own)):
+        if text in wanted:
+            rows[text] = -1 if text in rows else row
+    return np.array([rows.get(text, -1) for text in ids.saved], dtype=np.int64)
 
 
 def _search(shared: Sequence[_Column], entry: int) -> tuple[int, ...]:

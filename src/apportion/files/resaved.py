@@ -6,10 +6,10 @@ truth values and make dates of whatever resembles one. None of that counts as a 
 
 from __future__ import annotations
 
+import math
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from functools import cache, lru_cache
 from numbers import Real
 from typing import Any
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from apportion.core.arrays import Ints
+from apportion.core.arrays import Bools, Ints
 from apportion.files.options import fold
 from apportion.files.parsing import SPELLINGS
 from apportion.files.spelling import FALSE, MISSING, NUMBER, TRUE
@@ -36,7 +36,7 @@ _TRUTHS = {
     **dict.fromkeys([FALSE, "falsch", "faux", "falso", "onwaar"], "0"),
 }
 _VECTOR = re.compile(rf"\[\s*(?>{NUMBER})(?:[\s,]+(?>{NUMBER}))*\s*\]", re.IGNORECASE)
-_MISSING = re.compile(MISSING)
+_MISSING, _NO_DIGIT = re.compile(MISSING), re.compile(r"\D")
 _NUMBER = re.compile(r"[-+(\u2212]?[$€£¥]? ?-?([\d.,' \u2019]*\d)(e[-+]?\d+)?[-)]? ?[%$€£¥]?")
 _SPELLINGS = {mark: re.compile(spelling) for mark, spelling in SPELLINGS.items()}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -111,23 +111,35 @@ def agree(saved: str, own: str) -> bool:
 class Lookup:
     """Finds the cells of a column that a saved cell agrees with, as text or as a number."""
 
-    def __init__(self, cells: Sequence[str]) -> None:
-        self._by_text = defaultdict(list)
-        numbers = []
-        for row, text in enumerate(map(_plain, cells)):
-            self._by_text[text].append(row)
-            numbers += [(number, row) for number, _ in _ranges(text)]
-        self._numbers, self._rows = np.array(sorted(numbers)).reshape(-1, 2).T.copy()
+    def __init__(self, cells: Any) -> None:
+        self._by_text, plain, ranges = defaultdict(list), cache(_plain), cache(_ranges)
+        decimal, read = _are_decimals(cells), []
+        for row in np.flatnonzero(~decimal).tolist():
+            self._by_text[text := plain(as_text(cells[row]))].append(row)
+            read += [(number, row) for number, _ in ranges(text)]
+        rows = np.flatnonzero(decimal)
+        own = np.asarray(cells[rows] if len(rows) else (), dtype=np.float64)
+        grouped = (abs(own) > 1) & (abs(own) < 1000)  # under a decimal comma, 1.234 is 1234
+        grouped &= (own.round(3) == own) & (own.round(2) != own)
+        pairs = (own, rows), ((1000 * own[grouped]).round(), rows[grouped])
+        numbers, places = np.hstack([*pairs, np.reshape(read, (-1, 2)).T])
+        order = np.argsort(numbers)
+        self._numbers, self._rows = numbers[order], places[order].astype(np.int64)
         self.rows = cache(self._search)
 
     def _search(self, saved: str) -> Ints:
-        found = [self._by_text.get(text := _plain(saved), [])]
+        found, place = [self._by_text.get(text := _plain(saved), [])], self._numbers.searchsorted
         for number, reach in _ranges(text):
-            start = np.searchsorted(self._numbers, number - reach)
-            found.append(
-                self._rows[start : np.searchsorted(self._numbers, number + reach, "right")]
-            )
+            found.append(self._rows[place(number - reach) : place(number + reach, "right")])
         return np.unique(np.concatenate(found)).astype(np.int64)
+
+
+def _are_decimals(cells: Any) -> Bools:
+    """Which cells are numbers whose text has no exponent, and reads as that very number."""
+    if not isinstance(cells, np.ndarray) or not (cells.dtype.kind in "iu" or cells.dtype == float):
+        return np.zeros(len(cells), dtype=bool)
+    sizes = abs(cells.astype(np.float64))
+    return (sizes == 0) | ((sizes >= 1e-4) & (sizes < 1e16))
 
 
 def _plain(text: str) -> str:
@@ -143,11 +155,11 @@ def _readings(text: str) -> dict[str, tuple[float, float]]:
     read = {}
     for mark, character in ("point", "."), ("comma", ","):
         if _SPELLINGS[mark].fullmatch(digits):
-            whole, _, fraction = (re.sub(r"\D", "", part) for part in digits.partition(character))
+            whole, fraction = (_NO_DIGIT.sub("", part) for part in digits.partition(character)[::2])
             number = float(f"{whole}.{fraction}{power}")
             reach = float(f"0.{'0' * len(fraction)}5{power}")
             read[mark] = sign * number, reach + number * (_SINGLE if number % 1 else _DOUBLE)
-    return {mark: pair for mark, pair in read.items() if np.isfinite(pair).all()}
+    return {mark: pair for mark, pair in read.items() if all(map(math.isfinite, pair))}
 
 
 def _ranges(text: str) -> set[tuple[float, float]]:
