@@ -101,7 +101,8 @@ class Pixels:
         single = all(pixels.dtype != np.float64 for pixels in images)
         matrix = np.empty((len(images), self.width), np.float32 if single else np.float64)
         for row, pixels in zip(matrix, images, strict=True):
-            row[:] = pixels.ravel() / (256 if pixels.dtype == np.uint8 else 1)
+            row[:] = pixels.ravel()
+        matrix *= np.float32([[1 / 256 if pixels.dtype == np.uint8 else 1] for pixels in images])
         return matrix
 
     def _in_own_colours(self, pixels: Any) -> Any:

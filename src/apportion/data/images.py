@@ -50,7 +50,7 @@ class Images:
         paths = [name for name in names if is_image_name(name) and "://" not in name]
         if 2 * len(paths) <= len(names):
             return False
-        return 2 * len(set(paths)) > len(names) or any(map(os.path.exists, map(self._found, paths)))
+        return 2 * len(set(paths)) > len(names) or any(map(self._found, paths))
 
     def picture(self, row: int, side: int | None = None) -> Image:
         """The row's image as a viewer shows it, in RGB; on request no larger than `side`."""
@@ -88,11 +88,10 @@ class Images:
             found.append(pixels)
         return keys, found
 
-    def _found(self, name: str | PurePath) -> Path:
+    def _found(self, name: str | PurePath) -> str | PurePath | None:
         """A relative path starts at the table's file, or else at the working directory."""
-        beside = self.folder / name
-        found = next(filter(os.path.exists, [beside, name]), beside)
-        return beside if found is beside else Path(name)
+        beside = os.path.join(self.folder, name)  # noqa: PTH118 (a Path costs as much as the file)
+        return next(filter(os.path.isfile, [beside, name]), None)
 
     def _scan(self, content: Any) -> tuple[int, Array | None]:
         if not isinstance(content, np.ndarray):
@@ -109,9 +108,10 @@ class Images:
         """The bytes of a file, an image of Pillow's, or an array."""
         source = _source(self._cells[row])
         if isinstance(source, str | PurePath):
-            if not (path := self._found(source)).is_file():
-                raise FileNotFoundError(f"there is no file {path}")
-            return path.read_bytes()
+            if (path := self._found(source)) is None:
+                raise FileNotFoundError(f"there is no file {self.folder / source}")
+            with io.FileIO(path) as file:
+                return file.read()
         if isinstance(source, bytes) or _is_pillows(source):
             return source
         array = widened(np.asarray(untensored(source)))
@@ -163,7 +163,9 @@ def _plain(image: Image) -> Image:
     """Upright, on white where it is transparent, and as grey or RGB bytes."""
     from PIL import Image, ImageOps
 
-    image = ImageOps.exif_transpose(image)
+    image.load()
+    if image.getexif():
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):  # converting would cut off all above 255
         return _from_array(np.asarray(image))
     if image.has_transparency_data:
