@@ -117,6 +117,7 @@ def parse_rule(rule: Any) -> Rule:
 
 def log_rising(start: float, most: int) -> Floats:
     """log(start (start + 1) ... (start + k - 1)) for k = 0..most; log k! when `start` is 1."""
-    sums = np.zeros(most + 1)
-    np.cumsum(np.log(np.arange(most) + float(start)), out=sums[1:])
-    return sums
+    factors = np.arange(-1.0, most)
+    factors += start
+    factors[0] = 1
+    return np.cumsum(np.log(factors, out=factors), out=factors)

@@ -195,11 +195,12 @@ class OutlierTransform:
             low = ordinary[0] - margin if cells[0] < ordinary[0] else low
             high = ordinary[-1] + margin if cells[-1] > ordinary[-1] else high
         pivot, unit = (distances and _long_tail(ordinary)) or (0.0, 0.0)
-        transform = cls(float(low), float(high), pivot, unit)
+        if (transform := cls(float(low), float(high), pivot, unit)) == cls():
+            return None
         far = np.unique(cells[(cells < low) | (cells > high)])
         if unknown := tuple(filter(_is_placeholder, far.tolist())):
             return replace(transform, unknown=unknown, usual=float(np.median(ordinary)))
-        return None if transform == cls() else transform
+        return transform
 
     def __call__(self, values: Any) -> Floats:
         known = np.where(np.isin(values, self.unknown), self.usual, values)
@@ -312,8 +313,9 @@ def _ordinary(cells: Floats, gap: float) -> Floats:
     The middle is the median cell and half of the distinct values. So a placeholder stays outside
     however often it recurs, and a column of mostly zeros keeps its other values.
     """
-    distinct = np.append(cells[:1], cells[1:][cells[1:] > cells[:-1]])
-    if len(cells) < _FEW_CELLS or len(distinct) < 3:
+    if len(cells) < _FEW_CELLS:
+        return cells
+    if len(distinct := cells.compress(np.append(True, cells[1:] > cells[:-1]))) < 3:
         return cells
     median, quarter = cells[len(cells) // 2], (len(distinct) + 1) // 4
     low, high = min(median, distinct[quarter]), max(median, distinct[-1 - quarter])

@@ -254,8 +254,11 @@ class ExactValues:
         """Some test rows at a time, and the (test rows, rows) values for each of them alone."""
         places = np.argsort(self.ranker.order)[slice(None) if rows is None else rows]
         for block in self.blocks:
-            batches = self.ranker.batches(block)
-            yield block, np.vstack([self.utility.evaluate(b)[0][:, places] for b in batches])
+            found, start = np.empty((len(block), len(places))), 0
+            for batch in self.ranker.batches(block):
+                out, start = found[start : start + len(batch.tests)], start + len(batch.tests)
+                self.utility.evaluate(batch)[0].take(places, 1, out, "clip")  # which is unbuffered
+            yield block, found
 
     def _pieces(self, total: Floats) -> Floats:
         """The seats in 32-bit pieces, which survive being added to the other parts' zeros."""
