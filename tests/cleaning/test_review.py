@@ -4,7 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, make_friedman1
+from sklearn.datasets import (
+    load_breast_cancer,
+    load_diabetes,
+    load_digits,
+    load_wine,
+    make_friedman1,
+)
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, f1_score, recall_score
 from sklearn.model_selection import cross_val_predict, cross_val_score
@@ -295,3 +301,13 @@ def test_probabilities_that_echo_the_labels_are_called_out():
     for labels, count in (y, 1), (truth, 0):
         notes = quick(X, y, probabilities=0.05 + 0.85 * np.eye(3)[labels]).notes
         assert sum("agrees with every label" in note for note in notes) == count
+
+
+@slow
+def test_few_rows_that_part_cleanly_do_not_make_a_right_label_surely_wrong():
+    X, truth = load_wine(return_X_y=True)
+    y = truth.copy()
+    y[[3, 70, 150]] = 2, 0, 1
+    review = quick(X, y, rng=0)
+    assert review.flagged[[3, 150]].all()
+    assert review.chance[y == truth].max() < 0.8

@@ -24,6 +24,7 @@ _FLAT = 2.0
 _MISFIT = 5e-4
 _FIT_CELLS, _FIT_ROWS = 500_000, 20_000
 _SHRINKAGE = 10.0  # of the members' weights towards each other
+_USUAL_SUM = 3.0  # of those weights. Without a prior, few rows that part cleanly make it endless
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
 _CRISP = 0.8  # the mean belief in a class among its own rows, from which it is mostly certain
 _BALANCE = 0.8  # 0 would count every row alike, and 1 every class
@@ -190,15 +191,15 @@ class _Pool:
             self.share = 1 - (joint[self.y, rows] / likelihood).mean()
             scaled = self.counts / likelihood
             slopes = joint * scaled - belief * self.counts
-            apart, size = self.weights - self.weights.mean(), 1 + self.weights.sum() ** 2
-            uneven = _SHRINKAGE * apart @ apart / size
-            evening = 2 * (_SHRINKAGE * apart - uneven * self.weights.sum()) / size
+            apart, total = self.weights - self.weights.mean(), self.weights.sum()
+            uneven = _SHRINKAGE * apart @ apart / (1 + total**2)
+            evening = 2 * (_SHRINKAGE * apart - uneven * total) / (1 + total**2)
             gradient = (
-                np.tensordot(self.logs, slopes, 2) - evening,
+                np.tensordot(self.logs, slopes, 2) - evening - total / _USUAL_SUM**2,
                 slopes.sum(axis=1) - self.biases,
                 moved @ scaled,
             )
-            penalty = uneven + self.biases @ self.biases / 2
+            penalty = uneven + ((total / _USUAL_SUM) ** 2 + self.biases @ self.biases) / 2
             return penalty - self.counts @ np.log(likelihood), -np.concatenate(gradient)
 
         room = 10 * (base[free, free] - 0.5).clip(min=0)
