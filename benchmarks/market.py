@@ -6,11 +6,12 @@ FOLDER holds `adult.csv.gz`, and in `benchmark/` the other tables as Parquet.
 """
 
 from functools import cache
-from itertools import starmap
+from itertools import product, starmap
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_friedman1
 
 import apportion as ap
 from apportion.data.prepare import fit_encoding
@@ -146,22 +147,28 @@ def cheats(arguments):
 
 
 def coverage(arguments):
-    """How often a 95% interval from 500 test rows holds the amount from up to 20,000 others."""
+    """How often a 95% interval from 500 test rows holds the amount from 20,000 others."""
 
-    def measured(name, seeded):
+    # The other tables have too few rows, so Friedman's are drawn afresh.
+    X, target = make_friedman1(35_000, noise=1, random_state=0)
+    tables = {
+        "adult": encoded(arguments.data, "adult", TABLES["adult"]),
+        "Friedman": (X, 1 * (target > target.mean())),
+    }
+
+    def measured(name, months):
         held, paid = [], []
-        for market in seeded[:3]:
-            large = [part[:-5000][:20_000] for part in market.spare]
-            due = market.pay(market.rows, large).amounts
+        for market in (Market(*tables[name], months, seed) for seed in SEEDS[:3]):
+            due = market.pay(market.rows, [part[:20_000] for part in market.spare]).amounts
             for some in np.split(np.arange(-5000, 0), 10):
                 found = market.pay(market.rows, [part[some] for part in market.spare])
                 held.extend((found.low <= due) & (due <= found.high))
                 paid.extend(due > 0)
         shares = (f"{np.mean(held, where=some):.1%}" for some in (True, paid))
-        return name, f"{len(large[1]):,}", len(held), *shares
+        return name, months, len(held), *shares
 
-    header = ["Table and month", "Against test rows", "Intervals", "Hold it", "Where it is above 0"]
-    table(header, starmap(measured, markets(arguments.data)))
+    header = ["Table", "Month", "Intervals", "Hold it", "Where it is above 0"]
+    table(header, starmap(measured, product(tables, (1, 2))))
 
 
 def annotators(arguments):
