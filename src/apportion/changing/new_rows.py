@@ -5,7 +5,7 @@ The first rows freeze the problem, so that later ones change no earlier coalitio
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -101,7 +101,7 @@ def concatenate_rows(first: Rows, second: Rows) -> Rows:
         from scipy.sparse import vstack
 
         X = vstack([first.X, second.X], format="csr")
-    others = ((vars(first)[name], vars(second)[name]) for name in list(vars(first))[1:])
+    others = ((getattr(first, one.name), getattr(second, one.name)) for one in fields(Rows)[1:])
     parts: list[Any] = [None if a is None or b is None else np.append(a, b) for a, b in others]
     return Rows(X, *parts)
 

@@ -15,7 +15,6 @@ from apportion.data.encoding import divisors
 from apportion.data.inputs import TRAINING, read
 from apportion.data.keys import labelled_keys, number_cells
 from apportion.data.mapped import is_dense
-from apportion.data.ties import has_repeats
 
 _FALSE_SHARE = 0.02  #: of the rows that are called copies, how many may be none
 _DOUBT = 5  #: times its estimate, the rate at which a row may repeat by chance
@@ -31,7 +30,7 @@ _PROBES, _TAIL = 1000, 20  #: training rows that show what nearness is usual; an
 
 def copied_rows(rows: Rows) -> Bools:
     """Which rows share their features with more rows than chance explains."""
-    if not has_repeats(rows.feature_keys):
+    if rows.all_differ:
         return np.zeros(len(rows), dtype=bool)
     _, first, point_of, counts = np.unique(rows.feature_keys, True, True, True)
     rates = _repeat_rates(rows, first, counts, counts > 1)
@@ -48,6 +47,8 @@ def identical_rows(train: Rows, test: Rows | None) -> Bools:
 
 def copies_within_tiers(train: Rows, test: Rows | None, tier: Ints) -> int:
     """How many rows repeat another of their tier beyond chance, if that is a `MATERIAL` share."""
+    if train.all_differ:
+        return 0
     keys = labelled_keys(train.keys, tier.astype(np.uint64))
     ascending = np.sort(keys)
     if np.count_nonzero(ascending[1:] == ascending[:-1]) <= MATERIAL * len(keys):
@@ -59,7 +60,7 @@ def copies_within_tiers(train: Rows, test: Rows | None, tier: Ints) -> int:
 
 def copied_tests(train: Rows, test: Rows) -> Bools:
     """Which test rows are copies of training rows, exact or rounded, beyond chance."""
-    known = np.sort(train.feature_keys)
+    known = train.sorted_feature_keys
     exact = known[np.searchsorted(known, test.feature_keys) % len(known)] == test.feature_keys
     chances = np.ones(len(test))
     if exact.any():
@@ -86,7 +87,7 @@ def _repeat_rates(rows: Rows, first: Ints, counts: Ints, asked: Bools) -> Floats
     # A value that no other point has is as likely as points usually are to repeat. Copying all
     # rows alike raises the least count with the median.
     unseen = (np.median(counts) - counts.min()) / len(rows)
-    X = _numbers(rows.X)
+    X = _filled(_matrix(rows.X))
     chunks = math.ceil(len(first) * X.size / X.shape[0] / _CHUNK_CELLS) or 1
     for points in np.array_split(np.arange(len(first)), min(chunks, len(first))):
         if asked[points].any():
@@ -140,11 +141,11 @@ def _near_chances(train: Rows, test: Rows) -> Floats:
     Training rows, among themselves, show what is usual. Their smallest ratios follow a power law,
     whose exponent is the data's dimension.
     """
-    X, probes = _numbers(train.X), _probes(train.feature_keys)
+    X, probes = _matrix(train.X), _probes(train.feature_keys)
     directions = np.random.default_rng(0).normal(size=(X.shape[1], _DIRECTIONS))
     if is_dense(X):
-        directions /= divisors(X[probes].std(axis=0, dtype=np.float64))[:, None]
-    points, tests = _projected(X, directions), _projected(_numbers(test.X), directions)
+        directions /= divisors(_filled(X[probes]).std(axis=0, dtype=np.float64))[:, None]
+    points, tests = _projected(X, directions), _projected(_matrix(test.X), directions)
     reach = _REACH * points[probes].std(axis=0).mean()
     ratios = _gap_ratios(points, train.feature_keys, tests, test.feature_keys, reach)
     if ratios.min() >= 0.5 or len(probes) < _TAIL:
@@ -208,13 +209,23 @@ def _probes(keys: Keys) -> Ints:
 
 def _projected(X: Any, directions: Floats) -> Floats:
     step = max(_CHUNK_CELLS // 32 * X.shape[0] // max(X.size, 1), 1)
-    return np.concatenate([X[at : at + step] @ directions for at in range(0, X.shape[0], step)])
+    points = np.empty((X.shape[0], _DIRECTIONS))
+    for at in range(0, X.shape[0], step):
+        some, found = X[at : at + step], points[at : at + step]
+        found[:] = some @ directions
+        if np.isnan(found[:, 0]).any():
+            found[:] = _filled(some) @ directions
+    return points
 
 
-def _numbers(X: Any) -> Array:
+def _filled(X: Any) -> Any:
+    return np.nan_to_num(X) if isinstance(X, np.ndarray) and np.isnan(X.min()) else X
+
+
+def _matrix(X: Any) -> Array:
     """Features as a matrix. In a frame, what is no number becomes an arbitrary one."""
     if not hasattr(X, "iloc"):
-        return np.nan_to_num(X) if isinstance(X, np.ndarray) and np.isnan(X.min()) else X
+        return X
     columns = read(X, TRAINING).columns.values()
     numbers = [c.numbers if c.holds == "numbers" else c.cells() % 1009 / 1009 for c in columns]
     return np.nan_to_num(np.column_stack(numbers), posinf=0, neginf=0)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
+from apportion.core.threads import cached_property
 from apportion.data.mapped import is_mapped, selected
 
 
@@ -35,6 +36,16 @@ class Rows:
     def own_keys(self) -> Keys:
         """The `tie_keys`, or what stands in for them."""
         return self.keys if self.tie_keys is None else self.tie_keys
+
+    @cached_property
+    def sorted_feature_keys(self) -> Keys:
+        """The `feature_keys`, ascending."""
+        return np.sort(self.feature_keys)
+
+    @property
+    def all_differ(self) -> bool:
+        """Whether no two rows have the same features."""
+        return bool((self.sorted_feature_keys[1:] != self.sorted_feature_keys[:-1]).all())
 
     @property
     def positions(self) -> Ints:

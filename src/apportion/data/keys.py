@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Keys
-from apportion.core.compiled import kernel
+from apportion.core.compiled import kernel, lean_kernel
 from apportion.data.mapped import is_dense
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -40,7 +40,7 @@ def matrix_keys(X: Any) -> tuple[Keys, int | None]:
             )
         if broken >= 0:
             return sums, start + broken
-    return _scramble(sums + _GOLDEN), None
+    return _scrambled(sums, _GOLDEN), None
 
 
 def column_keys(columns: Iterable[tuple[Any, Keys]], length: int) -> Keys:
@@ -49,12 +49,12 @@ def column_keys(columns: Iterable[tuple[Any, Keys]], length: int) -> Keys:
     for name, cells in columns:
         position = name if isinstance(name, int) and name >= 0 else _digest(str(name))
         _add_column(cells, _salts(np.array([position], dtype=np.uint64))[0], sums)
-    return _scramble(sums + _GOLDEN)
+    return _scrambled(sums, _GOLDEN)
 
 
 def labelled_keys(feature_keys: Keys, label_cells: Keys) -> Keys:
     """Keys of the same rows with their labels."""
-    return _scramble(feature_keys + _scramble(label_cells + _GOLDEN))
+    return _scrambled(feature_keys, _scrambled(label_cells, _GOLDEN))
 
 
 def number_cells(numbers: Array) -> Keys:
@@ -100,14 +100,22 @@ def _floats(block: Array) -> Array:
 
 
 def _salts(positions: Keys) -> Keys:
-    return _scramble(positions + _GOLDEN) | np.uint64(1)
+    return _scrambled(positions, _GOLDEN) | np.uint64(1)
 
 
-def _scramble(words: Keys) -> Keys:
-    """SplitMix64's finaliser."""
-    words = (words ^ (words >> np.uint64(30))) * _FIRST
-    words = (words ^ (words >> np.uint64(27))) * _SECOND
-    return words ^ (words >> np.uint64(31))
+def _scrambled(words: Keys, added: Any) -> Keys:
+    sums = np.asarray(np.add(words, added, order="C"))
+    _scramble(sums.reshape(-1))
+    return sums
+
+
+@lean_kernel
+def _scramble(words: Keys) -> None:
+    """SplitMix64's finaliser, in place."""
+    for at in range(len(words)):
+        word = (words[at] ^ (words[at] >> np.uint64(30))) * _FIRST
+        word = (word ^ (word >> np.uint64(27))) * _SECOND
+        words[at] = word ^ (word >> np.uint64(31))
 
 
 @kernel
