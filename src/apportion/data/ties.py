@@ -41,12 +41,12 @@ def twin_players(rows: Rows, tiers: Ints, player_of: Ints, weights: Floats | Non
 
     None if no two are alike, or if their tie keys are alike too.
     """
+    if rows.tie_keys is None or rows.all_differ:
+        return None
     players = _contents(rows, tiers, player_of)
     if weights is not None:
         players = labelled_keys(players, weights.view(np.uint64))
-    if rows.tie_keys is None or not has_repeats(players):
-        return None
-    return np.unique(players, return_inverse=True)[1]
+    return np.unique(players, return_inverse=True)[1] if has_repeats(players) else None
 
 
 def shared_equally(twins: Ints, values: Floats) -> Floats:
