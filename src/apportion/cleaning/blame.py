@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -230,7 +231,8 @@ def _strongest(test: int, values: Floats, most: int) -> Iterator[tuple[Array, ..
     """For each effect: the test row, the effect, and the training rows with their values."""
     least = _ROUNDING * np.abs(values).max()
     for side, sizes in enumerate((-values, values)):
-        bar = np.partition(sizes, -min(most, len(sizes)))[-min(most, len(sizes))]
+        some = sizes[:: max(math.isqrt(len(sizes) // most), 1)]  # their bar lets few more rows pass
+        bar = np.partition(some, -min(most, len(some)))[-min(most, len(some))]
         rows = np.flatnonzero((sizes >= bar) & (sizes > least))
         rows = rows[np.argsort(-sizes[rows], kind="stable")[:most]]
         yield np.full(len(rows), test), np.full(len(rows), side), rows, values[rows]
