@@ -7,6 +7,7 @@ from pathlib import Path
 from apportion.core.errors import InputError
 
 _NEGLIGIBLE = 10**5  #: bytes, which take less time to fill than to ask about
+_UNLIMITED = 2**62  #: version 1 writes more than this for no limit
 _OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 #: By controller (version 2 names none): the files of the limit and the use, and the page cache.
 _MEMORY_FILES = {
@@ -39,12 +40,14 @@ def _room_in_cgroups() -> Iterator[int]:
         _, controller, path = line.split(":", 2)
         if controller not in _MEMORY_FILES:
             continue
-        *files, cache = _MEMORY_FILES[controller]
+        limit_file, use_file, cache = _MEMORY_FILES[controller]
         own = Path(path.lstrip("/"))
         for group in own, *own.parents:
             folder = _CGROUPS / controller / group
             with suppress(OSError, ValueError):  # not visible from here, or its limit is "max"
-                limit, used = (int((folder / name).read_text()) for name in files)
+                if (limit := int((folder / limit_file).read_text())) > _UNLIMITED:
+                    continue
+                used = int((folder / use_file).read_text())
                 counts = map(str.split, (folder / "memory.stat").read_text().splitlines())
                 yield limit - used + sum(int(size) for kind, size in counts if kind in cache)
 

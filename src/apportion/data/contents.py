@@ -102,7 +102,7 @@ class Pixels:
         matrix = np.empty((len(images), self.width), np.float32 if single else np.float64)
         for row, pixels in zip(matrix, images, strict=True):
             row[:] = pixels.ravel()
-        matrix *= np.float32([[1 / 256 if pixels.dtype == np.uint8 else 1] for pixels in images])
+        matrix *= np.array([[1 / 256 if p.dtype == np.uint8 else 1] for p in images], np.float32)
         return matrix
 
     def _in_own_colours(self, pixels: Any) -> Any:
