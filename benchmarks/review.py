@@ -9,7 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
-from sklearn.metrics import average_precision_score, balanced_accuracy_score, f1_score
+from sklearn.metrics import (
+    accuracy_score,
+    average_precision_score,
+    balanced_accuracy_score,
+    f1_score,
+)
 
 import apportion as ap
 from benchmarks.harness import peer, run_sections, table
@@ -17,7 +22,7 @@ from benchmarks.trees import LABELS, shuffled_table
 
 TARGETS = {"california_housing": "median_house_value", "concrete": "strength", "diamonds": "price"}
 CLEANLAB = ["logistic", "boosting", "forest"]
-ROWS, SEEDS, ONE_WAY = 4000, range(3), "one way"
+ROWS, SEEDS, ONE_WAY, SCORED = 4000, range(3), "one way", 7500
 
 
 class Case(NamedTuple):
@@ -111,22 +116,31 @@ def untouched(arguments: argparse.Namespace) -> None:
 def acting(arguments: argparse.Namespace) -> None:
     """LightGBM on other rows, in percent, after the flagged rows of 10% flips are dealt with"""
 
-    def measure(case: Case, tools: list[Found], key: Any) -> list[float]:
-        ours, everything = reviewed(*key), np.ones(len(case.y), dtype=bool)
+    def measure(*key: Any) -> list[list[float]]:
+        case, ours = spoilt(*key), reviewed(*key)
+        everything = np.ones(len(case.y), dtype=bool)
         mended = np.where(ours.flagged, ours.suggested, case.y)
         fits = [(everything, labels) for labels in (case.truth, case.y, mended)]
-        fits += [(~tool.flagged, case.y) for tool in tools]
+        fits += [(~tool.flagged, case.y) for tool in all_tools(arguments.cleanlab, *key)]
         model = LGBMClassifier(verbose=-1, n_jobs=1)
         said = [model.fit(case.X[rows], y[rows]).predict(case.X_other) for rows, y in fits]
-        plain = [100 * np.mean(one == case.y_other) for one in said]
-        return plain + [100 * balanced_accuracy_score(case.y_other, one) for one in said]
+        scores = accuracy_score, balanced_accuracy_score
+        return [[100 * score(case.y_other, one) for one in said] for score in scores]
+
+    def runs(name: str) -> Any:
+        """One seed's accuracy on a few hundred rows is mostly luck, so small tables get more."""
+        others = len(spoilt(arguments.data, name, 0, 0.1).y_other)
+        seeds = range(max(len(SEEDS), SCORED // others))
+        return [measure(arguments.data, name, seed, 0.1) for seed in seeds]
 
     names = ["True labels", "Kept", "Relabelled", "Dropped", *(f"cleanlab, {m}" for m in CLEANLAB)]
-    *_, (_, *mean) = means(arguments, 0.1, measure)
-    plain, balanced = np.reshape(mean, (2, -1))
-    won = 100 * (plain - plain[1]) / (plain[0] - plain[1])
-    lines = zip(names, *np.char.mod("%.2f", [plain, won, balanced]), strict=True)
-    table(["Flagged rows", "Accuracy", "Share won back", "Balanced accuracy"], lines)
+    found = list(map(runs, LABELS))
+    for title, most in ("Three seeds", len(SEEDS)), (f"About {SCORED:,} scored rows or more", None):
+        plain, balanced = np.mean([np.mean(one[:most], axis=0) for one in found], axis=0)
+        won = 100 * (plain - plain[1]) / (plain[0] - plain[1])
+        lines = zip(names, *np.char.mod("%.2f", [plain, won, balanced]), strict=True)
+        table([title, "Accuracy", "Share won back", "Balanced accuracy"], lines)
+        print()
 
 
 def other_noise(arguments: argparse.Namespace) -> None:
