@@ -19,6 +19,7 @@ from apportion.engine.settings import Settings
 from apportion.market.claims import Claims
 from apportion.market.copies import find_copies
 from apportion.valuation.problem import Problem
+from apportion.valuation.sums import SumErrors
 
 pytestmark = pytest.mark.slow
 
@@ -371,3 +372,11 @@ def test_the_record_is_the_same_in_every_run():
     tiers = {"tiers": np.arange(360) % 2, "only_tiers": [1]}
     record = paid(owners=None, groups=OWNERS, model=GaussianNB(), scoring=profit, **tiers).record
     assert (record["score"], record["settings"]["only_tiers"]) == ("profit", ["1"])
+
+
+def test_values_are_deflated_by_their_errors_and_harmful_ones_left():
+    values = np.array([4.0, 3.0, -50.0])
+    claims = Claims(np.zeros(3, int), np.ones(3, int), values, np.ones(3))
+    for noise, scale in (0, 1), (4, 0.6), (6, 0):
+        errors = SumErrors(np.array([[noise, 0, 9.0]]), 10)
+        np.testing.assert_allclose(claims.deflated(errors).values, [4 * scale, 3 * scale, -50])

@@ -9,7 +9,7 @@ Values have the accounts on their last axis, so that many draws are settled at o
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,16 @@ class Claims:
         for some in self._tiers():
             found[..., some] = _charges(values[..., some], self.rows[some])
         return found
+
+    def deflated(self, errors: SumErrors) -> Claims:
+        """With values of the size that the true ones likely have: errors add to their squares.
+
+        Shares are ratios, so draws about values that are too large would make them seem too sure.
+        """
+        counted = ~self.harmful()
+        squares, noise = self.values**2 @ counted, (errors.deviations**2).sum(axis=0) @ counted
+        scale = np.sqrt(1 - noise / squares) if squares > noise else 0.0
+        return replace(self, values=self.values * np.where(counted, scale, 1))
 
     def drawn_shares(self, errors: SumErrors, payee: Ints, seed: int, growth: int = 1) -> Floats:
         """The (draws, payees) shares on other test samples, `growth` times as large."""

@@ -165,7 +165,7 @@ class Settlement:
             bounds[1, present] = 1
             return bounds, ["The test rows are too few to tell how much the split owes to them."]
         claims, errors = self._of(some), SumErrors(self.errors.deviations[:, some], self.errors.dof)
-        shares = claims.drawn_shares(errors, payee, seed)
+        shares = claims.deflated(errors).drawn_shares(errors, payee, seed)
         bounds[:, present] = np.quantile(shares, [(1 - level) / 2, (1 + level) / 2], axis=0)
         if (moved := turnover(shares)) < _NOISY or not self.beats_guessing:
             return bounds, []
