@@ -19,6 +19,7 @@ from apportion.core.results import Valuation
 from apportion.data.players import require_players_order
 from apportion.data.previews import Previews
 from apportion.plots import style
+from apportion.plots.kinds import require_drawable
 from apportion.plots.style import label, named_rows
 
 _MOST_BARS, _MOST_TICKS = 12, 4
@@ -49,6 +50,7 @@ def slices(result: Slices, show: str = "rate", *, ax: Axes | None = None) -> Axe
     >>> X, row = np.random.default_rng(0).normal(size=(300, 1)), np.arange(300)
     >>> ax = ap.plots.slices(ap.review(X, (X[:, 0] > 0) ^ (row % 9 == 0)).by(row % 3))
     """
+    require_drawable("slices", result)
     require_choice("show", show, ("rate", "worth"))
     shown = result.leading(len(result) if result.period else _MOST_BARS)
     scale = 1 if show == "rate" else 100 / result.rows[shown]
@@ -112,6 +114,7 @@ def gallery(
     >>> X, y = (part[:200] for part in load_digits(return_X_y=True))
     >>> ax = ap.plots.gallery(ap.value_data(X, y), X.reshape(-1, 8, 8), y)
     """
+    require_drawable("gallery", result)
     require_count("most", most)
     if most > _MOST_TILES:
         raise InputError(f"most is {most:,}, and a gallery holds {_MOST_TILES}. Ask for fewer.")

@@ -12,6 +12,7 @@ from apportion.core.errors import InputError, listing, option, require_count, sh
 from apportion.core.printing import counted
 from apportion.explaining.explanation import Explanation
 from apportion.plots import features, style
+from apportion.plots.kinds import require_drawable
 from apportion.plots.style import label
 
 _LONGEST_LABEL = 48
@@ -64,6 +65,7 @@ def waterfall(
     >>> result = ap.explain(lambda X: X[:, 0] * X[:, 1], [[2, 3], [1, 5]], [[0, 1]])
     >>> ax = ap.plots.waterfall(result, row=1)
     """
+    require_drawable("waterfall", result)
     one = _for_row(result, row, output)
     values, base, prediction = one.values[row], one.base_values[row], one.predictions[row]
     order = _largest(np.abs(values), most)
@@ -119,6 +121,7 @@ def bar(
     >>> result = ap.explain(lambda X: X[:, 0] * X[:, 1], [[2, 3], [1, 5]], [[0, 1]])
     >>> ax = ap.plots.bar(result)
     """
+    require_drawable("bar", result)
     chosen = result if output is None else result.output(output)
     totals = chosen.importance.to_numpy()
     order = _largest(totals, most)
@@ -163,6 +166,7 @@ def beeswarm(
     >>> result = ap.explain(lambda X: X[:, 0] * X[:, 1], [[2, 3], [1, 5]], [[0, 1]])
     >>> ax = ap.plots.beeswarm(result)
     """
+    require_drawable("beeswarm", result)
     one = result.output(output)
     order = _largest(one.importance.to_numpy(), most)
     values, data = one.values[:, order].T, one.feature_data[:, order].T
@@ -222,6 +226,7 @@ def dependence(
     >>> result = ap.explain(lambda X: X[:, 0] * X[:, 1], [[2, 3], [1, 5]], [[0, 1]])
     >>> ax = ap.plots.dependence(result, 0, colour=1)
     """
+    require_drawable("dependence", result)
     one = result.output(output)
     at = _column(one, "feature", feature, one.importance.to_numpy())
     values, data, other = one.values[:, at], one.feature_data, None
@@ -274,6 +279,7 @@ def overlay(
     >>> result = ap.explain(lambda X: X.sum(axis=(1, 2)), images, 0 * images, patch=2)
     >>> ax = ap.plots.overlay(result)
     """
+    require_drawable("overlay", result)
     if result.feature_of.ndim not in (2, 3):
         raise InputError(
             f"The explained rows have shape {result.feature_of.shape}. An overlay needs images: "

@@ -14,6 +14,7 @@ from apportion.core.errors import InputError
 from apportion.core.results import Valuation
 from apportion.market.statement import Statement
 from apportion.plots import style
+from apportion.plots.kinds import require_drawable
 from apportion.plots.style import (
     by_sign,
     figures_beside,
@@ -54,6 +55,7 @@ def gains(result: Valuation, *, level: float = 0.95, ax: Axes | None = None) -> 
     >>> import apportion as ap
     >>> ax = ap.plots.gains(ap.shapley(ap.games.Airport([1, 2, 4]), tiers=[0, 0, 1]))
     """
+    require_drawable("gains", result)
     ranges = TierRanges.of(result)
     ax, places = named_rows(ax, [label(*ends) for ends in ranges.ends]), range(len(ranges.gains))
     ax.barh(places, ranges.gains, 0.65, color=by_sign(ranges.gains))
@@ -86,6 +88,8 @@ def allocation(asymmetric: Valuation, ordinary: Valuation, *, ax: Axes | None = 
     >>> game = ap.games.Airport([1, 2, 4])
     >>> ax = ap.plots.allocation(ap.shapley(game, tiers=[0, 0, 1]), ap.shapley(game))
     """
+    require_drawable("allocation", asymmetric)
+    require_drawable("allocation", ordinary)
     if len(ordinary) != len(asymmetric):
         raise InputError(
             f"The results have {len(asymmetric):,} and {len(ordinary):,} players. "
@@ -127,6 +131,7 @@ def payouts(statement: Statement, *, ax: Axes | None = None) -> Axes:
     >>> result = ap.shapley(ap.games.Airport([1, 2, 4]))
     >>> ax = ap.plots.payouts(ap.payout(result, 100))
     """
+    require_drawable("payouts", statement)
     largest = np.argsort(-statement.shares, kind="stable")[:_MOST_BARS]
     ax = named_rows(ax, [label(owner) for owner in statement.owners[largest]])
     places, shares = np.arange(len(largest)), statement.shares[largest]
@@ -179,6 +184,8 @@ def curves(
     >>> rows = X[::2], y[::2], X[1::2], y[1::2]
     >>> ax = ap.plots.curves(ap.curves(ap.value_data(*rows), *rows))
     """
+    for each in result.values() if isinstance(result, Mapping) and result else [result]:
+        require_drawable("curves", each)
     if isinstance(result, Curves):
         first, chosen = result, [one for one in ORDERS[:2] if order in (None, one)]
         lines = [(first, one, *_LOOKS[one]) for one in chosen]

@@ -16,6 +16,7 @@ from apportion.core.results import Valuation
 from apportion.data.players import require_players_order
 from apportion.games.hull import coordinates
 from apportion.plots import style
+from apportion.plots.kinds import require_drawable
 from apportion.plots.style import by_sign, label, legend_above, named_rows
 from apportion.valuation.cells import CellValuation
 
@@ -46,6 +47,7 @@ def distribution(result: Valuation | ColumnLike, *, ax: Axes | None = None) -> A
     >>> import apportion as ap
     >>> ax = ap.plots.distribution([-0.1, 0.2, 0.3, 0.3])
     """
+    require_drawable("distribution", result, or_numbers=True)
     values = _values(result)
     values = values[~np.isnan(values)]
     low, high = _bulk(values)
@@ -90,6 +92,7 @@ def against(
     >>> import apportion as ap
     >>> ax = ap.plots.against([-0.1, 0.2, 0.3, 0.3], ["web", "web", "shop", "shop"])
     """
+    require_drawable("against", result, or_numbers=True)
     values, entries = _paired(result, column)
     errors, name = normal_reach(level), _name(column)
     if (x := _positions(entries)) is None:
@@ -144,6 +147,7 @@ def extremes(
     >>> import apportion as ap
     >>> ax = ap.plots.extremes([-0.1, 0.2, 0.3, 0.3], [71, 35, 28, 40], share=0.5)
     """
+    require_drawable("extremes", result, or_numbers=True)
     if not 0 < share <= 0.5:
         raise InputError(f"share is {share!r}. Give a number above 0, up to 0.5.")
     values, entries = _paired(result, column)
@@ -194,6 +198,7 @@ def points(result: Valuation, positions: TableLike, *, ax: Axes | None = None) -
     >>> result = ap.shapley(ap.games.Airport([1, 2, 4]))
     >>> ax = ap.plots.points(result, [[0, 0], [1, 0], [0, 1]])
     """
+    require_drawable("points", result)
     xy = coordinates(positions)
     if len(xy) != len(result):
         raise InputError(
@@ -241,6 +246,7 @@ def heatmap(
     >>> X, y = [[0, 1], [1, 1], [4, 0], [5, 1]], [0, 0, 1, 1]
     >>> ax = ap.plots.heatmap(ap.value_cells(X, y, [[0, 0], [5, 0]], [0, 1]))
     """
+    require_drawable("heatmap", result)
     require_count("rows", rows)
     require_count("columns", columns)
     valued = np.flatnonzero(~np.isnan(result.values[:, 0]))
@@ -266,7 +272,10 @@ def figure_size(rows: int, columns: int) -> tuple[float, float]:
 
 def _values(result: Valuation | ColumnLike) -> Floats:
     """The values of a result, or the given numbers, of which at least one is not NaN."""
-    values = np.asarray(result.values if isinstance(result, Valuation) else result, np.float64)
+    try:
+        values = np.asarray(result.values if isinstance(result, Valuation) else result, np.float64)
+    except (TypeError, ValueError):
+        values = np.zeros(0)
     if values.ndim != 1 or np.isnan(values).all():
         raise InputError("There are no values to draw. Give a valuation, or one number per row.")
     return values
