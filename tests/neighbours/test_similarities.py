@@ -36,3 +36,10 @@ def test_distances_that_say_nothing_of_the_labels_are_taken(seed):
     found = ap.value_data(None, y[:120], DISTANCES[120:, :120], y[120:], model=GIVEN)
     expected = ap.value_data(POINTS[:120], y[:120], POINTS[120:], y[120:])
     assert found.values == pytest.approx(expected.values)
+
+
+@pytest.mark.parametrize("y", [POINTS[:, 0] > 0.5, POINTS[:, 0]])
+def test_distances_are_taken_when_the_labels_are_inverted(y):
+    found = ap.value_data(None, 1 - y[:120], DISTANCES[120:, :120], 1 * y[120:], model=GIVEN)
+    expected = ap.value_data(POINTS[:120], 1 - y[:120], POINTS[120:], 1 * y[120:])
+    assert found.values == pytest.approx(expected.values)

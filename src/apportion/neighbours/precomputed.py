@@ -15,6 +15,7 @@ _BELOW_ZERO = 1e-6  # of the largest distance: what rounding may leave of 0
 #: Similarities are told from so many rows and columns, and so many at each end of a ranking.
 _PROBES, _COLUMNS, _ENDS = 256, 1024, 5
 _PROOF = 5.0  # standard errors
+_CROWDED = 2.0  # how many times as often rows share a far row as a near one, under distances
 
 
 class GivenDistances:
@@ -55,7 +56,7 @@ def require_distances(data: Dataset) -> None:
             raise InputError(f"A precomputed distance is {least:g}. {remedy}")
     if _farthest_from_themselves(data.train):
         raise InputError(f"In X, rows are among the farthest from themselves. {remedy}")
-    if isinstance(data.scored.X, np.ndarray) and _farthest_agree(data) > _PROOF:
+    if isinstance(data.scored.X, np.ndarray) and _ranks_backwards(data):
         raise InputError(
             "In the precomputed matrix, rows share their labels with their farthest rows, and not "
             f"with their nearest, as if it held similarities. {remedy} If it holds those, check "
@@ -70,23 +71,35 @@ def _farthest_from_themselves(rows: Rows) -> bool:
     return bool(np.mean(own * 1.0 * listed > 1.01 * some.X.sum(axis=1, dtype=float)) > 0.5)
 
 
-def _farthest_agree(data: Dataset) -> float:
-    """How much better far rows tell a label than near ones, in standard errors under shuffling."""
+def _ranks_backwards(data: Dataset) -> bool:
+    """Whether far rows tell a label better than near ones, beyond what shuffling would give.
+
+    Inverted labels do that to true distances too. But under those, the same few outliers are
+    usually the farthest from all rows, while each row has nearest ones of its own.
+    """
     test, train = data.scored, data.train
     rows, columns = (
         np.argsort(some.keys)[:: len(some) // most + 1]
         for some, most in ((test, _PROBES), (train, _COLUMNS))
     )
     if len(rows) <= _PROOF**2:  # too few to reach it
-        return 0.0
+        return False
     ranked = np.argsort(test.X[np.ix_(rows, train.positions[columns])])
+    near, far = ranked[:, :_ENDS], ranked[:, -_ENDS:]
+    if _sharing(far) > _CROWDED * _sharing(near):
+        return False
 
     def misses(places: Ints) -> Floats:
         """Of each row's label, by the rows at each row's places."""
         gaps = np.abs(test.y[rows, None, None] - train.y[columns[places]])
         return (gaps if data.classes is None else gaps > 0).mean(axis=2)
 
-    gains = misses(ranked[:, :_ENDS]) - misses(ranked[:, -_ENDS:])
+    gains = misses(near) - misses(far)
     gains -= gains.mean(axis=0) + gains.mean(axis=1, keepdims=True) - gains.mean()
     spread = np.sqrt((gains**2).sum() / (len(rows) - 1))
-    return float(np.trace(gains) / spread) if spread > 1e-9 * np.ptp(train.y) else 0.0
+    return bool(spread > 1e-9 * np.ptp(train.y) and np.trace(gains) > _PROOF * spread)
+
+
+def _sharing(places: Ints) -> int:
+    """How many pairs of these places are the same."""
+    return int((np.bincount(places.ravel()) ** 2).sum())
