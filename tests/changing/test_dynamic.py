@@ -217,3 +217,9 @@ def test_a_class_that_no_test_row_has_gets_no_verdict():
     expected = ap.verdicts(ap.value_data(X[:60], labels, *TEST))
     assert set(expected[40:]) == {"unsure"}
     assert ap.verdicts(on_data(40).add(X[40:60], labels[40:])).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("method", ["oob", "classwise"])
+def test_methods_that_only_rank_cannot_be_updated(method):
+    with pytest.raises(ap.InputError, match=f"'{method}' cannot be updated"):
+        ap.Dynamic([[0], [1]], [0, 1], [[0], [1]], [0, 1], method=method)

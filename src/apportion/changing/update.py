@@ -23,7 +23,7 @@ from apportion.engine.settings import Settings
 from apportion.engine.solve import solve
 from apportion.estimators.base import Draws, Estimate, Estimator, State, Subproblem
 from apportion.estimators.exact import Codes, Enumeration
-from apportion.estimators.planner import Assignment
+from apportion.estimators.planner import BASELINES, Assignment
 
 #: What a method keeps of a tier for the next update: arrays, under the name of their kind.
 Memory: TypeAlias = dict[str, Any]
@@ -111,6 +111,11 @@ class UpdatePlan:
     limited: bool = False
 
     def __post_init__(self) -> None:
+        if self.method in BASELINES:
+            raise InputError(
+                f"Values by {option('method', self.method)} cannot be updated. Use "
+                f"{option('method', 'auto')}, or call ap.value_data again after each change."
+            )
         require_choice("method", self.method, METHODS)
         if not self.rule.efficient and self.method not in _ANY_RULE:
             raise InputError(
