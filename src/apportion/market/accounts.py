@@ -42,7 +42,7 @@ class Accounts:
     ) -> Accounts:
         """Credit each set of copies to its owner in the earliest tier, if there is just one."""
         original, tiers = copies.original, int(tier.max()) + 1
-        earliest = tier == tier[original]
+        earliest = (original >= 0) & (tier == tier[original])
         shared = np.isin(original, original[earliest & (owner != owner[original])]) & earliest
         rivals: dict[int, set[int]] = {}
         for row, one in zip(original[shared].tolist(), owner[shared].tolist(), strict=True):
@@ -58,10 +58,9 @@ class Accounts:
 
         codes, places = np.unique(np.array([owner, payee]) * tiers + tier, return_inverse=True)
         submitted, credited = places.reshape(2, -1)
-        counted = ~copies.of_tests & ~copies.resubmitted
-        stands = (original == np.arange(len(owner))) & counted
+        stands = original == np.arange(len(owner))
         # Of each set, one row of whoever it is credited to is no copy.
-        entitled = np.flatnonzero(earliest & (owner == payee[original]) & counted)
+        entitled = np.flatnonzero(earliest & (owner == payee[original]))
         copied = ~disputed
         copied[entitled[np.unique(original[entitled], return_index=True)[1]]] = False
         return cls(

@@ -32,9 +32,9 @@ class Copies:
     """What was found among the training rows."""
 
     of_tests: Bools  #: which rows are copies of test rows
-    #: For each row the one that stands for its copies, which is of their earliest tier.
+    #: For each row the one that stands for its copies, which is of their earliest tier. None does,
+    #: which is -1, for copies of test rows, and of rows that came before and were taken out.
     original: Ints
-    resubmitted: Bools  #: which rows came before, and were taken out again
 
 
 def find_copies(
@@ -50,15 +50,17 @@ def find_copies(
         plain = measurable(problem)
         finders = [_Finder(view, owner, n_jobs) for view in (plain, by_cells(plain)) if view]
         of_tests = np.any([finder.of_tests() for finder in finders], axis=0)
-    again = _resubmitted(problem, owner, gone) if merge and gone is not None else rows < 0
-    if not merge or not (rest := ~of_tests & ~again).any():
-        return Copies(of_tests, rows, again)
+    rest = ~of_tests
+    if merge and gone is not None:
+        rest &= ~_resubmitted(problem, owner, gone)
+    if not (merge and rest.any()):
+        return Copies(of_tests, np.where(rest, rows, -1))
     equal = rows[rest][identical_rows(data.train.take(rows[rest], lazily=True), data.test)]
     _, first, set_of = np.unique(data.train.keys[equal], return_index=True, return_inverse=True)
     original = _merged(np.array([equal, equal[first][set_of]]), data.train.own_keys, tier)
     for finder in finders:
         original = finder.originals(rest & (original == rows))[original]
-    return Copies(of_tests, original, again)
+    return Copies(of_tests, np.where(rest, original, -1))
 
 
 def _resubmitted(problem: Problem, owner: Ints, gone: Keys) -> Bools:
