@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -105,27 +106,10 @@ class _Question:
         require_memory(24 * cells, "The interactions", "Explain fewer rows, or group the columns.")
 
     def by_closed_form(self) -> dict[str, Any]:
-        form, background = self._closed_form(), np.arange(-self.rows.background, 0)
-        base: Any = None
-
-        def check(rows: Ints, values: Floats) -> None:
-            """The values sum to the model's own predictions only if it was read rightly."""
-            nonlocal base
-            spread = np.arange(0, len(rows), math.ceil(len(rows) / _CHECKED))
-            some = np.unique(
-                np.r_[spread, form.extremes(rows), np.abs(values).sum(axis=(1, 2)).argmax()]
-            )
-            if base is None:  # in one call, as a forest's takes longer than explaining a row
-                both = self._predictions(self.predict, np.r_[background, rows[some]])
-                base, own = both[: len(background)].mean(axis=0), both[len(background) :]
-            else:
-                own = self._predictions(self.predict, rows[some])
-            slack = form.rounding * (form.magnitude + np.abs(own).max() + np.abs(base).max())
-            if not np.abs(base + values[some].sum(axis=1) - own).max() <= slack:
-                raise _NoClosedForm(_unused("what was read of it misses its own predictions"))
-
+        form = self._closed_form()
+        check = _SumCheck(form, partial(self._predictions, self.predict), self.rows.background)
         found, stopped = self._run(form, form.chunk, check, thread_safe=True)
-        return self._fields(found, stopped, base) | {"method": form.method, "evaluations": 0}
+        return self._fields(found, stopped, check.base) | {"method": form.method, "evaluations": 0}
 
     def by_enumeration(self, notes: tuple[str, ...]) -> dict[str, Any]:
         sizes = np.diff(self.precedence.bounds)[self.precedence.wanted].tolist()
@@ -238,6 +222,32 @@ class _Question:
             arrays["interactions"] = found
         shaped = {name: a.reshape(*a.shape[:-1], *self.shape) for name, a in arrays.items()}
         return shaped | {"stopped": stopped}
+
+
+@dataclass(eq=False)
+class _SumCheck:
+    """A closed form's values sum to the model's own predictions only if it was read rightly."""
+
+    form: _Sum
+    predictions: Callable[[Ints], Floats]
+    background: int
+    #: The background's mean prediction. It comes with the first rows', since one more call of a
+    #: forest takes longer than explaining a row.
+    base: Any = None
+
+    def __call__(self, rows: Ints, values: Floats) -> None:
+        spread = np.arange(0, len(rows), math.ceil(len(rows) / _CHECKED))
+        largest = np.abs(values).sum(axis=(1, 2)).argmax()
+        some = np.unique(np.r_[spread, self.form.extremes(rows), largest])
+        if self.base is None:
+            both = self.predictions(np.r_[-self.background : 0, rows[some]])
+            self.base, own = both[: self.background].mean(axis=0), both[self.background :]
+        else:
+            own = self.predictions(rows[some])
+        size = self.form.magnitude + np.abs(own).max() + np.abs(self.base).max()
+        misses = np.abs(self.base + values[some].sum(axis=1) - own)
+        if not misses.max() <= self.form.rounding * size:
+            raise _NoClosedForm(_unused("what was read of it misses its own predictions"))
 
 
 def _unused(reason: str) -> str:
