@@ -35,6 +35,37 @@ def test_the_commands_queue_of_a_folder_applies_to_its_images_alone(command):
         ap.apply(*ap.read_images("others"), "queue.csv")
 
 
+@pytest.mark.slow
+def test_the_librarys_queue_of_a_folder_is_the_commands(command):
+    save_images("shades")
+    save_images("others", brighter=1)
+    command("review shades --holdout 0 --out theirs.csv")
+    ap.review(*ap.read_images("shades"), holdout=0).write_queue("queue.csv")
+    queue = pd.read_csv("queue.csv")
+    assert queue[["path", "image"]].equals(pd.read_csv("theirs.csv")[["path", "image"]])
+    Path("shades").rename("moved")
+    assert "1 dropped" in command("apply moved q.csv", q=queue.assign(decision="drop"))
+    assert "its image is" in command("apply others q.csv", status=1)
+
+
+DAYS = pd.Series(pd.date_range("2024-01-01", periods=4))
+SERIAL = 45292 + np.arange(4)
+
+
+def test_dates_that_became_counts_of_days_still_name_their_rows():
+    X, y = pd.DataFrame({"x": [1, 1, 1, 1]}), list("aabb")
+    queue = {"id": [SERIAL[1]], "x": [1], "decision": ["drop"]}
+    assert list(ap.apply(X, y, queue, ids=DAYS)[0].index) == [0, 2, 3]
+    for own, saved in (DAYS, SERIAL), (SERIAL, DAYS):
+        queue = {"id": [1], "day": [saved[1]], "decision": ["drop"]}
+        assert list(ap.apply(X.assign(day=own), y, queue)[0].index) == [0, 2, 3]
+
+
+def test_a_suggested_date_may_have_become_a_count_of_days():
+    queue = {"id": [0], "x0": [0], "suggested_label": [SERIAL[2]], "decision": ["relabel"]}
+    assert ap.apply(ROW[:4, None], DAYS.astype(str), queue)[1][0] == "2024-01-03"
+
+
 def test_pruning_applies_to_views_wherever_pandas_holds_them():
     names = [f"row {row}" for row in ROW]
     views = pd.arrays.ArrowExtensionArray(pa.array(names, pa.string_view()))

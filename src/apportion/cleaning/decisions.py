@@ -7,10 +7,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from enum import Enum
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,14 +20,14 @@ from apportion.cleaning.recognition import recognised
 from apportion.core.arrays import Bools, ColumnLike, Floats, TableLike
 from apportion.core.columns import factorize, row_name
 from apportion.core.errors import InputError, Refusals, listing, option, require_choice
-from apportion.core.storage import PathLike
+from apportion.core.storage import PathLike, as_path
 from apportion.core.subsets import relabelled, take
 from apportion.core.threads import cached_property
 from apportion.data.inputs import TRAINING, is_table, read
 from apportion.data.labels import CLASSIFICATION, REGRESSION, Labels, decide_task
 from apportion.data.prepare import require_same_order, row_ids
-from apportion.files.folders import IMAGE, PATH, checksums
-from apportion.files.options import fold, is_image_name
+from apportion.files.folders import as_queued
+from apportion.files.options import fold
 from apportion.files.parsing import NumberColumn
 from apportion.files.queue_file import (
     ACTIONS,
@@ -40,7 +39,7 @@ from apportion.files.queue_file import (
     Queue,
     heading,
 )
-from apportion.files.resaved import as_text, readings
+from apportion.files.resaved import as_text, readings, same_date
 from apportion.files.spelling import CODE
 
 _AS_LABEL = re.compile(r"(?is)label\s*:\s*(\S.*)")
@@ -109,11 +108,10 @@ def apply(
     ([[0.5], [1.5]], ['low', 'low'])
     """
     if isinstance(queue, str | os.PathLike):
-        filled = Queue.read(Path(queue).expanduser())
+        filled = Queue.read(as_path(queue))
     else:
         filled = Queue.of(_as_frame(queue))
-    shown, id_name = _as_queued(X, filled)
-    changes = changes_of(shown, y, filled, ids=ids, task=task, id_name=id_name)
+    changes = changes_of(X, y, filled, ids=ids, task=task)
     rows = np.flatnonzero(changes.keep)
     return take(X, rows), take(relabelled(y, changes.labels), rows)
 
@@ -136,15 +134,16 @@ def changes_of(
     names = row_ids(X, ids)
     require_same_order(y, "y", X)
     labels = Labels.of(y, "y", len(names))
-    id_name = heading(id_name, ())
-    features = _features(X, queue, id_name)
-    if not features and not (ids is not None and queue.find(id_name) and queue.find(LABEL)):
+    images, id_name = as_queued(X, names, heading(id_name, ()))
+    features, are_named = _features(X, queue, id_name), ids is not None or bool(images)
+    if not features and not (are_named and queue.find(id_name) and queue.find(LABEL)):
         raise InputError(
             f"No feature of {data} is in {queue.name}, so its rows cannot be recognised. "
             "Give the data that it was made from, and leave some features in the queue."
         )
     given = pd.Series(labels.values, X.index if hasattr(X, "iloc") else None)
-    found = recognised(queue, {id_name: pd.Series(names), **features, LABEL: given}, id_name, data)
+    columns = {id_name: pd.Series(names), **features, **images, LABEL: given}
+    found = recognised(queue, columns, id_name, data)
 
     reader, refusals = _Reader(queue, labels, task, mark), Refusals()
     meant = refusals.each([at for at, typed in enumerate(decisions) if typed], reader.outcome)
@@ -164,14 +163,6 @@ def changes_of(
         confirmed=sum(outcome is _Action.KEEP for outcome in outcomes.values()),
         undecided=sum(map(len, found)) - len(outcomes),
     )
-
-
-def _as_queued(X: Any, queue: Queue) -> tuple[Any, str]:
-    """The rows and the name of their ids. The command queues a folder's images by checksum."""
-    is_folder = hasattr(X, "iloc") and X.index.name == PATH and IMAGE in getattr(X, "columns", ())
-    if not (is_folder and queue.find(IMAGE)) or any(map(is_image_name, queue.column(IMAGE))):
-        return X, "id"
-    return X.assign(**{IMAGE: checksums(X[IMAGE])}), PATH
 
 
 def _as_frame(queue: Any) -> pd.DataFrame:
@@ -199,8 +190,10 @@ def _features(X: Any, queue: Queue, id_name: str) -> dict[str, pd.Series]:
 
 def _agreed(decided: Mapping[int, Any], rows: Sequence[int], y: pd.Series, queue: Queue) -> Any:
     """The one outcome of all the entries that may be about these rows, which are alike."""
-    own = y.array[rows[0]]
-    entries = {_Action.KEEP if one == own else one: entry for entry, one in decided.items()}
+    entries = {
+        _Action.KEEP if not isinstance(one, _Action) and one == y.array[rows[0]] else one: entry
+        for entry, one in decided.items()
+    }
     first, *others = sorted(entries.values())
     if len(rows) > len(decided) or (len(rows) > 1 and others):
         raise InputError(
@@ -225,10 +218,17 @@ class _Reader:
     labels: Labels
     task: str | None
     mark: str  #: of the labels, where they are text
+    _known: dict[tuple[str, ...], Any] = field(default_factory=dict)
 
     def outcome(self, entry: int) -> Any:
-        """An `_Action` or a label."""
-        typed = self.queue.column(DECISION)[entry]
+        """An `_Action` or a label. Entries that say the same are read once."""
+        said = self._decisions[entry], *self._suggestions[entry : entry + 1]
+        if said not in self._known:
+            self._known[said] = self._read(entry)
+        return self._known[said]
+
+    def _read(self, entry: int) -> Any:
+        typed = self._decisions[entry]
         where = f"{self.queue.place(entry)} has the decision {typed!r}"
         word = fold(typed)
         if word in ACTIONS and word in self._by_fold:
@@ -239,6 +239,9 @@ class _Reader:
             return _Action(word)
         if word in ACTIONS:
             typed = self.queue.column(SUGGESTED)[entry]
+            if not self._is_regression and fold(typed) not in self._by_fold:
+                dated = [label for label in self._classes if same_date(typed, label)]
+                typed = dated[0] if len(dated) == 1 else typed
             return self._label(typed, f"{where}, with the suggestion {typed!r}")
         if typed not in self._classes and (named := _AS_LABEL.fullmatch(typed)):
             return self._label(named[1], where, may_be_new=True)
@@ -295,6 +298,14 @@ class _Reader:
         return f"{text}{' ' * (unit != '%')}{unit}"
 
     @cached_property
+    def _decisions(self) -> Sequence[str]:
+        return self.queue.column(DECISION)
+
+    @cached_property
+    def _suggestions(self) -> Sequence[str]:
+        return self.queue.column(SUGGESTED) if self.queue.find(SUGGESTED) else []
+
+    @cached_property
     def _classes(self) -> dict[str, Any]:
         """The labels by their text, the commonest first. It also stands for its padded twins."""
         codes, distinct = factorize(self.labels.values)
@@ -347,8 +358,7 @@ class _Reader:
             labels = Labels(numbers, None, "y")
             if decide_task(labels, None, np.arange(len(numbers)), None) == REGRESSION:
                 return True
-        suggested = self.queue.column(SUGGESTED) if self.queue.find(SUGGESTED) else []
-        novel = {self.queue.number(text) for text in suggested} - {None, *self._by_number}
+        novel = set(map(self.queue.number, set(self._suggestions))) - {None, *self._by_number}
         return len(novel) > 1 or any(number % 1 for number in novel if number)
 
 

@@ -15,6 +15,7 @@ from apportion.core.errors import require_count
 from apportion.core.subsets import take
 from apportion.data.inputs import is_table
 from apportion.data.previews import Previews
+from apportion.files.folders import as_queued
 from apportion.files.options import FileRows
 from apportion.files.queue_file import (
     CHANCE,
@@ -57,6 +58,7 @@ def queue_of(
         features = {
             name: _as_stored(cells, stored.X[name].iloc[rows]) for name, cells in features.items()
         }
+    images, id_name = as_queued(problem.given, review.ids, id_name, rows)
     ids = pd.Index(review.ids[rows], name=heading(id_name, ()), tupleize_cols=False)
     taken = [ids.name, getattr(getattr(problem.given, "index", None), "name", None)]
     columns = {
@@ -65,7 +67,7 @@ def queue_of(
         CHANCE: review.chance[rows],
         VALUE: review.values[rows] if len(rows) else np.zeros(0),
         DECISION: pd.Series([""] * len(rows), dtype=object),
-        **{heading(name, taken): cells for name, cells in features.items()},
+        **{heading(name, taken): cells for name, cells in (features | images).items()},
     }
     return pd.DataFrame({name: pd.Series(cells).set_axis(ids) for name, cells in columns.items()})
 

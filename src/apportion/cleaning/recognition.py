@@ -32,15 +32,15 @@ class _Column:
 
     def agrees(self, entry: int, row: int) -> bool:
         own = self.own[row]
-        if self._numbers is not None and self._numbers[entry] == own:
+        if self.numbers is not None and self.numbers[entry] == own:
             return True
         return agree(self.saved[entry], as_text(own))
 
     def agreeing(self, entries: Ints, rows: Ints) -> Ints:
         """Those of the entries that agree with their row. There is a row for every entry."""
         rows, found = rows[entries], np.zeros(len(entries), dtype=bool)
-        if self._numbers is not None:
-            found = self._numbers[entries] == self.own[rows]
+        if self.numbers is not None:
+            found = self.numbers[entries] == self.own[rows]
         found[~found] = list(map(self.agrees, entries[~found].tolist(), rows[~found].tolist()))
         return entries[found]
 
@@ -49,11 +49,11 @@ class _Column:
         return Lookup(self.own)
 
     @cached_property
-    def _numbers(self) -> Floats | None:
+    def numbers(self) -> Floats | None:
         """The saved cells, if they and the data's are plain numbers. Most are then just equal."""
         if isinstance(self.own, np.ndarray):
             with suppress(ValueError):
-                return np.array([float(cell or "nan") for cell in self.saved])
+                return np.array([cell or "nan" for cell in self.saved], dtype=np.float64)
         return None
 
 
@@ -96,10 +96,11 @@ def _cells(column: pd.Series) -> Any:
 
 def _by_id(ids: _Column) -> Ints:
     """For each entry, the one row that has its very id; else -1."""
-    whole = isinstance(ids.own, np.ndarray) and ids.own.dtype.kind in "iu"
+    whole = ids.numbers is not None and ids.own.dtype.kind in "iu"
+    some = np.flatnonzero(np.isin(ids.own, ids.numbers)).tolist() if whole else range(len(ids.own))
     wanted, rows = set(ids.saved), dict[str, int]()
-    for row, text in enumerate(map(str, ids.own.tolist()) if whole else map(as_text, ids.own)):
-        if text in wanted:
+    for row in some:
+        if (text := as_text(ids.own[row])) in wanted:
             rows[text] = -1 if text in rows else row
     return np.array([rows.get(text, -1) for text in ids.saved], dtype=np.int64)
 

@@ -107,10 +107,15 @@ def from_state(kind: Any, state: Any, /, **given: Any) -> Any:
     return _table(state) if kind is Any else state
 
 
+def as_path(path: PathLike) -> Path:
+    """A path that a user gave, where ~ is the home folder."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own fails on a name like ~$a.xlsx)
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch path to write to. It becomes `path` whole, or not at all."""
-    target = Path(path).resolve()
+    target = as_path(path).resolve()
     if not target.parent.is_dir():
         raise InputError(f"The folder {str(Path(path).parent)!r} does not exist. Create it first.")
     scratch = target.with_name(f".{uuid.uuid4().hex[:8]}-{target.name}")
@@ -178,7 +183,7 @@ def _table(state: Any) -> Any:
 @contextmanager
 def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], Any]]:
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        with as_path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             yield json.loads(arrays[_HEADER].tobytes()), arrays
     except (KeyError, ValueError, EOFError, zipfile.BadZipFile):
         raise InputError(

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from apportion.core.arrays import Array, Ints
 from apportion.core.errors import InputError, listing
 from apportion.core.printing import counted
-from apportion.core.storage import PathLike
-from apportion.files.options import PARQUET, is_image_name
+from apportion.core.storage import PathLike, as_path
+from apportion.files.options import FOLDER, PARQUET, is_image_name
 from apportion.files.spelling import encodable
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def read_images(folder: PathLike) -> tuple[pd.DataFrame, pd.Series]:
 
     import pandas as pd
 
-    root = Path(folder).expanduser()
+    root = as_path(folder)
     if not root.is_dir():
         raise InputError(f"{folder} is no folder. Name one with a subfolder for each class.")
     cells = image_cells(root)
@@ -97,11 +97,22 @@ def image_cells(folder: Path) -> Cells:
     return cells
 
 
-def checksums(paths: Iterable[PathLike]) -> list[str]:
-    """How a queue shows these files, since another folder may have the same paths."""
+def as_queued(
+    X: Any, ids: Array, id_name: str, rows: Ints | slice = slice(None)
+) -> tuple[dict[str, pd.Series], str]:
+    """The columns that a queue shows otherwise than `X` holds them, and the name of its ids.
+
+    A folder's images are named by their paths within it. Another folder may have the same paths,
+    or this one may move, so each is shown as its checksum.
+    """
     from apportion.files.resaved import as_text
 
-    return [as_text(Path(path).read_bytes()) for path in paths]
+    is_folder = hasattr(X, "iloc") and X.index.name == PATH and IMAGE in getattr(X, "columns", ())
+    if not (is_folder and is_image_name(str(X[IMAGE].iloc[0]))):
+        return {}, id_name
+    folder = X.attrs.get(FOLDER, "")
+    checksums = X[IMAGE].iloc[rows].map(lambda path: as_text(Path(folder, path).read_bytes()))
+    return {IMAGE: checksums}, PATH if ids.tolist() == X.index.tolist() else id_name
 
 
 def folder_format(folder: Path) -> str:

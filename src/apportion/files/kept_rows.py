@@ -20,9 +20,10 @@ from apportion.core.errors import InputError, option
 from apportion.core.storage import replacing
 from apportion.core.subsets import relabelled, take
 from apportion.core.threads import cached_property
-from apportion.files.folders import IMAGE, LABEL, checksums, member_files
+from apportion.files.folders import LABEL, member_files
 from apportion.files.kept_lines import copy_lines
 from apportion.files.options import (
+    FOLDER,
     TABLES,
     FileRows,
     ReadOptions,
@@ -99,10 +100,7 @@ class Source:
         return require_name(name, self.cells.columns, self.path)
 
     def rows(self) -> FileRows:
-        """All columns as they are stored. In text files and workbooks, that is as text.
-
-        A folder's images are their checksums, since another folder may have the same paths.
-        """
+        """All columns as they are stored. In text files and workbooks, that is as text."""
         if self.format == "npz":
             return read_tables(self.path, None, self.roles, self.options).train
         import pyarrow as pa
@@ -113,8 +111,7 @@ class Source:
             for keyword, name in self.roles.named.items()
         }
         if self.format == "images":
-            named = {"ids": X.index.to_series()}
-            X[IMAGE] = checksums(self.path / name for name in X.index)
+            X.attrs[FOLDER] = str(self.path)
         return FileRows(X.drop(columns=self.label), X[self.label], named)
 
     def decimal_mark(self) -> str:

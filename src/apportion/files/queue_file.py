@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from apportion.core.columns import row_name
 from apportion.core.errors import InputError, listing
@@ -18,7 +19,7 @@ from apportion.core.threads import cached_property
 from apportion.files.delimited import read_delimited
 from apportion.files.options import find_name, fold, tidy
 from apportion.files.resaved import UNWRITABLE, as_text, readings
-from apportion.files.spelling import WHOLE
+from apportion.files.spelling import WHOLE, Text
 from apportion.files.workbook import read_workbook
 from apportion.files.writing import without_guard, write_table
 
@@ -62,15 +63,16 @@ class Queue:
                 cells = read_delimited(path, DECISION, encoding, True, "queue_encoding")
             case _:
                 raise InputError(f"{path} cannot be read as a queue. Save it as .xlsx or .csv.")
-        columns = {name: column.to_pylist() for name, column in cells.columns.items()}
-        return cls(str(path), _as_texts(columns.items()), cells.index)
+        columns = {_text(name): _texts(column) for name, column in cells.columns.items()}
+        return cls(str(path), columns, cells.index)
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Queue:
         """From a frame. An index that has a name is a column like the others."""
         levels = [name for name in frame.index.names if name is not None and name not in frame]
         columns = [*((n, frame.index.get_level_values(n)) for n in levels), *frame.items()]
-        return cls("the queue", _as_texts(columns), pd.RangeIndex(len(frame), name="position"))
+        cells = {_text(name): list(map(_text, column)) for name, column in columns}
+        return cls("the queue", cells, pd.RangeIndex(len(frame), name="position"))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -104,11 +106,15 @@ class Queue:
         return next((mark for marks in read if len(marks) == 1 for mark in marks), "point")
 
 
-def _as_texts(columns: Iterable[tuple[Any, Any]]) -> dict[str, list[str]]:
-    def text(cell: Any) -> str:
-        return without_guard(as_text(cell)).strip()
+def _text(cell: Any) -> str:
+    return without_guard(as_text(cell)).strip()
 
-    return {text(name): list(map(text, cells)) for name, cells in columns}
+
+def _texts(column: Text) -> list[str]:
+    """The `_text` of a file's cells, which differs only for guarded text and for vectors."""
+    cells = column.fill_null("").to_numpy(zero_copy_only=False).tolist()
+    differs = any(pc.starts_with(column, sign).true_count for sign in "'[")
+    return list(map(_text, cells)) if differs else cells
 
 
 def require_no_decisions(path: Path) -> None:

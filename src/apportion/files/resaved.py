@@ -10,6 +10,7 @@ import math
 import re
 import zlib
 from collections import Counter, defaultdict
+from datetime import date, timedelta
 from functools import cache, lru_cache
 from numbers import Real
 from typing import Any
@@ -47,6 +48,9 @@ _DATE = re.compile(
     rf"(?:\d{{1,4}}(?:[-/. ]{{1,2}}(?:\d{{1,4}}|{_WORD})){{1,2}}"
     rf"|(?:{'|'.join(_MONTHS)})[a-z]*(?:[-/., ]{{0,2}}\d{{1,4}}){{1,2}})(?:,?[t ]{_TIME})?"
 )
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ")
+#: From which spreadsheets count days. Those of old Macs begin later.
+_DAY_ZERO, _MOST_DAYS = (date(1899, 12, 30), date(1904, 1, 1)), 2_900_000
 _SPAN = re.compile(rf"(?:-?\d+ days?,? \+?)?{_TIME}")
 
 
@@ -100,11 +104,23 @@ def agree(saved: str, own: str) -> bool:
         return any(abs(one - other) <= reach for one, reach in ranges for other, _ in numbers)
     if _SPAN.fullmatch(own):
         return bool(ranges or _SPAN.fullmatch(saved))
-    if not _DATE.fullmatch(own) or not all(map(_DATE_PART.match, re.findall(_WORD, own)[:1])):
-        return False
-    if ranges:  # a count of days
-        return True
-    ours, theirs = _date_parts(own), _date_parts(saved)
+    return same_date(saved, own)
+
+
+def same_date(saved: str, own: str) -> bool:
+    """Whether both may spell one day. Either may be a spreadsheet's count of days."""
+    saved, own = (_WEEKDAY.sub("", _plain(text)) for text in (saved, own))
+    if not _is_date(own):
+        saved, own = own, saved
+        if not (_is_date(own) and _ranges(saved)):
+            return False
+    ours = _date_parts(own)
+    if ranges := _ranges(saved):
+        # A count that was rounded up hides a time late on the day before.
+        counts = {count - back for count, reach in ranges for back in (0, reach * (":" in own))}
+        days = (zero + timedelta(n) for n in counts if 0 < n < _MOST_DAYS for zero in _DAY_ZERO)
+        return any(ours <= _date_parts(day.isoformat()) for day in days)
+    theirs = _date_parts(saved)
     return bool(_DATE.fullmatch(saved)) and (ours <= theirs or theirs <= ours)
 
 
@@ -165,6 +181,11 @@ def _readings(text: str) -> dict[str, tuple[float, float]]:
 def _ranges(text: str) -> set[tuple[float, float]]:
     found = set(_readings(text).values())
     return found | {(number / 100, reach / 100) for number, reach in found if text.endswith("%")}
+
+
+def _is_date(text: str) -> bool:
+    """Whether it looks like one, with no word for its month that we cannot read."""
+    return bool(_DATE.fullmatch(text)) and all(map(_DATE_PART.match, re.findall(_WORD, text)[:1]))
 
 
 def _date_parts(text: str) -> Counter[int]:
