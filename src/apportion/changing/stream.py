@@ -7,7 +7,6 @@ from copy import deepcopy
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -378,7 +377,7 @@ class Stream(Displayed):
             and loading stay quick however long the history.
         """
         state = self._require_state()
-        path = Path(path).resolve()
+        path = storage.as_path(path).resolve()
         if apart:
             state = replace(state, history=state.history.filed_beside(path))
         rule, method, settings = settings_state(self._settings)
@@ -400,7 +399,7 @@ class Stream(Displayed):
         stream._settings = restore_settings(state["rule"], state["method"], state["settings"])
         stream.memo, stream._begin = state["memo"], None
         stream._state = StreamState.restore(
-            state, Path(path).resolve().parent, model, scoring, embed
+            state, storage.as_path(path).resolve().parent, model, scoring, embed
         )
         return stream
 

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import is_dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -84,8 +85,10 @@ def _as_command(run: Callable[..., None]) -> Callable[..., None]:
     """`run` as Typer wants it. A parameter whose type is a dataclass stands for all its fields."""
 
     def command(**flags: Any) -> None:
+        from apportion.core.storage import as_path  # for --out=~/a.csv, which shells leave as it is
+
         with _one_message():
-            _call(run, flags)
+            _call(run, {k: as_path(v) if isinstance(v, Path) else v for k, v in flags.items()})
 
     parameters = list(_flags(run))
     command.__doc__ = run.__doc__

@@ -130,7 +130,9 @@ class ModelFlags:
     @property
     def file(self) -> Path | None:
         """The saved model, if `model` looks like a file's name."""
-        return Path(self.model) if Path(self.model).suffix else None
+        from apportion.core.storage import as_path
+
+        return as_path(self.model) if Path(self.model).suffix else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ from apportion.core.arrays import Array, Keys
 from apportion.core.columns import row_name, untensored, widened
 from apportion.core.errors import InputError, shown
 from apportion.core.memory import require_memory
+from apportion.core.storage import as_path
 from apportion.core.threads import cached_property
 from apportion.data.keys import bytes_cell
 from apportion.files.options import IMAGE_FORMATS, is_image_name
@@ -91,7 +92,9 @@ class Images:
     def _found(self, name: str | PurePath) -> str | PurePath | None:
         """A relative path starts at the table's file, or else at the working directory."""
         beside = os.path.join(self.folder, name)  # noqa: PTH118 (a Path costs as much as the file)
-        return next(filter(os.path.isfile, [beside, name]), None)
+        if os.path.isfile(beside):  # noqa: PTH113
+            return beside
+        return elsewhere if os.path.isfile(elsewhere := as_path(name)) else None  # noqa: PTH113
 
     def _scan(self, content: Any) -> tuple[int, Array | None]:
         if not isinstance(content, np.ndarray):

@@ -21,6 +21,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Keys
 from apportion.core.errors import InputError, option
+from apportion.core.storage import as_path
 
 _SAFE = (".json", ".txt", ".model", ".safetensors")
 _PICKLED = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
@@ -41,7 +42,7 @@ class Pretrained:
     def find(cls, name: str | os.PathLike[str], progress: bool | None) -> Self:
         """The model in this folder, or else on the hub."""
         _require_extra()
-        if (folder := Path(name).expanduser()).is_dir():
+        if (folder := as_path(name)).is_dir():
             source, revision = str(folder.resolve()), None
         elif isinstance(name, str):
             folder = _download(name, None, progress)

@@ -6,7 +6,6 @@ import math
 import os
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from apportion.core.game import Game
 from apportion.core.notices import COMPILE_NOTICE
 from apportion.core.precedence import Precedence
 from apportion.core.rules import LeastCore, parse_rule
-from apportion.core.storage import PathLike
+from apportion.core.storage import PathLike, as_path
 from apportion.estimators.base import Estimator
 from apportion.estimators.least_core import CorePlanner
 from apportion.estimators.lineage import LineagePlanner
@@ -50,6 +49,8 @@ class Settings:
         self._require("progress", lambda v: isinstance(v, bool | np.bool_), "True or False")
         if self.budget is not None:
             object.__setattr__(self, "budget", int(self.budget))
+        if self.checkpoint is not None:
+            object.__setattr__(self, "checkpoint", as_path(self.checkpoint))
         COMPILE_NOTICE.wanted = self.progress is None or bool(self.progress)
 
     def _require(self, keyword: str, fits: Any, wanted: str) -> None:
@@ -96,4 +97,4 @@ def _seeds(value: Any) -> bool:
 
 
 def _names_file(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike) and not Path(value).is_dir()
+    return isinstance(value, str | os.PathLike) and not as_path(value).is_dir()

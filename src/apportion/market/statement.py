@@ -7,7 +7,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.columns import factorize
 from apportion.core.printing import table
 from apportion.core.results import Tabular, freeze, summary
-from apportion.core.storage import PathLike, replacing
+from apportion.core.storage import PathLike, as_path, replacing
 from apportion.data.keys import labelled_keys, text_cells
 from apportion.files.writing import check_output, naming_failure
 
@@ -135,7 +134,7 @@ class Statement(Tabular):
             **{name: _frame(columns).to_dict("records") for name, columns in tables.items()},
             "notes": self.notes,
         }
-        check_output(path := Path(path), [".json"], [])
+        check_output(path := as_path(path), [".json"], [])
         with naming_failure(path), replacing(path) as scratch:
             scratch.write_text(json.dumps(document, indent=1, default=str) + "\n", "utf-8")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from apportion.core.errors import InputError
-from apportion.core.storage import PathLike
+from apportion.core.storage import PathLike, as_path
 from apportion.files.writing import naming_failure
 from apportion.market.statement import Statement
 from apportion.report.html import render, write_html
@@ -40,7 +40,7 @@ def write_statements(folder: PathLike, statement: Statement) -> dict[Any, Path]:
     """
     if not isinstance(statement, Statement):
         raise InputError(f"statement is a {type(statement).__name__}. Give what pay returned.")
-    require_empty(folder := Path(folder))
+    require_empty(folder := as_path(folder))
     with naming_failure(folder):
         folder.mkdir(exist_ok=True)
     tiers, accounts = statement.by_tier().to_dict("index"), defaultdict(list)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 from apportion.cleaning.evidence import HOLDOUT, Trial
 from apportion.core.arrays import ByPlayer, ColumnLike, Seed, TableLike
 from apportion.core.lineage import After
 from apportion.core.rules import Rule
-from apportion.core.storage import PathLike
+from apportion.core.storage import PathLike, as_path
 from apportion.data.encoding import Embed, Names
 from apportion.data.players import Players
 from apportion.engine.settings import Settings
@@ -138,7 +137,7 @@ def write_report(
         empty_score=empty_score, test_weights=test_weights, test_rows=test_rows, scale=scale,
         trees=payment.trees, text=text, embed=embed,
     )  # fmt: skip
-    check_output(Path(path), SUFFIXES, [Path(checkpoint) if checkpoint else None])
+    check_output(path := as_path(path), SUFFIXES, [as_path(checkpoint) if checkpoint else None])
     findings = investigate(problem, settings, payment, Columns(against, by, period), trial, review)
-    write_page(Path(path), findings, title, notes, features=features)
+    write_page(path, findings, title, notes, features=features)
     return findings
