@@ -8,6 +8,7 @@ from sklearn.datasets import (
     load_breast_cancer,
     load_diabetes,
     load_digits,
+    load_iris,
     load_wine,
     make_friedman1,
 )
@@ -311,3 +312,22 @@ def test_few_rows_that_part_cleanly_do_not_make_a_right_label_surely_wrong():
     review = quick(X, y, rng=0)
     assert review.flagged[[3, 150]].all()
     assert review.chance[y == truth].max() < 0.8
+
+
+@slow
+@pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer])
+def test_labels_that_go_one_way_are_found_among_few_rows(load):
+    X, truth = load(return_X_y=True)
+    y = truth.copy()
+    y[np.flatnonzero(truth == 0)[::5]] = 1
+    review = quick(X, y)
+    assert f1_score(y != truth, review.flagged) > 0.9
+    assert review.wrong == pytest.approx(np.sum(y != truth), rel=0.15)
+
+
+@slow
+def test_the_interval_allows_for_one_way_labels_that_pass_for_overlap():
+    X, _, truth = blobs(1500, classes=2, rate=0, apart=1)
+    y = np.where(np.arange(1500) % 8 == 1, 0, truth)
+    low, high = quick(X, y).wrong_interval
+    assert low <= np.sum(y != truth) <= high < 450

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import gammaln, softmax
+from scipy.special import gammaln, softmax, xlogy
 
 from apportion.cleaning.noise import LEAST_CHANCE, Fit, Noise, Profile
 from apportion.core.arrays import Array, Bools, Floats, Ints
@@ -24,9 +24,12 @@ _FLAT = 2.0
 _MISFIT = 5e-4
 _FIT_CELLS, _FIT_ROWS = 500_000, 20_000
 _SHRINKAGE = 10.0  # of the members' weights towards each other
-_USUAL_SUM = 3.0  # of those weights. Without a prior, few rows that part cleanly make it endless
+#: The sum of those weights, give or take. Without it, few rows that part cleanly make it endless.
+_USUAL_SUM = _SUM_SPREAD = 2.0
 _PER_RECOGNISED = 4.0  # wrong labels that a class may hold for each row that shows it to be real
-_CRISP = 0.8  # the mean belief in a class among its own rows, from which it is mostly certain
+#: For a class to have its own rate: by how much it is higher, the log likelihood that it gains,
+#: and the share of the doubt about its rows that the features must then remove.
+_NOISIER, _SURPRISE, _SETTLED = 0.05, 3.0, 0.7
 _BALANCE = 0.8  # 0 would count every row alike, and 1 every class
 _LEAST_TRUSTED = 3  # rows of a class
 _FEW_TRUSTED = 30  # beside so many trusted rows, all others count as much. Beside more, less
@@ -39,6 +42,7 @@ class ClassNoise(Noise):
     y: Ints
     belief: Array  #: (rows, classes): about the true class, from the features alone
     matrix: Floats  #: (true, given): the chance of each label for a row of each class
+    is_unchecked: bool = False  #: whether the labels alone gave the belief
     BY_ROW = "chance", "suggested", "y", "belief"
 
     @classmethod
@@ -67,8 +71,7 @@ class ClassNoise(Noise):
         if ways.max() > 1.1 / (classes - 1):  # once more, without the errors that overlap explains
             ways = _destinations(belief, y, judged(rates.rate, leaving * ways).chance)
             rates = profile(leaving * ways)
-        disputed = (belief.argmax(axis=1) != y)[np.argsort(-belief.max(axis=1), kind="stable")]
-        return replace(judged(rates.rate, leaving * ways), profile=rates, disputed=disputed)
+        return replace(judged(rates.rate, leaving * ways), profile=rates, is_unchecked=True)
 
     @classmethod
     def checked(
@@ -116,6 +119,17 @@ class ClassNoise(Noise):
         """(rows, classes): the chance of each row's label, were it truly of each class."""
         ways = np.stack([self.matrix.T, np.eye(len(self.matrix))]).astype(np.float32)
         return ways[sure.astype(int), self.y]
+
+    def _hidden(self, reach: float) -> float:
+        """One class may lose more labels than the others, up to its clearest rows' doubt."""
+        if not self.is_unchecked:
+            return 0.0
+        sizes = self.belief.sum(axis=0, dtype=float)
+        counts = (sizes // 4 + 1).astype(int)
+        clearest = [np.partition(self.belief[:, at], -n)[-n:].mean() for at, n in enumerate(counts)]
+        doubt = 1 - np.minimum(clearest, 1, dtype=float)
+        doubt = (doubt + reach * np.sqrt(doubt * (1 - doubt) / counts)).clip(max=0.5)
+        return float(np.max(sizes * self.matrix.diagonal() * doubt / (1 - doubt))) / len(self.y)
 
     def _harmlessness(self) -> Floats:
         """A rare class misses a row more than a common one does.
@@ -173,60 +187,61 @@ class _Pool:
             logits += weight * self._log(one)
         return softmax(logits, axis=1)
 
-    def fit(self, base: Floats, ways: Floats | None = None, own: Bools | None = None) -> Fit:
-        """The best fit under this noise. The classes `own` may add more, along `ways`."""
+    def fit(self, matrix: Floats) -> Fit:
+        """The best fit under this noise."""
         members, classes, rows = len(self.weights), len(self.biases), np.arange(len(self.y))
-        free = np.flatnonzero([] if own is None else own)
-        steps = np.zeros((0, classes)) if ways is None else (ways - np.eye(classes))[free] / 10
         # For each true class, the chance of each row's label.
-        given = np.where(self.sure, np.arange(classes)[:, None] == self.y, base[:, self.y])
-        given, given_steps = np.ascontiguousarray(given), steps[:, self.y]
+        given = np.where(self.sure, np.arange(classes)[:, None] == self.y, matrix[:, self.y])
+        given, self.matrix = np.ascontiguousarray(given), matrix
 
         def loss(numbers: Floats) -> tuple[float, Floats]:
-            self.weights, self.biases, extras = np.split(numbers, [members, members + classes])
+            self.weights, self.biases = numbers[:members], numbers[members:]
             belief = self._belief()
-            joint, moved = belief * given, belief[free] * given_steps
-            joint[free] += extras[:, None] * moved
+            joint = belief * given
             likelihood = joint.sum(axis=0).clip(min=1e-12)
             self.share = 1 - (joint[self.y, rows] / likelihood).mean()
-            scaled = self.counts / likelihood
-            slopes = joint * scaled - belief * self.counts
+            slopes = joint * (self.counts / likelihood) - belief * self.counts
             apart, total = self.weights - self.weights.mean(), self.weights.sum()
             uneven = _SHRINKAGE * apart @ apart / (1 + total**2)
             evening = 2 * (_SHRINKAGE * apart - uneven * total) / (1 + total**2)
+            unusual = (total - _USUAL_SUM) / _SUM_SPREAD
             gradient = (
-                np.tensordot(self.logs, slopes, 2) - evening - total / _USUAL_SUM**2,
+                np.tensordot(self.logs, slopes, 2) - evening - unusual / _SUM_SPREAD,
                 slopes.sum(axis=1) - self.biases,
-                moved @ scaled,
             )
-            penalty = uneven + ((total / _USUAL_SUM) ** 2 + self.biases @ self.biases) / 2
+            penalty = uneven + (unusual**2 + self.biases @ self.biases) / 2
             return penalty - self.counts @ np.log(likelihood), -np.concatenate(gradient)
 
-        room = 10 * (base[free, free] - 0.5).clip(min=0)
-        bounds = [self.limits] * members + [(None, None)] * classes + [(0, top) for top in room]
         best = minimize(
-            loss, np.concatenate([self.weights, self.biases, room / 2]), jac=True, bounds=bounds,
-            method="L-BFGS-B", options={"ftol": 0.005 / len(rows), "maxiter": 60},
+            loss, np.concatenate([self.weights, self.biases]), jac=True, method="L-BFGS-B",
+            bounds=[self.limits] * members + [(None, None)] * classes,
+            options={"ftol": 0.005 / len(rows), "maxiter": 60},
         ).x  # fmt: skip
-        self.matrix = base.copy()
-        self.matrix[free] += best[members + classes :, None] * steps
         return Fit(-float(loss(best)[0]), self.share)
 
     def rates_by_class(self, base: Floats, ways: Floats, eligible: Bools) -> Floats | None:
         """Each class's own rate, if some clearly have more wrong labels than this noise allows.
 
-        A class that is seldom certain looks much the same, so for such a one the bar is high.
+        Their clearer rows are disputed more often than the others'. So are those of a class that
+        the features do not settle, but there the higher rate still leaves its rows in doubt.
         """
-        if len(self.y) < 10 * len(base):
+        classes, usual = len(base), 1 - base.diagonal()
+        if len(self.y) < 10 * classes:
             return None
-        plain = self.fit(base).height
-        gain = self.fit(base, ways, eligible).height - plain
-        if not (noisier := (base - self.matrix).diagonal() > 0.05).any():
+        self.fit(base)
+        clear = _clearer_half(belief := self._belief().T)
+        predicted = belief[clear].argmax(axis=1)
+        sizes = np.bincount(predicted, minlength=classes)
+        disputed = np.bincount(predicted, predicted != self.y[clear], classes)
+        own = disputed / (sizes + 1)
+        noisier = eligible & (own > usual + _NOISIER)
+        noisier &= _standing_out(disputed, sizes) > _SURPRISE + np.log(classes)
+        if not noisier.any():
             return None
-        belief = self._belief()[noisier]
-        is_crisp = (belief**2).sum() > _CRISP * belief.sum()
-        bar = max(8, 0 if is_crisp else 0.01 * len(self.y)) + 4 * (noisier.sum() - 1)
-        return 1 - self.matrix.diagonal() if gain > bar else None
+        self.fit(_completed(np.where(noisier, own, usual)[:, None] * ways))
+        shares = (belief := self._belief()).mean(axis=1)
+        noisier &= belief.var(axis=1) > _SETTLED * shares * (1 - shares)
+        return np.where(noisier, own, usual) if noisier.any() else None
 
     def _belief(self) -> Floats:
         """(classes, rows), for those that it is fitted to."""
@@ -256,16 +271,30 @@ def _capped(errors: Floats, sizes: Ints, caps: Floats) -> Floats:
     return _completed(errors * np.minimum.outer(allowed, allowed))
 
 
+def _clearer_half(belief: Array) -> Ints:
+    """Of the rows that are believed to be of each class."""
+    predicted = belief.argmax(axis=1)
+    order, sizes = np.lexsort((belief.max(axis=1), predicted)), np.bincount(predicted)
+    return order[np.arange(len(order)) >= (np.cumsum(sizes) - sizes / 2)[predicted[order]]]
+
+
+def _standing_out(hits: Floats, sizes: Ints) -> Floats:
+    """The log likelihood that each group gains by a rate of its own, apart from all the others."""
+
+    def height(hits: Floats, sizes: Ints) -> Floats:
+        return xlogy(hits, hits) + xlogy(sizes - hits, sizes - hits) - xlogy(sizes, sizes)
+
+    whole = hits.sum(keepdims=True), sizes.sum(keepdims=True)
+    return height(hits, sizes) + height(whole[0] - hits, whole[1] - sizes) - height(*whole)
+
+
 def _destinations(belief: Array, y: Ints, weights: Floats) -> Floats:
     """(true, given): where each class's wrong labels go, by the clearer half of its rows.
 
     They are spread as evenly as the counts allow, by a Dirichlet prior of the likeliest strength.
     """
     classes, predicted = belief.shape[1], belief.argmax(axis=1)
-    order = np.lexsort((belief.max(axis=1), predicted))
-    sizes = np.bincount(predicted, minlength=classes)
-    clear = order[np.arange(len(y)) >= (np.cumsum(sizes) - sizes / 2)[predicted[order]]]
-    others = 1 - np.eye(classes)
+    clear, others = _clearer_half(belief), 1 - np.eye(classes)
     pairs = np.bincount(predicted[clear] * classes + y[clear], weights[clear], classes**2)
     counts = pairs.reshape(classes, classes) * others
 

@@ -72,7 +72,6 @@ class Noise:
     chance: Floats
     suggested: Array  #: the likeliest other class, or a target
     profile: Profile | None = None
-    disputed: Bools | None = None  #: whether each label is not the one believed, clearest first
     trusted: int = 0  #: the rows that the belief was checked on
     #: The classes that are too little recognised to be judged.
     protected: Bools = field(default_factory=lambda: np.zeros(0, dtype=bool))
@@ -86,11 +85,7 @@ class Noise:
             variance += share * (1 - share) / self.trusted
         below, above = self.profile.doubt(reach) if self.profile else (0.0, 0.0)
         luck = reach * math.sqrt(variance)
-        low, high = share + below - luck, share + above + luck
-        if low <= 0 and self.disputed is not None:  # the likelihood says little; these bound it
-            clearest = self.disputed[: len(self.disputed) // 4 + 1]
-            most = clearest.mean() + reach * clearest.std() / math.sqrt(len(clearest))
-            high = max(high, min(most, self.disputed.mean()))
+        low, high = share + below - luck, share + max(above, self._hidden(reach)) + luck
         return share, max(float(low), 0.0), min(float(high), 1.0)
 
     def flagged(self) -> Bools:
@@ -101,6 +96,10 @@ class Noise:
         found = np.cumsum(self.chance[order])
         last = order[np.argmax(found / (np.arange(1, len(order) + 1) + found[-1]))]
         return (urgency >= urgency[last]) & (urgency > 0)
+
+    def _hidden(self, reach: float) -> float:
+        """The share that could be wrong besides, and pass for doubt."""
+        return 0.0
 
     def _harmlessness(self) -> Floats | float:
         """How little is lost if each row is flagged by mistake, in proportion."""
