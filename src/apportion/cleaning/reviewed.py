@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from apportion.core.arrays import Array, Bools, ColumnLike, Floats, Ints
 from apportion.core.errors import InputError, Message, listing, option
 from apportion.core.printing import printable
 from apportion.core.results import Tabular, freeze, sealed, summary
-from apportion.core.storage import PathLike
+from apportion.core.storage import PathLike, as_path
 from apportion.core.threads import cached_property
 from apportion.engine.settings import Settings
 from apportion.valuation.problem import Problem
@@ -152,7 +151,7 @@ class Review(Tabular):
         """Write the `queue` as .xlsx or .csv. A file that holds decisions is never replaced."""
         from apportion.cleaning.queue import write_queue
 
-        write_queue(self, self.queue(most), Path(path).expanduser())
+        write_queue(self, self.queue(most), as_path(path))
 
     def by(self, column: ColumnLike | str, *, period: str | None = None) -> Slices:
         """Each source's or period's rate of wrong labels and its worth, with intervals.
@@ -178,13 +177,19 @@ class Review(Tabular):
             "flagged": self.flagged,
         }
 
-    def __repr__(self) -> str:
+    def _estimate(self) -> str:
+        """How many labels are wrong, as a sentence."""
         low, high = self.wrong_interval
+        return (
+            f"About {self.wrong:,.0f} {'is' if round(self.wrong) == 1 else 'are'} wrong, or "
+            f"{self.wrong / len(self):.1%} ({100 * self.level:g}% interval: {low:,.0f} to "
+            f"{high:,.0f})."
+        )
+
+    def __repr__(self) -> str:
         lines = [
             f"Review that flags {self.flagged.sum():,} of {len(self):,} labels",
-            f"  About {self.wrong:,.0f} {'is' if round(self.wrong) == 1 else 'are'} wrong "
-            f"({100 * self.level:g}% interval: {low:,.0f} to "
-            f"{high:,.0f}).",
+            f"  {self._estimate()}",
             *(
                 printable(f"  About {count:,.0f} labelled {label} should be {suggested}.")
                 for label, suggested, count in self.confusions[:_CONFUSIONS_SHOWN]
