@@ -27,6 +27,7 @@ class Case(NamedTuple):
     command: str | None
     rivals: Sequence[tuple[str, dict]] = ()
     remark: Callable = lambda data, result: ""  #: on the call's result, for the terminal
+    warm_up: Callable = lambda data: None  #: before the clock starts
 
 
 def beside(rival, **options):
@@ -78,6 +79,16 @@ def refitted(feature, workload, name, flags, budget, rivals=None, **options):
     rivals = rivals or beside("pydvl_refits", model=name, evaluations=budget)
     command = flags and f"value {CSV} {flags} --budget {budget}"
     return Case(f"{feature}, {budget:,} evaluations", workload, call, command, rivals)
+
+
+def on_two_workers(workload, budget):
+    """Refits of a tree. The workers have been started, as by an earlier call."""
+
+    def call(data, n_jobs=2, budget=budget):
+        values(data, model=zoo("tree"), budget=budget, scale=True, n_jobs=n_jobs)
+
+    feature, rivals = f"Tree, two workers, {budget:,} evaluations", beside("one_worker", call=call)
+    return Case(feature, workload, call, None, rivals, warm_up=partial(call, budget=500))
 
 
 def review(data, *trusted):
@@ -210,8 +221,8 @@ CASES = {
                           beside("pydvl_classwise", orders=50), method="classwise"),
     "refits": refitted("Tree", of(table, 500, 300, 20), "tree", "--model tree --n-jobs 1", 2000,
                        n_jobs=1),
-    "workers": refitted("Tree, two workers", of(table, 500, 300, 20), "tree", None, 2000,
-                        beside("one_worker", case="refits"), n_jobs=2),
+    "workers": on_two_workers(of(table, 500, 300, 20), 2000),
+    "workers-long": on_two_workers(of(table, 200, 200, 20), 20_000),
     "logistic": refitted("Logistic", of(table, 2000, 500, 20, classes=2), "logistic regression",
                          "--model logistic", 20_000),
     "logistic-wide": refitted("Logistic", of(table, 1000, 300, 768, classes=2),

@@ -119,6 +119,7 @@ def _time_call(name, folder):
         last.clear()
         last.append(case.call(data))
 
+    case.warm_up(data)
     found = {"seconds": shortest(call, loads=True), "remark": case.remark(data, *last)}
     (folder / "library.json").write_text(json.dumps(found))
 

@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.baselines import numpy_knn_shapley
 from benchmarks.harness import peer, seconds
-from benchmarks.survey.cases import BACKGROUND, CASES, COALITIONS, weights_of
+from benchmarks.survey.cases import BACKGROUND, COALITIONS, weights_of
 from benchmarks.survey.clock import shortest
 
 _PAIRS = 30_000_000  #: of a training and a test row, past which NumPy takes a part of the test rows
@@ -104,9 +104,9 @@ def fit(data, _):
     return {"Fitting": shortest(partial(clone(data.model).fit, np.asarray(data.X), data.y))}
 
 
-def one_worker(data, _, case):
-    """The same call by another case of the survey."""
-    return {"One worker": shortest(partial(CASES[case].call, data), loads=True, most=2)}
+def one_worker(data, _, call):
+    call(data, n_jobs=1, budget=100)
+    return {"One worker": shortest(partial(call, data, n_jobs=1), loads=True, most=2)}
 
 
 def pandas_merge(data, _):

@@ -10,7 +10,10 @@ import pytest
 
 import apportion as ap
 from apportion.core.game import Exact
-from apportion.engine.workers import worker_pool
+from apportion.engine.rounds import Job, Tally
+from apportion.engine.sampling import Dispatcher, evaluate
+from apportion.engine.workers import Workers, worker_pool
+from apportion.estimators import Coalitions
 
 RUN = {"budget": 600, "tiers": np.arange(40) // 18}
 
@@ -75,6 +78,23 @@ def test_two_workers_give_the_result_of_one(method, backend, tmp_path):
     np.testing.assert_equal(two.state(), ap.shapley(logged_game(), method=method, **RUN).state())
     assert two.counts == {"coalitions were seen": two.evaluations}
     assert backend == "threading" or set(arrivals(tmp_path).values()) == {1}
+
+
+@pytest.mark.parametrize("pace", [1e-4, 1e-2])
+def test_workers_end_a_round_on_its_smallest_tasks_and_answers_keep_their_order(pace):
+    handed_out, game = [], ap.Game(len, 200)
+
+    def answer(tasks):
+        for task in tasks:
+            handed_out.append(task[0].draws.masks.sum(axis=1))
+            yield evaluate((game, np.arange(200)), task)
+
+    job, dispatcher = Job(), Dispatcher(game, Workers(2, answer))
+    job.draws, job.tally, dispatcher.pace = Coalitions(np.tri(200, dtype=bool)), Tally({}), pace
+    found = [one.utilities for some in dispatcher.answers([job]) for one in some]
+    assert np.array_equal(np.concatenate(found), np.arange(1, 201))
+    assert handed_out[-1].max() < handed_out[-2].min()
+    assert len(handed_out[-1]) * pace <= 0.012
 
 
 def test_by_default_the_utility_stays_in_the_calling_thread():

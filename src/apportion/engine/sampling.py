@@ -6,11 +6,11 @@ Each sweep is cut into tasks for the workers, and their answers go back to the j
 from __future__ import annotations
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,8 @@ from apportion.estimators.by_size import BySize
 from apportion.estimators.planner import Assignment, Planner, tier_weights
 
 _TASK_SECONDS = 0.2
-_SHORTEST_TASK = 0.015  #: seconds; handing a task to a worker takes about a millisecond
+_TAIL_SECONDS = 0.6  #: for each worker
+_SHORTEST_TASK = 0.012  #: seconds; handing a task to a worker takes about a millisecond
 _GRAIN_SECONDS = 0.005
 _GRAINS_UNSTATED = 8  #: per round, at least, when a game does not state its costs
 
@@ -89,7 +90,7 @@ class Run:
         done = self.evaluations + sum(job.received for job in jobs)
         while jobs := [job for job in jobs if job.plan()]:
             total = done + later + sum(job.budget - job.tally.spent - job.received for job in jobs)
-            with dispatcher.map(jobs) as tasks:
+            with closing(dispatcher.answers(jobs)) as tasks:
                 for answers in tasks:
                     for answer in answers:
                         jobs[answer.job].receive(answer.utilities, answer.events)
@@ -174,41 +175,56 @@ class Dispatcher:
         self.game, self.workers = game, workers
         self.pace = _TASK_SECONDS  #: seconds per evaluation, lately
 
+    def answers(self, jobs: list[Job]) -> Answers:
+        """The answers to what remains of the jobs' current rounds, some at a time, in order."""
+        # Taken now, as another thread may draw the tasks while the jobs receive answers.
+        rounds = deque(
+            Round(at, job.span, job.draws, job.received) for at, job in enumerate(jobs) if job.draws
+        )
+        tail: list[Answer] = []
+        with self.workers.map(self._tasks(rounds)) as found:
+            for answers in found:
+                if answers[0].in_tail:
+                    tail[:0] = answers
+                else:
+                    yield answers
+        if tail:
+            yield tail
+
     def time(self, answers: list[Answer]) -> None:
         """Learn the pace. It falls only by steps, as small coalitions can be far quicker."""
         pace = sum(a.seconds for a in answers) / sum(len(a.utilities) for a in answers)
         self.pace = max(pace, self.pace / 4, 1e-9)
 
-    def map(self, jobs: list[Job]) -> closing[Answers]:
-        """The answers to what remains of the jobs' current rounds, task by task."""
-        # Taken now, as another thread may draw the tasks while the jobs receive answers.
-        rounds = [
-            (at, job.span, job.draws, job.received) for at, job in enumerate(jobs) if job.draws
-        ]
-        return self.workers.map(self._tasks(rounds))
+    def _tasks(self, rounds: deque[Round]) -> Iterator[list[Piece]]:
+        """Tasks of equal length, and then the tail, which is cut into growing ones and reversed.
 
-    def _tasks(
-        self, rounds: list[tuple[int, tuple[int, int] | None, Draws, int]]
-    ) -> Iterator[list[Piece]]:
-        left = sum(len(draws) - start for _, _, draws, start in rounds)
+        So the workers finish together, on the shortest tasks and the smallest coalitions.
+        """
+        left, count = sum(len(draws) - start for _, _, draws, start in rounds), self.workers.count
+        while rounds and (count == 1 or left * self.pace > count * _TAIL_SECONDS):
+            yield (task := self._cut(rounds, _TASK_SECONDS / self.pace, in_tail=False))
+            left -= sum(len(piece.draws) for piece in task)
+        tail, done = [], 0
+        while rounds:
+            room = max(_SHORTEST_TASK / self.pace, done / count)
+            tail.append(task := self._cut(rounds, room, in_tail=True))
+            done += sum(len(piece.draws) for piece in task)
+        yield from reversed(tail)
+
+    def _cut(self, rounds: deque[Round], room: float, in_tail: bool) -> list[Piece]:
+        """Take about `room` evaluations off the front."""
         task: list[Piece] = []
-        room = self._room(left)
-        for job, span, draws, start in rounds:
+        while rounds:
+            job, span, draws, start = first = rounds.popleft()
             unit, grain = self._grains(draws)
-            while start < len(draws):
-                stop = min(start + max(room // unit, 1) * unit, len(draws))
-                task.append(Piece(job, span, draws.cut(start, stop), grain))
-                room, left, start = room - (stop - start), left - (stop - start), stop
-                if room < unit or not left:
-                    yield task
-                    task, room = [], self._room(left)
-
-    def _room(self, left: int) -> int:
-        """Evaluations for the next task: fewer towards the end, so that workers finish together."""
-        seconds = _TASK_SECONDS
-        if (count := self.workers.count) > 1:
-            seconds = min(seconds, max(left * self.pace / (2 * count), _SHORTEST_TASK))
-        return max(int(seconds / self.pace), 1)
+            stop = min(start + max(int(room / unit), 1) * unit, len(draws))
+            task.append(Piece(job, span, draws.cut(start, stop), grain, in_tail))
+            if stop < len(draws):
+                rounds.appendleft(first._replace(start=stop))
+            if (room := room - (stop - start)) < unit:
+                break
+        return task
 
     def _grains(self, draws: Draws) -> tuple[int, int]:
         """What cuts must be multiples of, and the evaluations per call."""
@@ -222,6 +238,15 @@ class Dispatcher:
         return grain, grain
 
 
+class Round(NamedTuple):
+    """What remains of one job's round."""
+
+    job: int
+    span: tuple[int, int] | None
+    draws: Draws
+    start: int
+
+
 @dataclass(frozen=True, eq=False)
 class Piece:
     """Part of one job's round."""
@@ -230,6 +255,7 @@ class Piece:
     span: tuple[int, int] | None
     draws: Draws
     grain: int  #: evaluations per call of the game
+    in_tail: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,6 +266,7 @@ class Answer:
     utilities: Floats
     events: Counter[str]
     seconds: float
+    in_tail: bool
 
 
 def evaluate(shared: tuple[Game, Ints], task: list[Piece]) -> list[Answer]:
@@ -254,7 +281,7 @@ def evaluate(shared: tuple[Game, Ints], task: list[Piece]) -> list[Answer]:
         cuts = (draws.cut(start, min(start + piece.grain, len(draws))) for start in calls)
         utilities = np.concatenate([_utilities(cut, played) for cut in cuts])
         seconds = time.perf_counter() - started
-        answers.append(Answer(piece.job, utilities, game.take_events(), seconds))
+        answers.append(Answer(piece.job, utilities, game.take_events(), seconds, piece.in_tail))
     return answers
 
 

@@ -21,7 +21,7 @@ from apportion.core.arrays import Array
 from apportion.core.errors import InputError, option
 from apportion.core.threads import at_fork, one_blas_thread, warnings_sent_to
 
-_LAST_TASKS_SECONDS = 0.2
+_PATIENCE = 0.5  #: seconds, after which joblib is asked anyway, as a task may have failed
 
 _lock = threading.Lock()
 #: In a worker: by thread, or under None for all threads, the latest payload's token and contents.
@@ -177,44 +177,43 @@ def _joblib_pool(count: int) -> Any:
 
         progressed = threading.Condition()
 
-        def print_progress(self) -> None:  # called whenever a task ends
+        def print_progress(self) -> None:  # called whenever a task succeeds
             with self.progressed:
                 self.progressed.notify_all()
 
-        def wait(self, seconds: float) -> None:
+        def await_more_than(self, taken: int) -> None:
             with self.progressed:
                 self.progressed.wait_for(
-                    lambda: self.n_completed_tasks >= self.n_dispatched_tasks, seconds
+                    lambda: self.n_completed_tasks >= min(taken + 1, self.n_dispatched_tasks),
+                    _PATIENCE,
                 )
 
     backend, _ = joblib.parallel.get_active_backend()
-    return_as = "generator" if backend.supports_return_generator else "list"
+    return_as = "generator_unordered" if backend.supports_return_generator else "list"
     # joblib writes an array above `max_nbytes` to a file once, and sends workers only its name.
     return Pool(count, return_as=return_as, batch_size=1, max_nbytes="64K")
 
 
 def _through_joblib(parallel: Any, payload: Payload, tasks: Iterable[Any]) -> Answers:
-    """The last answers come without delay, as the workers are idle until they are followed up."""
-    last_handed_out = threading.Semaphore(0)
-
-    def calls() -> Iterator[Any]:
-        yield from ((payload.run, (task,), {}) for task in tasks)
-        last_handed_out.release()
-
-    def await_the_last() -> None:
-        if last_handed_out.acquire(blocking=False):
-            parallel.wait(_LAST_TASKS_SECONDS)
-
-    answers = parallel(calls())
+    """Each answer comes without delay, as the workers may be idle until it is followed up."""
+    answers = parallel((_numbered, (payload, *task), {}) for task in enumerate(tasks))
+    early, turn = {}, 0
     try:
-        await_the_last()
-        for answer in answers:
-            yield answer
-            await_the_last()
+        parallel.await_more_than(0)
+        for number, answer in answers:
+            early[number] = answer
+            while turn in early:
+                yield early.pop(turn)
+                turn += 1
+            parallel.await_more_than(turn + len(early))
     finally:
         if isinstance(answers, Generator):
             with warnings_sent_to(lambda _: None):  # that tasks were cancelled
                 answers.close()
+
+
+def _numbered(payload: Payload, number: int, task: Any) -> tuple[int, Any]:
+    return number, payload.run(task)
 
 
 @contextmanager
