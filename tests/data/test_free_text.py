@@ -182,3 +182,8 @@ def test_half_an_emoji_and_a_sorted_target():
     notes = ap.value_data(pd.Series(texts, dtype=object), np.arange(30) / 7).notes
     assert "free text" in notes[0]
     assert not any("repeats the label" in note for note in notes)
+
+
+def test_sentences_are_text_also_when_they_are_their_own_test_rows():
+    texts, y = [f"the parcel came {n} days too late" for n in range(24)], [0, 1] * 12
+    assert any("free text" in note for note in ap.value_data(texts, y, texts, y).notes)

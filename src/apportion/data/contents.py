@@ -17,6 +17,7 @@ from apportion.data.embedding import Embedder
 from apportion.data.encoding import ContentOptions, centres_and_spreads
 from apportion.data.images import SMALL_SIDE
 from apportion.data.keys import matrix_keys, text_cells
+from apportion.data.suspects import all_differ
 from apportion.data.table import Column, ColumnSample, Table
 from apportion.data.text import Tfidf, is_free_text
 from apportion.data.vectors import read_vectors, vector_width
@@ -241,7 +242,9 @@ def _evident_kind(sample: ColumnSample) -> str | None:
         return VECTORS
     if any(column.holds_objects for column in sample.columns):
         return None
-    return TEXT if is_free_text(sample.spellings) and not sample.spellings.strays() else None
+    own = replace(sample, test=None)  # test rows that repeat sentences make no categories of them
+    is_text = is_free_text(sample.spellings) or (all_differ(own) and is_free_text(own.spellings))
+    return TEXT if is_text and not sample.spellings.strays() else None
 
 
 def _fit(sample: ColumnSample, kind: str, embedder: Embedder | None) -> Content:

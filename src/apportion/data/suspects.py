@@ -41,7 +41,7 @@ def refuse_ids(sample: ColumnSample, *, categories: bool) -> None:
     if sample.declared:
         return
     if categories:
-        found = _all_differ(replace(sample, rows=slice(None), test=None)) or _all_differ(sample)
+        found = all_differ(replace(sample, rows=slice(None), test=None)) or all_differ(sample)
     else:
         found = column.holds in (NUMBERS, TEXT) and any(
             _are_ids(column, rows) for rows in (slice(None), sample.rows)
@@ -119,8 +119,8 @@ def leaving_out(names: list[Any]) -> str:
     return f"To go on without these columns, {drop}"
 
 
-def _all_differ(sample: ColumnSample) -> bool:
-    """Allows for a few duplicated rows."""
+def all_differ(sample: ColumnSample) -> bool:
+    """Whether its cells do, but for a few duplicated rows."""
     if not sample.filled:
         return False
     cells = sample.spellings.counts.sum()
