@@ -13,7 +13,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.errors import InputError, require_level
-from apportion.core.results import Valuation
+from apportion.core.results import Valuation, require_valuation
 from apportion.core.rules import LARGE_COALITIONS
 from apportion.data.dataset import balance
 from apportion.data.splits import folds
@@ -60,6 +60,7 @@ def verdicts(result: Valuation, level: float = 0.95) -> Array:
     >>> np.flatnonzero(ap.verdicts(ap.value_data(X, y)) == "harmful")
     array([7])
     """
+    require_valuation(result)
     if not has_verdicts(result):
         raise InputError(
             "These values do not say how much they depend on the test rows, so they allow no "

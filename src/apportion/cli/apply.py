@@ -50,10 +50,11 @@ def run(
     """
     from apportion.cleaning.decisions import changes_of
     from apportion.files.kept_rows import Source, digest, suffixes
-    from apportion.files.queue_file import Queue
+    from apportion.files.queue_file import DECISION, Queue
 
     check_outputs([train, queue], (out, suffixes(train)))
     filled = Queue.read(queue, queue_encoding, queue_sheet)
+    filled.column(DECISION)  # before the data is blamed, if the two files were swapped
     roles = Roles(label, {"ids": id} if id else {})
     source = Source(train, roles, ReadOptions(**asdict(files)), digest(train))
     rows = source.rows()

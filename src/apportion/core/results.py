@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
-from apportion.core.errors import listing, require_level, shown
+from apportion.core.errors import InputError, listing, require_level, shown
 from apportion.core.notebooks import as_html
 from apportion.core.precedence import Precedence
 from apportion.core.storage import Stored
@@ -290,6 +290,14 @@ class Valuation(Tiered):
             entries = (f"{shown(self.ids[i])}: {self.values[i]:.3g}" for i in players[:_ROWS_SHOWN])
             lines.append(f"  {label}  {', '.join(entries)}")
         return summary(lines, self.notes)
+
+
+def require_valuation(result: Any) -> None:
+    """Refuse any other result."""
+    if not isinstance(result, Valuation):
+        raise InputError(
+            f"result is a {type(result).__name__}. Give what value_data or shapley returned."
+        )
 
 
 def select_players(result: Valuation, players: Array) -> Valuation:

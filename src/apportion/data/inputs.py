@@ -10,6 +10,7 @@ from apportion.core.arrays import Keys
 from apportion.core.columns import dense, package_of, untensored, widened
 from apportion.core.errors import InputError, remedy
 from apportion.core.memory import require_memory
+from apportion.core.results import Displayed
 from apportion.data.keys import matrix_keys
 
 TRAINING, TEST, BATCH = "training data", "test data", "new data"
@@ -19,6 +20,8 @@ _GAP = np.finfo(np.float64).min  #: stands for NaN in a row's key
 
 def read(X: Any, part: str) -> Any:
     """Numbers stay a matrix, uncopied. Anything with column names or text becomes a `Table`."""
+    if isinstance(X, Displayed):
+        raise InputError(f"The {part} is a {type(X).__name__}. Give an array or a data frame.")
     if is_table(X):
         return X
     X = untensored(X)

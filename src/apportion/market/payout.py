@@ -12,7 +12,7 @@ from apportion.core.arrays import Array, Bools, ColumnLike, Ints
 from apportion.core.columns import column, factorize
 from apportion.core.errors import InputError, listing, option
 from apportion.core.precedence import Precedence
-from apportion.core.results import Valuation
+from apportion.core.results import Valuation, require_valuation
 from apportion.data.copies import MATERIAL
 from apportion.data.keys import labelled_keys
 from apportion.data.players import require_players_order
@@ -72,10 +72,7 @@ def payout(
     >>> ap.payout(result, 100, owners=["left", "right", "right"]).amounts
     array([Decimal('66.67'), Decimal('33.33')], dtype=object)
     """
-    if not isinstance(result, Valuation):
-        raise InputError(
-            f"result is a {type(result).__name__}. Give what value_data or shapley returned."
-        )
+    require_valuation(result)
     refuse_baselines(result.rule)
     money = Money.parse(amount, decimals)
     require_players_order(owners, "owners", result)
