@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import apportion as ap
-from apportion.cli.lineage import after_of
+from apportion.cli.arguments import after_of
 from apportion.core.lineage import ancestors, parse_after
 
 

@@ -205,19 +205,16 @@ def blame_of(problem: Problem, settings: Settings, test_ids: Array | None, most:
     tests, sides, rows, values = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(tests, kind="stable")
     tests, rows = tests[order], rows[order]
-    test_labels, labels = data.scored.y[tests], data.train.y[rows]
-    if data.classes is not None:
-        test_labels, labels = data.classes[test_labels], data.classes[labels]
     train, test = (
         Previews.of(X, problem.coding.encoding) for X in (problem.given, problem.given_test)
     )
     return Blame(
         tests=test_ids[tests],
-        test_labels=test_labels,
+        test_labels=data.labels(data.scored.y[tests]),
         effects=np.array(_EFFECTS, dtype=object)[sides[order]],
         ids=players.ids[rows],
         positions=rows,
-        labels=labels,
+        labels=data.labels(data.train.y[rows]),
         values=values[order],
         features=_features(train, rows, players.ids[rows]),
         notes=(*data.notes, *game.notes),

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from apportion.cleaning.recognition import recognised
 from apportion.core.arrays import Bools, ColumnLike, Floats, TableLike
-from apportion.core.columns import factorize, row_name
+from apportion.core.columns import dense, factorize, row_name
 from apportion.core.errors import InputError, Refusals, listing, option, require_choice
 from apportion.core.storage import PathLike, as_path
 from apportion.core.subsets import relabelled, take
@@ -182,10 +182,7 @@ def _features(X: Any, queue: Queue, id_name: str) -> dict[str, pd.Series]:
         return {name: column for name, column in headed.items() if queue.find(name)}
     places = (int(name[1:]) for name in queue.cells if re.fullmatch(r"[xX]\d+", name))
     columns = {f"x{at}": features[:, at : at + 1] for at in places if at < features.shape[1]}
-    return {
-        name: pd.Series((cells.toarray() if hasattr(cells, "toarray") else cells)[:, 0], copy=False)
-        for name, cells in columns.items()
-    }
+    return {name: pd.Series(dense(cells)[:, 0], copy=False) for name, cells in columns.items()}
 
 
 def _agreed(decided: Mapping[int, Any], rows: Sequence[int], y: pd.Series, queue: Queue) -> Any:

@@ -32,6 +32,8 @@ from apportion.valuation.retraining import metric_name, predictions
 if TYPE_CHECKING:
     import pandas as pd
 
+_MOST_HURT = 3  #: test rows that are named for a harmful row
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Pruning(Tabular):
@@ -105,7 +107,7 @@ class Pruning(Tabular):
         data = self._problem.data
         valued = np.arange(len(self.verdicts))[self._problem.trains]
         rows = np.searchsorted(valued, worst)
-        labels = data.train.y[rows] if data.classes is None else data.classes[data.train.y[rows]]
+        labels = data.labels(data.train.y[rows])
         suggested: Any = None
         hurts: Any = [()] * len(worst)
         if len(worst):
@@ -161,9 +163,6 @@ class Pruning(Tabular):
         return summary([title, f"  {self.conclusion()}"], (*self.notes, *self.valuation.notes))
 
 
-MOST_HURT = 3
-
-
 def _reasons(problem: Problem, rule: Rule, keep: Bools, rows: Ints) -> tuple[Array, list[Any]]:
     """For these rows, the label that kept rows near them suggest, and the test rows hurt most."""
     problem = problem.with_model(adapt(problem.model.knn))
@@ -172,11 +171,10 @@ def _reasons(problem: Problem, rule: Rule, keep: Bools, rows: Ints) -> tuple[Arr
     if problem.data.test is not None:
         ids = row_ids(problem.given_test)[problem.tests]
     else:
-        keys, first = np.unique(data.train.own_keys, return_index=True)
-        ids = problem.players.ids[first[np.searchsorted(keys, data.scored.own_keys)]]
+        ids = problem.players.ids[data.drawn_from()]
     tests, losses = _most_hurt(data, problem.model.knn, problem.players.row_tiers, rule, rows)
     hurt = [tuple(ids[t[loss < 0]].tolist()) for t, loss in zip(tests, losses, strict=True)]
-    return suggested if data.classes is None else data.classes[suggested], hurt
+    return data.labels(suggested), hurt
 
 
 def _suggested(problem: Problem, keep: Bools, rows: Ints) -> Array:
@@ -204,10 +202,10 @@ def _most_hurt(
     kind = SquaredError if data.classes is None else Share
     ranker = Ranker(data, knn, tier_of, strict=kind.strict)
     form = ExactValues(kind(data, ranker, rule), rule, None, None)
-    tests, losses = np.zeros((len(rows), MOST_HURT), np.int64), np.zeros((len(rows), MOST_HURT))
+    tests, losses = np.zeros((len(rows), _MOST_HURT), np.int64), np.zeros((len(rows), _MOST_HURT))
     for block, values in form.by_test_row(rows):
         losses = np.hstack([losses, values.T * data.test_weights[block]])
         tests = np.hstack([tests, np.broadcast_to(block, values.T.shape)])
-        lowest = np.argsort(losses, axis=1, kind="stable")[:, :MOST_HURT]
+        lowest = np.argsort(losses, axis=1, kind="stable")[:, :_MOST_HURT]
         tests, losses = np.take_along_axis(tests, lowest, 1), np.take_along_axis(losses, lowest, 1)
     return tests, losses

@@ -99,11 +99,11 @@ class Division:
 
         data, contents = problem.data, problem.contents or ContentOptions()
         frame = _frame(problem.given)
-        labels = np.asarray if data.classes is None else data.classes.take
-        X, y, X_test, y_test = frame.drop(columns=self.features), labels(data.train.y), None, None
+        X, y = frame.drop(columns=self.features), data.labels(data.train.y)
+        X_test = y_test = None
         if data.test is not None:
             test = as_table(read(problem.given_test, TEST), frame.columns, TEST).frame
-            X_test, y_test = test.drop(columns=self.features), labels(data.test.y)
+            X_test, y_test = test.drop(columns=self.features), data.labels(data.test.y)
         embedder: Any = contents.embedder  # which has the vectors already
         return Problem.of(
             X, y, X_test, y_test, problem.players, Settings(rng=problem.seed),
@@ -301,7 +301,8 @@ def _worth(problem: Problem, slice_of: Ints) -> tuple[Floats, Floats]:
     The error has two parts: from the test rows, and from which rows the slices happened to send.
     """
     data, members = problem.scored, membership(slice_of)
-    own, weights = _slice_of_tests(problem, slice_of), data.test_weights
+    weights = data.test_weights
+    own = slice_of[data.drawn_from()] if problem.data.test is None else np.full(len(weights), -1)
     form: Any = problem.row_game().closed_form(problem.players.tiers, parse_rule("shapley"))
     sums = np.empty((len(weights), members.shape[0]))
     values, squares = np.zeros((2, len(slice_of)))
@@ -324,15 +325,6 @@ def _worth(problem: Problem, slice_of: Ints) -> tuple[Floats, Floats]:
     spread = np.maximum(spread, sizes * (spread + _BORROWED * usual) / (sizes + _BORROWED))
     # What one row gains, the rows around it lose, and some of those are of its own slice.
     return worth, np.sqrt(from_tests + spread * (1 - sizes / len(slice_of)))
-
-
-def _slice_of_tests(problem: Problem, slice_of: Ints) -> Ints:
-    """The slice that each test row was drawn from, or -1."""
-    data = problem.scored
-    if problem.data.test is not None:
-        return np.full(len(data.scored), -1)
-    keys, first = np.unique(data.train.own_keys, return_index=True)
-    return slice_of[first[np.searchsorted(keys, data.scored.own_keys)]]
 
 
 def _notes(data: Dataset, division: Division) -> tuple[str, ...]:

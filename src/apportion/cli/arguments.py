@@ -233,6 +233,20 @@ def listed(flags: Sequence[str] | None) -> list[str]:
     return [item.strip() for row in rows for item in row if item.strip()]
 
 
+def after_of(flags: Sequence[str] | None) -> dict[str, list[str]] | None:
+    """The keyword `after`, from uses of its flag such as `B=A` and `D=B,C`."""
+    after: dict[str, list[str]] = {}
+    for typed in flags or ():
+        child, _, rest = typed.partition("=")
+        if not (child.strip() and (parents := listed([rest]))):
+            raise InputError(
+                f"{option('after', typed)} cannot be read. Write --after B=A to say that B comes "
+                "after A, or --after C=A,B, and repeat the flag for more."
+            )
+        after.setdefault(child.strip(), []).extend(parents)
+    return after or None
+
+
 def column_groups(together: list[str] | None, columns: list[str]) -> list[str]:
     """The name of each column's group."""
     places = column_places(together, "together", columns)

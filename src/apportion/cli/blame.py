@@ -12,20 +12,18 @@ from apportion.cli.flags import (
     ModelFlags,
     PlayerFlags,
     RunFlags,
-    TableFlags,
+    UnscoredFlags,
     ValueFlags,
     flag,
 )
 from apportion.cli.outputs import TABLES, check_outputs, finish, with_ids, write_result
-from apportion.cli.remedies import note_lines
+from apportion.cli.remedies import screen
 from apportion.core.errors import InputError, listing
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Table(TableFlags):
+class _Table(UnscoredFlags):
     test: Annotated[Path, flag("FILE", "The rows to account for.")] = field()
-    test_rows: None = field(default=None, init=False)
-    test_weights: None = field(default=None, init=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,14 +76,12 @@ def run(
             chosen = _positions(ids, listed(rows), table.test)
             problem, ids = problem.tested_on(chosen), ids[chosen]
         result = blame_of(problem, settings, ids, most)
-    print(replace(result, notes=()))
-    if notes := [*loaded.notes, *result.notes]:
-        print("\nNotes", *note_lines(notes), sep="\n")
+    print(screen([repr(replace(result, notes=()))], notes=[*loaded.notes, *result.notes]))
     if out and out.suffix.lower() == ".xlsx":
         _write_workbook(result, loaded.id_name, out)
     elif out:
         write_result(result, loaded.id_name, out)
-    finish([out], "To get every pair with all its features, add --out blame.csv.", "exact")
+    finish([out], "To get every pair with all its features, add --out blame.csv.")
 
 
 def _write_workbook(result: Any, id_name: str, out: Path) -> None:

@@ -18,7 +18,7 @@ from apportion.cli.arguments import (
     load_table,
     settings_of,
 )
-from apportion.cli.flags import FileFlags, ModelFlags, PlayerFlags, RunFlags, TableFlags, flag
+from apportion.cli.flags import FileFlags, ModelFlags, PlayerFlags, RunFlags, UnscoredFlags, flag
 from apportion.cli.outputs import (
     PLOTS,
     RESULTS,
@@ -40,14 +40,11 @@ if TYPE_CHECKING:
 _FEATURES_SHOWN, _PAIRS_SHOWN = 15, 5
 
 
-# A field with `init=False` is a shared flag that means nothing here.
 @dataclass(frozen=True, kw_only=True)
-class _Table(TableFlags):
+class _Table(UnscoredFlags):
     test: Annotated[Path | None, flag("FILE", "The rows to explain. Default: those of FILE.")] = (
         None
     )
-    test_rows: None = field(default=None, init=False)
-    test_weights: None = field(default=None, init=False)
     text: None = field(default=None, init=False)
     embed: None = field(default=None, init=False)
 
@@ -262,10 +259,12 @@ def _saved(loaded: Loaded, flags: ModelFlags, rows: Any) -> _Fitted:
 
 
 def _dense(matrix: Any) -> Any:
+    from apportion.core.columns import dense
+
     require_memory(
         16 * matrix.shape[0] * matrix.shape[1], "The table", "Use fewer rows or columns."
     )
-    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
+    return dense(matrix)
 
 
 def _players(question: _Question, columns: list[str]) -> tuple[list[str], list[int]]:

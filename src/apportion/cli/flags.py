@@ -1,6 +1,6 @@
 """Every shared flag, declared once. A subcommand takes a whole group as one parameter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -83,6 +83,14 @@ class TableFlags:
     task: Annotated[
         str | None, flag("NAME", "classification or regression. Default: from the labels.")
     ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnscoredFlags(TableFlags):
+    """For commands that take no score over test rows. A field with `init=False` is no flag."""
+
+    test_rows: None = field(default=None, init=False)
+    test_weights: None = field(default=None, init=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,6 +211,6 @@ class MoneyFlags:
     """How an amount is split."""
 
     pay_copies: Annotated[
-        bool, typer.Option("--pay-copies", help="Pay for exact copies of an earlier tier's rows.")
+        bool, typer.Option("--pay-copies", help="Pay for rows that repeat others, too.")
     ] = False
     decimals: Annotated[int, flag("N", "Decimal places of the currency. Default: 2.")] = 2

@@ -50,18 +50,17 @@ def write_plot(draw: Callable[..., Any], inches: tuple[float, float], path: Path
     """Write what `draw(ax=...)` draws."""
     from matplotlib.figure import Figure
 
-    from apportion.core.storage import replacing
-    from apportion.files.writing import naming_failure
+    from apportion.files.writing import written
 
     figure = Figure(inches, dpi=150, layout="constrained")
     draw(ax=figure.subplots())
-    with naming_failure(path), replacing(path) as scratch:
+    with written(path) as scratch:
         figure.savefig(scratch)
 
 
-def finish(paths: Iterable[Path | None], otherwise: str, stopped: str) -> None:
+def finish(paths: Iterable[Path | None], otherwise: str, stopped: str = "exact") -> None:
     """Name the files that were written, or say how to get one. Ctrl-C shows in the status."""
-    written = " and ".join(printable(path) for path in paths if path)
-    print(f"\nWrote {written}." if written else f"\n{otherwise}")
+    names = " and ".join(printable(path) for path in paths if path)
+    print(f"\nWrote {names}." if names else f"\n{otherwise}")
     if stopped == "interrupted":
         raise typer.Exit(INTERRUPTED)

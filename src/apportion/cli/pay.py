@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 import typer
 
 import apportion as ap
-from apportion.cli.arguments import Loaded, listed, load_with_owners, posed
+from apportion.cli.arguments import Loaded, after_of, listed, load_with_owners, posed
 from apportion.cli.flags import MoneyFlags, ValueFlags, flag
-from apportion.cli.lineage import after_of
 from apportion.cli.statements import StatementFlags, check_statement, deliver
 from apportion.core.errors import InputError, option
 from apportion.files.options import find_name

@@ -1,7 +1,7 @@
 """The library's remedies, as they are typed into a shell."""
 
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from apportion.core.errors import Message
 from apportion.core.printing import bullets
@@ -20,6 +20,12 @@ def with_flags(message: str) -> str:
 def note_lines(notes: Iterable[str]) -> list[str]:
     """One wrapped item for each note, with flags."""
     return bullets(map(with_flags, notes))
+
+
+def screen(*sections: Sequence[str], notes: Sequence[str]) -> str:
+    """The sections that have any lines, and then the notes."""
+    sections += (["Notes", *note_lines(notes)] if notes else [],)
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
 def _flag(keyword: str, value: str | list[str] | bool = True) -> str:

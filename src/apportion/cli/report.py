@@ -7,9 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from apportion.cli.arguments import Loaded, listed, load_table, load_with_owners, posed, trial_of
+from apportion.cli.arguments import (
+    Loaded,
+    after_of,
+    listed,
+    load_table,
+    load_with_owners,
+    posed,
+    trial_of,
+)
 from apportion.cli.flags import EvidenceFlags, MoneyFlags, ValueFlags, flag
-from apportion.cli.lineage import after_of
 from apportion.cli.outputs import check_outputs
 from apportion.cli.remedies import with_flags
 from apportion.cli.slices import SliceFlags, sliced

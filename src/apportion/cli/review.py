@@ -14,12 +14,12 @@ from apportion.cli.flags import (
     ModelFlags,
     PlayerFlags,
     RunFlags,
-    TableFlags,
+    UnscoredFlags,
     ValueFlags,
     flag,
 )
 from apportion.cli.outputs import check_outputs
-from apportion.cli.remedies import note_lines
+from apportion.cli.remedies import screen
 from apportion.cli.slices import SliceFlags, sliced
 from apportion.core.errors import require_count
 from apportion.core.printing import label_text, printable, table, with_texts
@@ -31,12 +31,10 @@ _ROWS_SHOWN, _CONFUSIONS_SHOWN = 10, 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Table(TableFlags):
+class _Table(UnscoredFlags):
     test: Annotated[
         Path | None, flag("FILE", "Rows whose labels you trust. They show systematic errors.")
     ] = None
-    test_rows: None = field(default=None, init=False)
-    test_weights: None = field(default=None, init=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,7 +142,7 @@ def run(
 def _summary(review: "Review", name: str, slices: Sequence[str], notes: Sequence[str]) -> str:
     low, high = review.wrong_interval
     verb = "is" if round(review.wrong) == 1 else "are"
-    sections = [
+    return screen(
         [
             f"Flagged {review.flagged.sum():,} of {len(review):,} labels.",
             f"About {review.wrong:,.0f} {verb} wrong, or {review.wrong / len(review):.1%} "
@@ -154,9 +152,8 @@ def _summary(review: "Review", name: str, slices: Sequence[str], notes: Sequence
         _confusions(review),
         _evidence(review),
         *([one] for one in slices),
-        ["Notes", *note_lines(notes)] if (notes := [*notes, *review.notes]) else [],
-    ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+        notes=[*notes, *review.notes],
+    )
 
 
 def _worst(review: "Review", name: str) -> list[str]:

@@ -1,6 +1,5 @@
 """How `pay` and `stream` print and write a statement."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import apportion as ap
 from apportion.cli.flags import MoneyFlags, flag
 from apportion.cli.outputs import TABLES, check_outputs, finish
-from apportion.cli.remedies import note_lines, with_flags
+from apportion.cli.remedies import screen, with_flags
 
 if TYPE_CHECKING:
     from apportion.market.statement import Statement
@@ -60,9 +59,7 @@ def deliver(
     from apportion.files.writing import write_table
 
     statement = replace(statement, notes=tuple(map(with_flags, (*statement.notes, *notes))))
-    print(replace(statement, notes=()))
-    if statement.notes:
-        print("\nNotes", *note_lines(statement.notes), sep="\n")
+    print(screen([repr(replace(statement, notes=()))], notes=statement.notes))
     if flags.pages:  # first, as the other files may go into its folder
         ap.write_statements(flags.pages, statement)
     if out:
@@ -71,14 +68,11 @@ def deliver(
         record = {**statement.record, "files": _hashes(*inputs)}
         replace(statement, record=record).write_record(flags.record)
     hint = f"To keep the statement, add {out_flag} payouts.csv."
-    finish([out, flags.record, flags.pages], hint, "")
+    finish([out, flags.record, flags.pages], hint)
 
 
 def _hashes(*paths: Path | None) -> dict[str, str]:
     """The SHA-256 of each file, as `sha256sum` prints it."""
-    found = {}
-    for path in paths:
-        if path is not None and path.is_file():
-            with path.open("rb") as file:
-                found[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
+    from apportion.files.kept_rows import digest
+
+    return {str(path): digest(path).hex() for path in paths if path and path.is_file()}

@@ -12,6 +12,7 @@ import typer
 import apportion as ap
 from apportion.cli.arguments import (
     Loaded,
+    after_of,
     choose_model,
     connected,
     listed,
@@ -28,11 +29,10 @@ from apportion.cli.flags import (
     TableFlags,
     flag,
 )
-from apportion.cli.lineage import after_of
 from apportion.cli.outputs import RESULTS, check_outputs, write_result
 from apportion.cli.statements import StatementFlags, check_statement, deliver
 from apportion.core.errors import InputError, option, require_choice
-from apportion.core.printing import printable
+from apportion.core.printing import counted, printable
 from apportion.models.named import MODEL_NAMES
 
 if TYPE_CHECKING:
@@ -165,7 +165,7 @@ def run(
             if withdraws:
                 count = stream.withdraw(withdraw, ids=listed(withdraw_ids) or None)
                 _save(stream, state)
-                print(f"Took out {count:,} row{'s' * (count != 1)}.")
+                print(f"Took out {counted(count, 'row')}.")
         if flags.table.train is not None:
             schema = None if stream is None else _schema(stream)
             loaded = load_with_owners(flags, flags.players.owner, schema)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from apportion.cleaning.verdicts import HARMFUL, VERDICTS, has_verdicts, verdicts, worst_first
-from apportion.cli.remedies import note_lines
+from apportion.cli.remedies import screen
 from apportion.core.arrays import Array
 from apportion.core.errors import listing
 from apportion.core.printing import label_text, printable, table
@@ -36,7 +36,7 @@ def summary(
 ) -> str:
     """What was valued, each tier's gain, the lowest and highest players, and the notes."""
     found = verdicts(result) if has_verdicts(result) else None
-    return _screen(
+    return screen(
         [_headline(result), _scores(result, is_batch)],
         _tiers(result) if len(result.tier_names) > 1 else [],
         _players(result, id_name, found),
@@ -47,7 +47,7 @@ def summary(
 
 def pruning_summary(pruning: Pruning, id_name: str, notes: Sequence[str] = ()) -> str:
     """The verdicts, the evidence, the worst players with reasons, and the notes."""
-    return _screen(
+    return screen(
         [_headline(pruning.valuation), _tally(pruning.verdicts)],
         [textwrap.fill(pruning.conclusion(), 100), *_evidence(pruning.evidence)],
         _harmful(pruning, id_name),
@@ -69,7 +69,7 @@ def cells_summary(result: CellValuation, id_name: str, notes: Sequence[str], mos
     header = [id_name, *cells.columns[1:]]
     lines = [["" if item is None else item for item in row] for row in cells.itertuples(False)]
     empty, full = result.scores[[0, -1]]
-    return _screen(
+    return screen(
         [
             f"Valued {len(result):,} x {len(result.columns):,} cells ({how}).",
             f"The score is {empty:.4g} with no data and {full:.4g} with all.",
@@ -77,11 +77,6 @@ def cells_summary(result: CellValuation, id_name: str, notes: Sequence[str], mos
         ["Most suspicious cells", *table([header, *lines], text_columns)],
         notes=[*notes, *result.notes],
     )
-
-
-def _screen(*sections: list[str], notes: Sequence[str]) -> str:
-    sections += (["Notes", *note_lines(notes)] if notes else [],)
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
 def _headline(result: Valuation) -> str:

@@ -5,9 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from apportion.cli.arguments import column_groups, load_table, posed
+from apportion.cli.arguments import after_of, column_groups, load_table, posed
 from apportion.cli.flags import MethodFlags, ValueFlags, flag
-from apportion.cli.lineage import after_of
 from apportion.cli.outputs import (
     PLOTS,
     RESULTS,

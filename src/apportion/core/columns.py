@@ -23,6 +23,11 @@ def row_name(values: Any, position: int) -> str:
     return f"{index.name or 'row'} {shown(index[position])}"
 
 
+def has_labels(values: Any) -> bool:
+    """Whether it is a pandas column whose index holds names, and no mere numbers."""
+    return hasattr(values, "iloc") and values.index.dtype.kind not in "iu"
+
+
 def as_array(values: Any) -> Array:
     """Any column as NumPy holds it. Text and mixed values stay as given."""
     values = untensored(values)

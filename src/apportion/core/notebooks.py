@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from apportion.core.arrays import Array
-from apportion.core.printing import printable
+from apportion.core.printing import printable, shortened
 
 #: The most that a notebook shows: lines and their characters, then rows and those of a cell.
 _LINES, _LINE_WIDTH, _ROWS, _CELL_WIDTH = 40, 400, 10, 40
@@ -39,5 +39,4 @@ def _preview(columns: dict[str, Array]) -> str:
 def _html(item: Any, width: int) -> str:
     """Short text that is no markup, also to the notebook's MathJax, which pairs dollar signs."""
     text = printable(f"{item:.4g}" if isinstance(item, float) else str(item)[: width + 1])
-    short = text if len(text) <= width else f"{text[: width - 3]}..."
-    return escape(short).replace("$", "<span>$</span>")
+    return escape(shortened(text, width)).replace("$", "<span>$</span>")

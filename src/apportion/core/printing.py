@@ -23,7 +23,7 @@ def counted(count: int, noun: str) -> str:
 
 def table(rows: Sequence[Sequence[Any]], text_columns: int = 1) -> list[str]:
     """Aligned lines: the first `text_columns` to the left, and the numbers to the right."""
-    cells = [[_shortened(printable(cell)) for cell in row] for row in rows]
+    cells = [[shortened(printable(cell)) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
 
     def padded(place: int, cell: str) -> str:
@@ -37,7 +37,7 @@ def with_texts(lines: Sequence[str], texts: Iterable[str] | None) -> list[str]:
     """Each line with the start of its row's free text behind it, if rows have any."""
     if texts is None:
         return list(lines)
-    starts = (_shortened(printable(" ".join(text.split())), _WIDEST_TEXT) for text in texts)
+    starts = (shortened(printable(" ".join(text.split())), _WIDEST_TEXT) for text in texts)
     return [f"{line}  {start}" for line, start in zip(lines, starts, strict=True)]
 
 
@@ -61,5 +61,6 @@ def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in spacing)
 
 
-def _shortened(cell: str, width: int = _WIDEST_CELL) -> str:
+def shortened(cell: str, width: int = _WIDEST_CELL) -> str:
+    """No longer than `width`."""
     return cell if len(cell) <= width else f"{cell[: width - 3]}..."

@@ -112,12 +112,17 @@ def as_path(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own fails on a name like ~$a.xlsx)
 
 
+def placed(path: PathLike) -> Path:
+    """Where a file would be written, in a folder that must exist."""
+    if not (target := as_path(path).resolve()).parent.is_dir():
+        raise InputError(f"The folder {str(Path(path).parent)!r} does not exist. Create it first.")
+    return target
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch path to write to. It becomes `path` whole, or not at all."""
-    target = as_path(path).resolve()
-    if not target.parent.is_dir():
-        raise InputError(f"The folder {str(Path(path).parent)!r} does not exist. Create it first.")
+    target = placed(path)
     scratch = target.with_name(f".{uuid.uuid4().hex[:8]}-{target.name}")
     try:
         yield scratch

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, Ints
+from apportion.core.columns import has_labels
 from apportion.core.errors import InputError, listing, option, shown
 from apportion.core.precedence import Precedence
 
@@ -82,8 +83,7 @@ def _named_groups(groups: Mapping[Any, Any], names: Array) -> Array:
 
 def _by_name(values: Any) -> bool:
     """Whether it is a mapping, or a pandas series with labels."""
-    labelled = hasattr(values, "iloc") and values.index.dtype.kind not in "iu"
-    return isinstance(values, Mapping) or labelled
+    return isinstance(values, Mapping) or has_labels(values)
 
 
 def _looked_up(values: Any, keyword: str, names: Array, owners: Any) -> Any:

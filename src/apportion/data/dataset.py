@@ -109,6 +109,15 @@ class Dataset:
         whole = replace(self, test=self.train, test_counts=None, all_weights=None)
         return replace(whole, test_weights=self.all_weights)
 
+    def labels(self, y: Array) -> Array:
+        """Coded labels as the user gave them."""
+        return y if self.classes is None else self.classes[y]
+
+    def drawn_from(self) -> Ints:
+        """Without a test set, the training row that each test row is."""
+        keys, first = np.unique(self.train.own_keys, return_index=True)
+        return first[np.searchsorted(keys, self.scored.own_keys)]
+
     def summary(self, y: Array, weights: Floats | None = None) -> Floats:
         """All that a guess knows of some labels: each class's share, or their mean."""
         if self.classes is None:

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from apportion.core.arrays import Floats, Ints, Keys
-from apportion.core.columns import require_width
+from apportion.core.columns import dense, require_width
 from apportion.core.errors import listing
 from apportion.core.memory import require_memory
 from apportion.core.threads import cached_property
@@ -293,7 +293,7 @@ def _require_room(numbers: int, part: str) -> None:
 
 
 def _flat(row: Any) -> Floats:
-    return np.ravel(row.toarray() if hasattr(row, "toarray") else row).astype(np.float64)
+    return np.ravel(dense(row)).astype(np.float64)
 
 
 def _is_placeholder(value: float) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from apportion.core.arrays import Array, ByPlayer, ColumnLike, Floats, Ints, TableLike
-from apportion.core.columns import factorize, row_name, title, weight_column
+from apportion.core.columns import factorize, has_labels, row_name, title, weight_column
 from apportion.core.errors import InputError, option
 from apportion.core.lineage import After
 from apportion.core.precedence import Precedence, by_name
@@ -107,8 +107,8 @@ class Players:
 
 
 def _one_per_row(values: Any, rows: int, owners: Array) -> bool:
-    named = hasattr(values, "iloc") and values.index.dtype.kind not in "iu"
-    return np.shape(values)[:1] == (rows,) and not (named and values.index.isin(owners).all())
+    by_owner = has_labels(values) and values.index.isin(owners).all()
+    return np.shape(values)[:1] == (rows,) and not by_owner
 
 
 def _per_player(order_weights: Any, player_of: Ints) -> Floats:

@@ -19,11 +19,10 @@ from openpyxl.utils.units import pixels_to_EMU, pixels_to_points
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from apportion.core.errors import InputError, option
-from apportion.core.storage import replacing
 from apportion.files.options import fold
 from apportion.files.resaved import UNWRITABLE, as_text
 from apportion.files.workbook import put
-from apportion.files.writing import naming_failure
+from apportion.files.writing import written
 
 #: Gives a picture for each row, no larger than so many pixels; or None if the rows have none.
 Pictures = Callable[[int], Sequence[Any] | None]
@@ -87,7 +86,7 @@ class Sheet:
         header, cells = [WriteOnlyCell(self._sheet) for _ in self._cells], [*self._cells.values()]
         for cell in header:
             cell.font = Font("Calibri", 11, bold=True)
-        with naming_failure(path), replacing(path) as scratch, scratch.open("wb") as file:
+        with written(path) as scratch, scratch.open("wb") as file:
             self._append(header, self._frame.columns)
             for row in self._frame.itertuples(index=False, name=None):
                 self._append(cells, row)

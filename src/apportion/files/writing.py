@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from apportion.core.errors import InputError
-from apportion.core.storage import replacing
+from apportion.core.storage import placed, replacing
 from apportion.files.options import PARQUET, is_image_name
 
 if TYPE_CHECKING:
@@ -41,9 +41,7 @@ def check_output(path: Path, suffixes: Collection[str], others: Iterable[Path | 
             raise InputError(f"The copy of a folder is a folder. Name one without {path.suffix}.")
     elif path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"{path} cannot be written. Name a file ending in {', '.join(suffixes)}.")
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise InputError(f"The folder {str(path.parent)!r} does not exist. Create it first.")
+    folder = placed(path).parent
     if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
         raise InputError(f"There is no permission to write {path}. Name another file.")
 
@@ -58,9 +56,16 @@ def write_table(frame: pd.DataFrame, path: Path, *, marked: bool = False) -> Non
 
     table = pa.Table.from_pandas(frame, preserve_index=False)
     write = {".csv": _csv, ".parquet": pq.write_table, ".json": _json}[path.suffix.lower()]
-    with naming_failure(path), replacing(path) as scratch, scratch.open("wb") as file:
+    with written(path) as scratch, scratch.open("wb") as file:
         file.write(codecs.BOM_UTF8 * marked)
         write(table, file)
+
+
+@contextmanager
+def written(path: Path) -> Iterator[Path]:
+    """`replacing`, where a failure names the file."""
+    with naming_failure(path), replacing(path) as scratch:
+        yield scratch
 
 
 @contextmanager

@@ -14,11 +14,11 @@ import numpy as np
 import apportion
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.columns import factorize
-from apportion.core.printing import table
+from apportion.core.printing import counted, table
 from apportion.core.results import Tabular, freeze, summary
-from apportion.core.storage import PathLike, as_path, replacing
+from apportion.core.storage import PathLike, as_path
 from apportion.data.keys import labelled_keys, text_cells
-from apportion.files.writing import check_output, naming_failure
+from apportion.files.writing import check_output, written
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -135,7 +135,7 @@ class Statement(Tabular):
             "notes": self.notes,
         }
         check_output(path := as_path(path), [".json"], [])
-        with naming_failure(path), replacing(path) as scratch:
+        with written(path) as scratch:
             scratch.write_text(json.dumps(document, indent=1, default=str) + "\n", "utf-8")
 
     def _columns(self) -> dict[str, Array]:
@@ -174,10 +174,10 @@ class Statement(Tabular):
             columns[f"{100 * self.level:g}% interval"] = list(map(" to ".join, ends))
         if self.held is not None and self.held.any():
             columns["held"] = spelled(self.held, ",f")
-        owners = "1 owner" if len(self) == 1 else f"{len(self):,} owners"
         unpaid = f", of which {self.unpaid:,f} is unpaid" if self.unpaid else ""
         rows = [list(columns), *zip(*columns.values(), strict=True)]
-        lines = [f"Payout of {self.total:,f} to {owners}{unpaid}", *table(rows)]
+        title = f"Payout of {self.total:,f} to {counted(len(self), 'owner')}{unpaid}"
+        lines = [title, *table(rows)]
         if hidden := len(self) - len(largest):
             rest = self.amounts.sum() - self.amounts[largest].sum()
             lines.append(f"  and {hidden:,} more, with {rest:,f} in all")

@@ -175,10 +175,14 @@ def investigate(
     )
 
 
+def _are_named(columns: Any) -> bool:
+    return isinstance(columns, Mapping) or hasattr(columns, "columns")
+
+
 def _by_name(columns: Any, keyword: str) -> dict[Any, Any]:
     if columns is None:
         return {}
-    if not isinstance(columns, Mapping) and not hasattr(columns, "columns"):
+    if not _are_named(columns):
         raise InputError(f'{keyword} takes columns by name, as in {{"day": days}}, or a frame.')
     if len(names := list(getattr(columns, "columns", columns))) > _MOST_COLUMNS:
         raise InputError(f"{option(keyword)} takes up to {_MOST_COLUMNS} columns. Name fewer.")
@@ -201,8 +205,7 @@ def _against(against: Any, problem: Problem) -> dict[str, Any]:
 def _divisions(problem: Problem, columns: Columns, owners: Any) -> tuple[Division, ...]:
     """Those that were asked for; then by owners, groups and tiers, where those are new and few."""
     by, players = columns.by, problem.players
-    one = by is not None and not isinstance(by, Mapping) and not hasattr(by, "columns")
-    named = {None: by} if one else _by_name(by, "by")
+    named = _by_name(by, "by") if by is None or _are_named(by) else {None: by}
     found = [Division.of(problem, cells, columns.period, name) for name, cells in named.items()]
     groups = players.ids[players.of_row] if players.grouped else None
     unasked = [

@@ -24,9 +24,8 @@ from matplotlib.figure import Figure
 import apportion
 from apportion import plots
 from apportion.core.printing import counted
-from apportion.core.storage import replacing
 from apportion.core.threads import warnings_sent_to
-from apportion.files.writing import naming_failure
+from apportion.files.writing import written
 from apportion.report import wording
 from apportion.valuation.retraining import metric_name
 
@@ -68,7 +67,7 @@ def script(name: str) -> tuple[str, str]:
 
 def write_html(path: Path, page: str) -> None:
     """Write the whole page, or nothing."""
-    with naming_failure(path), replacing(path) as scratch:
+    with written(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from apportion.core.errors import InputError
-from apportion.core.storage import PathLike, as_path
+from apportion.core.storage import PathLike, as_path, placed
 from apportion.files.writing import naming_failure
 from apportion.market.statement import Statement
 from apportion.report.html import render, write_html
@@ -63,8 +63,7 @@ def require_empty(folder: Path) -> None:
     """Refuse a folder that holds anything, or cannot be made."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is no empty folder. Name a new one for the owners' pages.")
-    if not folder.resolve().parent.is_dir():
-        raise InputError(f"The folder {str(folder.parent)!r} does not exist. Create it first.")
+    placed(folder)
 
 
 def _file_name(owner: Any) -> str:
