@@ -96,8 +96,9 @@ def _cells(column: pd.Series) -> Any:
 
 def _by_id(ids: _Column) -> Ints:
     """For each entry, the one row that has its very id; else -1."""
-    whole = ids.numbers is not None and ids.own.dtype.kind in "iu"
-    some = np.flatnonzero(np.isin(ids.own, ids.numbers)).tolist() if whole else range(len(ids.own))
+    some: Sequence[int] = range(len(ids.own))
+    if ids.numbers is not None and ids.own.dtype.kind in "iu":  # spare spelling out all the others
+        some = np.flatnonzero(np.isin(ids.own, ids.numbers)).tolist()
     wanted, rows = set(ids.saved), dict[str, int]()
     for row in some:
         if (text := as_text(ids.own[row])) in wanted:

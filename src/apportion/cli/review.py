@@ -140,14 +140,8 @@ def run(
 
 
 def _summary(review: "Review", name: str, slices: Sequence[str], notes: Sequence[str]) -> str:
-    low, high = review.wrong_interval
-    verb = "is" if round(review.wrong) == 1 else "are"
     return screen(
-        [
-            f"Flagged {review.flagged.sum():,} of {len(review):,} labels.",
-            f"About {review.wrong:,.0f} {verb} wrong, or {review.wrong / len(review):.1%} "
-            f"({100 * review.level:g}% interval: {low:,.0f} to {high:,.0f}).",
-        ],
+        [f"Flagged {review.flagged.sum():,} of {len(review):,} labels.", review._estimate()],
         _worst(review, name),
         _confusions(review),
         _evidence(review),

@@ -108,7 +108,7 @@ def as_queued(
     from apportion.files.resaved import as_text
 
     is_folder = hasattr(X, "iloc") and X.index.name == PATH and IMAGE in getattr(X, "columns", ())
-    if not (is_folder and is_image_name(str(X[IMAGE].iloc[0]))):
+    if not (is_folder and any(is_image_name(str(first)) for first in X[IMAGE].iloc[:1])):
         return {}, id_name
     folder = X.attrs.get(FOLDER, "")
     checksums = X[IMAGE].iloc[rows].map(lambda path: as_text(Path(folder, path).read_bytes()))
