@@ -15,6 +15,7 @@ from apportion.core.rules import LARGE_COALITIONS, Rule
 from apportion.data.dataset import Dataset
 from apportion.data.gains import MeanGains
 from apportion.neighbours import regression, swap, votes, weighted
+from apportion.neighbours.minority import Minorities, Tabled
 from apportion.neighbours.nearness import KNN
 from apportion.neighbours.ranker import RankedBatch, Ranker
 from apportion.neighbours.ranking import ROW, SEAT
@@ -209,6 +210,8 @@ class ExactValues:
         tiers, carried = len(self.ranker.bounds) - 1, 0 if seats is None else seats.size * _PIECES
         self.gains = MeanGains(data, tiers, utility.unit, utility.empty, self.empty_score)
         self.size = _VIEWS * _MOMENTS * self.rows + carried + tiers + self.gains.size
+        sifts = type(utility) is Share and seats is None and Minorities.suit(self.ranker)
+        self.minorities = Minorities(self.ranker, utility.odds) if sifts else None
 
     def part(self, index: int) -> Floats:
         """One block's moments for each row, its seats, and its sums for the tiers' gains."""
@@ -219,7 +222,12 @@ class ExactValues:
         sums = np.zeros((len(moments), 2, self.rows))
         seats = None if self.seats is None else self.seats[block].view(SEAT)
         pending = np.tile(self.weights[block[0]], (len(moments), 1))
-        for batch in self.ranker.batches(block, seats):
+        for batch in self._batches(block, seats):
+            if isinstance(batch, Tabled):
+                _await(self.weights[batch.tests[0]], pending[0], sums[0], moments[0])
+                _add_tabled(batch.table, batch.places, self.counts[batch.tests[0]], sums[0])
+                changes.append((batch.tests, [0], [batch.gain]))
+                continue
             for utility, *own in zip(self.utilities, pending, sums, moments, strict=True):
                 values, gains = utility.evaluate(batch)
                 _add(batch, values, bounds, self.counts, self.weights, *own)
@@ -252,13 +260,24 @@ class ExactValues:
 
     def by_test_row(self, rows: Ints | None = None) -> Iterator[tuple[Ints, Floats]]:
         """Some test rows at a time, and the (test rows, rows) values for each of them alone."""
-        places = np.argsort(self.ranker.order)[slice(None) if rows is None else rows]
+        order = self.ranker.order
+        places: Ints | slice = slice(None) if rows is None else rows
+        if (order[1:] < order[:-1]).any():
+            places = np.argsort(order)[places]
         for block in self.blocks:
-            found, start = np.empty((len(block), len(places))), 0
-            for batch in self.ranker.batches(block):
+            found, start = np.empty((len(block), self.rows if rows is None else len(rows))), 0
+            for batch in self._batches(block):
                 out, start = found[start : start + len(batch.tests)], start + len(batch.tests)
-                self.utility.evaluate(batch)[0].take(places, 1, out, "clip")  # which is unbuffered
+                if isinstance(batch, Tabled):
+                    out[0] = batch.table.take(batch.places[places] >> 1)
+                else:
+                    out[:] = self.utility.evaluate(batch)[0][:, places]
             yield block, found
+
+    def _batches(self, block: Ints, seats: Array | None = None) -> Iterator[RankedBatch | Tabled]:
+        return (
+            self.minorities.batches(block) if self.minorities else self.ranker.batches(block, seats)
+        )
 
     def _pieces(self, total: Floats) -> Floats:
         """The seats in 32-bit pieces, which survive being added to the other parts' zeros."""
@@ -284,9 +303,7 @@ def _add(
     lineups, plain, squares = batch.lineups, sums[0], sums[1]
     for lineup, tier in enumerate(lineups.tiers):
         t = batch.tests[lineups.tests[lineup]]
-        if weights[t, 0] != pending[0] or weights[t, -1] != pending[-1]:
-            _weigh(sums, pending, moments)
-            pending[0], pending[-1] = weights[t, 0], weights[t, -1]
+        _await(weights[t], pending, sums, moments)
         rows = lineups.ranked[lineups.starts[lineup] : lineups.starts[lineup + 1]]
         found, count = values[lineups.tests[lineup]], counts[t]
         if 8 * len(rows) < bounds[tier + 1] - bounds[tier]:
@@ -297,6 +314,23 @@ def _add(
             for row in range(np.uint64(bounds[tier]), np.uint64(bounds[tier + 1])):
                 plain[row] += count * found[row]
                 squares[row] += count * found[row] * found[row]
+
+
+@lean_kernel
+def _add_tabled(table: Floats, places: Array, count: float, sums: Floats) -> None:
+    plain, squares = sums[0], sums[1]
+    for row in range(len(places)):
+        value = table[np.uint64(places[row] >> 1)]
+        plain[row] += count * value
+        squares[row] += count * value * value
+
+
+@lean_kernel
+def _await(weights: Floats, pending: Floats, sums: Floats, moments: Floats) -> None:
+    """Make `sums` ready for values under these weights."""
+    if weights[0] != pending[0] or weights[-1] != pending[-1]:
+        _weigh(sums, pending, moments)
+        pending[0], pending[-1] = weights[0], weights[-1]
 
 
 @lean_kernel

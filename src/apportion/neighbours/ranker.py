@@ -22,6 +22,16 @@ _USUAL_BLOCK_BYTES, _MOST_BLOCK_BYTES = 2**27, 2**28
 _BATCH_PAIRS = 2**16  # ranked at once: few enough to stay in the cache, enough to hide Python
 
 
+class Measured(NamedTuple):
+    """The distances of a few test rows, and room to rank them: see `ranking.line_up`."""
+
+    tests: Ints
+    distances: Floats
+    lengths: Floats
+    seats: Array
+    scratch: tuple[Array, ...]
+
+
 class RankedBatch(NamedTuple):
     """The line-ups of a few test rows. It is valid until the next batch is drawn."""
 
@@ -66,9 +76,9 @@ class Ranker:
         blocks = math.ceil(len(self.test) / max(1, most))
         blocks += blocks > 1 and blocks % 2  # an odd block out would leave a core idle
         self.block_size = math.ceil(len(self.test) / blocks)  #: test rows for one call of `batches`
-        self._batch_size = max(1, min(_BATCH_PAIRS // max(rows, knn.k), self.block_size))
+        self.batch_size = max(1, min(_BATCH_PAIRS // max(rows, knn.k), self.block_size))
         require_memory(
-            SEAT.itemsize * knn.k * (self.block_size + 2 * self._batch_size * len(self.bounds)),
+            SEAT.itemsize * knn.k * (self.block_size + 2 * self.batch_size * len(self.bounds)),
             f"Seating {knn.k:,} neighbours",
             "Use fewer neighbours or fewer tiers.",
         )
@@ -86,19 +96,25 @@ class Ranker:
 
     def batches(self, tests: Ints, seats: Array | None = None) -> Iterator[RankedBatch]:
         """Line up one block of test rows. Their `seats`, empty by default, are kept up to date."""
+        return map(self.ranked, self.measured(tests, seats))
+
+    def measured(self, tests: Ints, seats: Array | None = None) -> Iterator[Measured]:
+        """The `batches` before they are ranked."""
         seats = empty_seats(len(tests), self.k) if seats is None else seats
-        scratch = block, keys, *_ = self._scratch()
+        scratch = block, *_ = self._scratch()
         lengths = self.nearness.fill(block[: len(tests)], tests)
-        for start in range(0, len(tests), self._batch_size):
-            some = slice(start, min(start + self._batch_size, len(tests)))
+        for start in range(0, len(tests), self.batch_size):
+            some = slice(start, min(start + self.batch_size, len(tests)))
             if self.hidden is not None:
                 block[some][self.hidden[0][tests[some], None] == self.hidden[1]] = np.inf
-            lineups = self.line_up(
-                block[some], lengths[some], tests[some], seats[some], scratch[1:]
-            )
-            room = keys.view(np.float64)
-            yield RankedBatch(lineups, tests[some], block[some], room, self.train.targets)
+            yield Measured(tests[some], block[some], lengths[some], seats[some], scratch[1:])
         self._spare.append(scratch)
+
+    def ranked(self, measured: Measured) -> RankedBatch:
+        """Their line-ups."""
+        tests, to, lengths, seats, scratch = measured
+        lineups = self.line_up(to, lengths, tests, seats, scratch)
+        return RankedBatch(lineups, tests, to, scratch[0].view(np.float64), self.train.targets)
 
     def line_up(self, to: Floats, lengths: Floats, tests: Ints, seats: Array, room: Any) -> Lineups:
         """See `ranking.line_up`."""
@@ -111,6 +127,6 @@ class Ranker:
             return self._spare.pop()
         except IndexError:
             rows = len(self.order)
-            block, pairs = np.empty((self.block_size, rows)), self._batch_size * rows
+            block, pairs = np.empty((self.block_size, rows)), self.batch_size * rows
             keys, spare = np.empty(pairs, np.uint64), np.empty(rows, np.uint64)
             return block, keys, spare, np.empty(pairs, np.uint32)

@@ -93,6 +93,16 @@ def line_up(
     return lineups
 
 
+def rank_listed(listed: Array, to: Floats, length: float, keys: Keys, spare: Keys) -> Array:
+    """Order some ranked rows, in place, by one test row's distances. Those at infinity drop out."""
+    low_bits = (len(to) - 1).bit_length() + ROW
+    size = _pack_listed(listed, to, low_bits, keys)
+    if size:
+        sort_spans(keys, np.array([0, size]), spare)
+        _unpack_one(keys[:size], to, ROUNDING * length, low_bits, listed[:size])
+    return listed[:size]
+
+
 @kernel
 def _reach(distance: float, slack: float) -> float:
     """The farthest distance that ties with this one."""
@@ -172,6 +182,16 @@ def _pack_all(
 
 
 @lean_kernel
+def _pack_listed(listed: Array, to: Floats, low_bits: int, keys: Keys) -> int:
+    size = 0
+    for entry in listed:
+        row = np.uint64(entry >> ROW)
+        if to[row] < np.inf:
+            keys[size], size = _key(to[row], row, bool(entry & MATCH), low_bits), size + 1
+    return size
+
+
+@lean_kernel
 def _admit(nearest: Floats, distance: float) -> float:
     """Put a distance among the sorted nearest ones, and return the farthest that is left."""
     i = len(nearest) - 1
@@ -195,29 +215,36 @@ def _unpack(
     test: Side,
     ranked: Array,
 ) -> None:
-    """Read ranked rows from sorted keys. Keys too close to trust are settled on true distances."""
+    for lineup, t in enumerate(tests):
+        some = slice(starts[lineup], starts[lineup + 1])
+        if _unpack_one(keys[some], distances[t], slack[t], low_bits, ranked[some]) and strict:
+            _break_ties(ranked[some], distances[t], train.keys, test.keys[t])
+
+
+@lean_kernel
+def _unpack_one(keys: Keys, to: Floats, slack: float, low_bits: int, rows: Array) -> bool:
+    """Read ranked rows from sorted keys. Keys too close to trust are settled on true distances.
+
+    Returns whether there were any.
+    """
     low, one = np.uint64((1 << low_bits) - 1), np.uint64(1)
     blur = 2.0 ** (low_bits - 52)  # more than two keys can be off, relative to their distance
-    for lineup in range(len(tests)):
-        sorted_keys = keys[starts[lineup] : starts[lineup + 1]]
-        rows, t = ranked[starts[lineup] : starts[lineup + 1]], tests[lineup]
-        nearer, farther, later_rows, room = sorted_keys[:-1], sorted_keys[1:], rows[1:], slack[t]
-        rows[0], doubts = sorted_keys[0] & low, 0
-        for i in range(len(farther)):
-            last = np.uint64((nearer[i] & ~low) >> one).view(np.float64)
-            this = np.uint64((farther[i] & ~low) >> one).view(np.float64)
-            close = this <= _reach(last, room) + blur * last
-            later_rows[i] = farther[i] & low | np.uint64(close)
-            doubts += int(close)
-        i = 1
-        while doubts:
-            while not rows[np.uint64(i)] & TIED:
-                i += 1
-            start, i = i - 1, _block_end(rows, i)
-            _settle(rows[start:i], distances[t], room)
-            if strict:
-                _break_ties(rows[start:i], distances[t], train.keys, test.keys[t])
-            doubts -= i - start - 1
+    nearer, farther, later_rows = keys[:-1], keys[1:], rows[1:]
+    rows[0], doubts = keys[0] & low, 0
+    for i in range(len(farther)):
+        last = np.uint64((nearer[i] & ~low) >> one).view(np.float64)
+        this = np.uint64((farther[i] & ~low) >> one).view(np.float64)
+        close = this <= _reach(last, slack) + blur * last
+        later_rows[i] = farther[i] & low | np.uint64(close)
+        doubts += int(close)
+    i = 1
+    while doubts:
+        while not rows[np.uint64(i)] & TIED:
+            i += 1
+        start, i = i - 1, _block_end(rows, i)
+        _settle(rows[start:i], to, slack)
+        doubts -= i - start - 1
+    return i > 1
 
 
 @lean_kernel
@@ -247,7 +274,10 @@ def _settle(rows: Array, to: Floats, slack: float) -> None:
 def _break_ties(rows: Array, to: Floats, keys: Keys, turn: Any) -> None:
     """Put each block of tied rows in the order of their keys plus `turn`."""
     start = 0
-    while start < len(rows):
+    while start < len(rows) - 1:
+        if not rows[np.uint64(start + 1)] & TIED:
+            start += 1
+            continue
         block, ascending = rows[start : _block_end(rows, start)], True
         for i in range(len(block)):
             block[i] &= ~np.uint32(TIED)

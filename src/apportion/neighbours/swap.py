@@ -50,6 +50,15 @@ def swap_chance(odds: Odds, nearer: int, seats: int, in_tier: bool) -> float:
     return np.exp(ways - odds.log_factorial[absent] + weight)
 
 
+@lean_kernel
+def empty_seats_chance(odds: Odds, rows: int, k: int) -> float:
+    """Chance that a given one of a first tier's `rows` takes an empty seat."""
+    total = 0.0
+    for seats in range(1, k + 1):
+        total += swap_chance(odds, rows, seats, False)
+    return total
+
+
 @kernel
 def _tabulate(odds: Odds, k: int) -> None:
     for nearer in range(len(odds.unopposed)):
