@@ -18,7 +18,7 @@ import pandas as pd
 from scipy.stats import spearmanr
 from sklearn.base import clone
 from sklearn.datasets import make_classification
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import average_precision_score, pairwise_distances
 from sklearn.preprocessing import StandardScaler
@@ -170,10 +170,14 @@ def peers(arguments: argparse.Namespace) -> None:
         work = partial(oob, model=clone(forest).fit(X[:5000], y[:5000]))
         yield ["Data-OOB, a fitted forest", *against(work, theirs)]
         yield ["The same with its fit", *against(partial(oob, model=forest), theirs, theirs["fit"])]
+        theirs, work = bagged({"model": "forest", "bags": 96}), partial(oob, budget=98)
+        yield ["Data-OOB, 96 of the default tree", *against(work, theirs, theirs["fit"])]
         for model, bags in ("logistic regression", 96), ("naive Bayes", 96), ("tree", 24):
             theirs = bagged({"model": model, "bags": bags})
             work = partial(oob, model=MODELS[model], budget=bags + 2)
             yield [f"Data-OOB, {bags} of {model}", *against(work, theirs, theirs["fit"])]
+            bagging = BaggingClassifier(MODELS[model], bags, random_state=0).fit(X[:5000], y[:5000])
+            yield ["The same, fitted already", *against(partial(oob, model=bagging), theirs)]
         cases = [(model, 100, 4) for model in ("logistic regression", "5-NN", "tree", "SVM")]
         for model, count, orders in ("ridge classifier", 6, None), *cases:
             settings = {"model": model, "orders": orders}

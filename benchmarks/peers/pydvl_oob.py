@@ -1,4 +1,7 @@
-"""pyDVL's Data-OOB. `seconds` is for the values of a fitted ensemble, and `fit` for fitting it."""
+"""pyDVL's Data-OOB, which takes only a fitted ensemble.
+
+`seconds` is for its values, and `fit` for fitting it: CPU time, or with all cores elapsed time.
+"""
 
 import time
 
@@ -10,13 +13,15 @@ from benchmarks.model_zoo import MODELS
 from benchmarks.peers.exchange import answer
 
 
-def measure(model, bags, X, y):
+def measure(model, bags, X, y, all_cores=False):
     kind = RandomForestClassifier() if model == "forest" else BaggingClassifier(MODELS[model])
-    start = time.process_time()
-    ensemble = kind.set_params(n_estimators=bags, random_state=0).fit(X, y)
-    fitted = time.process_time()
+    kind.set_params(n_estimators=bags, random_state=0, n_jobs=-1 if all_cores else None)
+    clock = time.perf_counter if all_cores else time.process_time
+    start = clock()
+    ensemble = kind.fit(X, y)
+    fitted = clock()
     result = DataOOBValuation(ensemble).fit(Dataset(X, y)).result
-    seconds, values = time.process_time() - fitted, result.values[np.argsort(result.indices)]
+    seconds, values = clock() - fitted, result.values[np.argsort(result.indices)]
     return {"values": values, "seconds": seconds, "fit": fitted - start}
 
 

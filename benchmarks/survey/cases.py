@@ -68,6 +68,10 @@ def fitted_values(data):
     ap.value_data(*map(np.asarray, data.rows), model=data.model)
 
 
+def oob(data, **options):
+    ap.value_data(np.asarray(data.X), data.y, method="oob", **options)
+
+
 def lineage(data):
     values(data, groups=data.owner, after={child: [child // 2] for child in range(2, 12)})
 
@@ -213,9 +217,14 @@ CASES = {
     "blame-trees": Case("LightGBM blame", of(table, 30_000, 20, 20, LIGHTGBM),
                         lambda data: ap.blame(*map(np.asarray, data.rows), model=data.model),
                         f"blame {CSV} --model lightgbm", beside("fit")),
-    "oob": Case("Data-OOB", of(table, 10_000, 0, 20),
-                lambda data: ap.value_data(data.X, data.y, model=FOREST(), method="oob"),
-                f"value {ALONE} --model forest --method oob", beside("pydvl_oob", bags=100)),
+    "oob": Case("Data-OOB, 144 trees", of(table, 10_000, 0, 20), partial(oob, budget=146),
+                f"value {ALONE} --method oob --budget 146", beside("pydvl_oob", bags=144)),
+    "oob-fitted": Case("Data-OOB, a fitted forest", of(table, 10_000, 0, 20, FOREST),
+                       lambda data: oob(data, model=data.model), None,
+                       beside("pydvl_oob", bags=100, fitted=True)),
+    "oob-forest": Case("Data-OOB, with a forest's fit", of(table, 10_000, 0, 20),
+                       lambda data: oob(data, model=FOREST()),
+                       f"value {ALONE} --model forest --method oob", beside("pydvl_oob", bags=100)),
     "classwise": refitted("Class-wise", of(table, 200, 300, 20), "naive Bayes",
                           "--model naive-bayes --method classwise", 10_000,
                           beside("pydvl_classwise", orders=50), method="classwise"),

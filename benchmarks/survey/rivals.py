@@ -140,10 +140,11 @@ def pydvl_refits(data, peers, model, evaluations):
     return {"pyDVL": each * evaluations}
 
 
-def pydvl_oob(data, peers, bags):
-    settings = {"model": "forest", "bags": 10}
+def pydvl_oob(data, peers, bags, fitted=False):
+    """With a forest of so many trees, which grows on all cores unless it is `fitted` already."""
+    settings = {"model": "forest", "bags": min(bags, 100), "all_cores": True}
     found = peer(peers.pydvl, "pydvl_oob", settings, X=np.asarray(data.X), y=data.y)
-    return {"pyDVL": (found["fit"] + found["seconds"]) * bags / 10}
+    return {"pyDVL": (found["seconds"] + found["fit"] * (not fitted)) * bags / settings["bags"]}
 
 
 def pydvl_classwise(data, peers, orders):

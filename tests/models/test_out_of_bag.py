@@ -45,6 +45,7 @@ def mean_out_of_bag(bags, y):
         RandomForestClassifier(9, random_state=1),
         RandomForestRegressor(3, max_samples=0.5, random_state=1),
         BaggingClassifier(KNeighborsClassifier(), 4, max_features=2, random_state=1),
+        BaggingClassifier(n_estimators=3, max_features=2, random_state=1),
         BaggingRegressor(Ridge(), 4, bootstrap=False, max_samples=0.5, random_state=1),
     ],
 )
@@ -63,7 +64,21 @@ def test_an_ensembles_members_are_the_bags(model):
         assert result.values == pytest.approx(true, nan_ok=True)
         assert result.full_score == pytest.approx(np.nanmean(true))
         assert result.evaluations == model.n_estimators
+        assert (one is fitted) == any("as it is" in note for note in result.notes)
         assert np.isnan(true).any() == any("no value" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("member", [None, Ridge()])
+@pytest.mark.parametrize(
+    "other", [(X[::-1], target[::-1]), (X, -target), (X[:100], target[:100]), (X[:, :2], target)]
+)
+def test_bagging_that_saw_other_rows_is_fitted_again(member, other):
+    model = BaggingRegressor(member, 2, random_state=0)
+    stale, fresh = (
+        ap.value_data(X, target, model=one, method="oob", n_jobs=1).values
+        for one in (clone(model).fit(*other), model)
+    )
+    np.testing.assert_array_equal(stale, fresh)
 
 
 @pytest.mark.slow

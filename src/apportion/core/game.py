@@ -151,6 +151,7 @@ class Game:
     costs = Costs()
     several_outputs = False  #: whether a utility is an array, whose entries are valued together
     order_matters = False  #: whether only `prefixes` has a meaning, as with gradient steps
+    thread_safe = False  #: whether threads can share it, in which case all cores do by default
 
     def __init__(self, utility: Callable[[Ints], float], players: int | ColumnLike):
         if not callable(utility):

@@ -53,7 +53,9 @@ class Run:
         with Progress(self.settings.progress, "evaluations", self.settings.max_seconds) as progress:
             self._save()
             try:
-                with worker_pool(evaluate, shared, n_jobs, thread_safe=False) as workers:
+                with worker_pool(
+                    evaluate, shared, n_jobs, thread_safe=self.game.thread_safe
+                ) as workers:
                     self._work(work, Dispatcher(self.game, workers), progress)
             except KeyboardInterrupt:
                 self.cut_short = "interrupted"

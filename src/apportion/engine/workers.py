@@ -70,6 +70,11 @@ def streamed(work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | Non
         yield from found
 
 
+def thread_count(n_jobs: int | None) -> int:
+    """How many workers thread-safe work gets."""
+    return _configured(n_jobs, default=-1)[1]
+
+
 @dataclass(frozen=True)
 class Workers:
     """Some workers, and the way to hand them tasks."""

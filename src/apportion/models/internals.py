@@ -52,6 +52,11 @@ def is_bagging(model: Any) -> bool:
     return type(model).__module__ == "sklearn.ensemble._bagging"
 
 
+def bagged_rows(model: Any) -> int:
+    """How many rows such a model was fitted on."""
+    return model._n_samples
+
+
 def histogram_trees(model: Any) -> tuple[list[Floats], Callable[[Any, int, int], Array]]:
     """The node values of histogram boosting, and the (rows, trees) leaves in a span of rounds."""
     from sklearn.utils._openmp_helpers import _openmp_effective_n_threads

@@ -5,31 +5,37 @@ A bag is a bootstrap sample and the model fitted on it. An ensemble brings its o
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.columns import factorize
 from apportion.core.errors import InputError, Message, option
-from apportion.core.game import Costs, Game
+from apportion.core.game import Costs, Game, differ
 from apportion.core.results import Valuation
 from apportion.data.copies import copied_rows
 from apportion.data.dataset import Dataset
 from apportion.engine.settings import Settings
+from apportion.engine.workers import thread_count
 from apportion.estimators import moments
 from apportion.estimators.base import Draws, Estimate, Estimator, State, Subproblem, round_size
 from apportion.models.adapters import Adapter, Baseline, GameOptions, TreeAdapter, adapt
 from apportion.models.game import DataGame, ModelGame
-from apportion.models.internals import is_bagging
-from apportion.models.learner import Learner
+from apportion.models.internals import bagged_rows, is_bagging, is_tree
+from apportion.models.learner import Learner, UnsupportedError
 from apportion.models.named import named_model
 from apportion.models.scores import Score
-from apportion.models.template import Template, contained
+from apportion.models.template import Template, contained, in_fitted_order
 from apportion.models.trees import kinds
 from apportion.neighbours.nearness import KNN
+
+if TYPE_CHECKING:
+    from apportion.models.trees.bagged import BaggedTree
 
 _LEAST_ROUND, _ROUND_NUMBERS = 8, 2**23
 
@@ -185,13 +191,17 @@ class DrawnBags(BagGame):
 
     def __init__(self, game: ModelGame):
         super().__init__(game.data, game.model, 2 * game.learner.costs.coalition)
-        self.game = game
+        self.game, self.tree = game, _bagged_tree(game)
+        self.thread_safe = self.tree is not None
 
     def bag(self, number: int) -> tuple[Ints, Array]:
         units, data = self.unit_of.max() + 1, self.data
         drawn = np.random.default_rng(number).integers(units, size=units)
         counts = np.bincount(drawn, minlength=units)[self.unit_of]
-        rows, left = np.repeat(np.arange(len(counts)), counts), np.flatnonzero(counts == 0)
+        left = np.flatnonzero(counts == 0)
+        if self.tree is not None:
+            return left, self.tree.predictions(counts, number)
+        rows = np.repeat(np.arange(len(counts)), counts)
         if len(left) and self.game.trains_on(data.train.y[rows]):
             return left, self.game.learner.predictions(rows, left, number)
         return left, np.full(len(left), data.guessed(data.summary(data.train.y[rows])))
@@ -200,14 +210,34 @@ class DrawnBags(BagGame):
         return super().take_events() + self.game.take_events()
 
 
+def _bagged_tree(game: ModelGame) -> BaggedTree | None:
+    """What stands in for refits of a plain decision tree."""
+    from apportion.models.refit import TreeRefit  # these load scikit-learn and kernels
+    from apportion.models.trees.bagged import BaggedTree
+
+    learner, data = game.learner, game.data
+    with suppress(UnsupportedError):
+        if isinstance(learner, TreeRefit):
+            model = learner.template.fitted(data.train.take(np.arange(2)))[0]
+            classes = None if data.classes is None else len(data.classes)
+            return BaggedTree(model, learner.X, data.train.y, classes)
+    return None
+
+
 class OwnBags(BagGame):
     """The members of a forest, or of scikit-learn's bagging, that was fitted on these rows."""
 
-    def __init__(self, data: Dataset, given: Any, ensemble: Any, X: Any):
+    def __init__(self, data: Dataset, given: Any, fitted: Any):
+        from sklearn.utils import check_array
+
         super().__init__(data, given, 1e-4 + 1e-7 * len(data.train))
-        self.ensemble, self.X = ensemble, X
+        self.ensemble = ensemble = kinds.last_step(fitted)
         self.samples = ensemble.estimators_samples_ if is_bagging(ensemble) else None
         self.estimator = Members(len(ensemble.estimators_))
+        self.thread_safe = is_tree(ensemble.estimator_)
+        X = kinds.features_for(fitted, in_fitted_order(fitted, data.train.X))
+        X = check_array(X, "csr", dtype=None, ensure_all_finite=False)
+        self.X = kinds.tree_input(X) if is_tree(ensemble.estimator_) else X
 
     def bag(self, number: int) -> tuple[Ints, Array]:
         ensemble, member = self.ensemble, self.ensemble.estimators_[number]
@@ -215,9 +245,44 @@ class OwnBags(BagGame):
         counts = np.bincount(self.unit_of[drawn], minlength=len(self.unit_of))
         if not len(left := np.flatnonzero(counts[self.unit_of] == 0)):
             return left, np.empty(0)
-        if self.samples:
-            return left, member.predict(self.X[left][:, ensemble.estimators_features_[number]])
-        return left, member.predict(self.X[left], check_input=False)
+        X = self._read_by(number, self.X[left])
+        return left, member.predict(X, check_input=False) if is_tree(member) else member.predict(X)
+
+    def _read_by(self, number: int, X: Any) -> Any:
+        """The columns that one member was given."""
+        if not self.samples:
+            return X
+        columns = self.ensemble.estimators_features_[number]
+        return X if np.array_equal(columns, np.arange(X.shape[1])) else X[:, columns]
+
+    def saw_the_rows(self) -> bool:
+        """Whether the ensemble was fitted on just these rows, by its first and last members."""
+        ensemble, y, classes = self.ensemble, self.data.train.y, self.data.classes
+        if len(getattr(ensemble, "classes_", ())) != (0 if classes is None else len(classes)):
+            return False
+        if ensemble.n_features_in_ != self.X.shape[1]:
+            return False
+        if not self.samples:
+            return kinds.forest_saw(ensemble, self.X, y)
+        return bagged_rows(ensemble) == len(y) and self._member_saw(0) and self._member_saw(-1)
+
+    def _member_saw(self, number: int) -> bool:
+        """A tree shows it in its leaves. Any other model must answer the same when refitted."""
+        from sklearn.base import clone
+        from sklearn.utils.validation import has_fit_parameter
+
+        assert self.samples
+        member, drawn = self.ensemble.estimators_[number], self.samples[number]
+        X, y = self._read_by(number, self.X), self.data.train.y
+        if is_tree(member):
+            return kinds.tree_saw(member, X, y, drawn)
+        if has_fit_parameter(member, "sample_weight"):
+            again = clone(member).fit(X, y, sample_weight=np.bincount(drawn, minlength=len(y)))
+        else:
+            again = clone(member).fit(X[drawn], y[drawn])
+        asked = ("predict_proba", "decision_function", "predict")
+        method = next(name for name in asked if hasattr(member, name))
+        return not differ(getattr(again, method)(X), getattr(member, method)(X))
 
 
 class BagAdapter(Baseline):
@@ -244,10 +309,11 @@ class BagAdapter(Baseline):
             inner = TreeAdapter(model, X)
         super().__init__(Adapter(model) if inner.ranks else inner)
         self.task = None if self.is_default else self.task
+        self.given, self.n_jobs = model, settings.n_jobs
 
     def game(self, data: Dataset, options: GameOptions) -> DataGame:
         if self.has_bags:
-            return self._own_bags(data, options)
+            return self._own_bags(self._readable(data))
         inner, name = self.inner, self.name
         if self.is_default:
             tree, name = named_model("tree", data.task), "a random forest's tree"
@@ -260,23 +326,29 @@ class BagAdapter(Baseline):
         )
         return bags
 
-    def _own_bags(self, data: Dataset, options: GameOptions) -> OwnBags:
-        from sklearn.utils import check_array
-
-        if isinstance(self.inner, TreeAdapter):
-            forest: Any = self.inner.game(data, options)
-            with forest.threads():
-                fit = forest.fit(np.arange(forest.n))
-            fitted, X, notes = fit.model, kinds.tree_input(fit.X), forest.notes[1:]
-        else:
-            self.require_task(data)
-            fitted = Template(self.model, data, one_thread=False).fitted(data.train)[0]
-            seen = kinds.features_for(fitted, data.train.X)
-            notes = ("A copy of the model was fitted on these rows.",)
-            X = check_array(seen, "csr", dtype=None, ensure_all_finite=False)
-        bags = OwnBags(data, getattr(self.inner, "given", self.model), kinds.last_step(fitted), X)
-        bags.notes = (*notes, "The errors are those of having only these members.")
+    def _own_bags(self, data: Dataset) -> OwnBags:
+        errors = "The errors are those of having only these members."
+        # An unfitted model fails here, as does one that was fitted on other columns.
+        with suppress(Exception), contained(Counter()):
+            if (bags := OwnBags(data, self.given, self.given)).saw_the_rows():
+                bags.notes = ("The model was fitted on these rows, and was used as it is.", errors)
+                return bags
+        bags = OwnBags(data, self.given, self._fitted(data))
+        bags.notes = ("A copy of the model was fitted on these rows.", errors)
         return bags
+
+    def _fitted(self, data: Dataset) -> Any:
+        """Trees grow on all cores, unless `n_jobs` is set. Their seeds do not depend on that."""
+        import joblib
+
+        template = Template(self.model, data, one_thread=False)
+        ensemble = kinds.last_step(template.model)
+        if not (ensemble.estimator is None or is_tree(ensemble.estimator)):
+            return template.fitted(data.train)[0]
+        ensemble.n_jobs = thread_count(self.n_jobs or ensemble.n_jobs)
+        # scikit-learn's threads swap the warning filters, and may leave the wrong ones behind.
+        with joblib.parallel_config("threading"), warnings.catch_warnings():
+            return template.fitted(data.train)[0]
 
 
 def _require_own_bags(ensemble: Any, settings: Settings) -> None:

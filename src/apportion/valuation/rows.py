@@ -124,10 +124,11 @@ def value_data(
 
     "oob" (Data-OOB) needs no test set. A row's value is the accuracy, or negative squared error,
     on that row of the models whose bootstrap samples lack it; NaN if none does. The members of a
-    forest or of scikit-learn's bagging are those models. Any other model is fitted once for each
-    evaluation of the `budget`, and by default it is a random forest's tree. Copies of a row are
-    left out together. So are groups, which get their rows' mean, and for which a forest is fitted
-    whole on each sample.
+    forest or of scikit-learn's bagging are those models; a copy is fitted unless its first and
+    last members show that it saw these rows. Any other model is fitted once for each evaluation of
+    the `budget`, and by default it is a random forest's tree. Trees take all cores. Copies of a
+    row are left out together. So are groups, which get their rows' mean, and for which a forest
+    is fitted whole on each sample.
 
     "classwise" gives each row its Shapley value within its class, beside a random half of each
     other class, as in pyDVL. The score is ``inside * exp(outside)``, the parts of the accuracy

@@ -146,16 +146,18 @@ def drawn_rows(forest: Any, tree: Any) -> Array:
 
 def forest_saw(fitted: Any, X: Any, y: Array) -> bool:
     """Whether the first and last trees grew on these rows. `y` holds class positions or targets."""
-    return all(_tree_saw(fitted, single_trees(fitted)[end], X, y) for end in (0, -1))
-
-
-def _tree_saw(fitted: Any, member: Any, X: Any, y: Array) -> bool:
-    drawn = np.arange(len(y))
-    if member is not fitted:
-        drawn = drawn_rows(fitted, member)
-        if drawn.max() >= len(y) or (fitted.max_samples is None and len(drawn) != len(y)):
+    for member in single_trees(fitted)[0], single_trees(fitted)[-1]:
+        drawn = np.arange(len(y)) if member is fitted else drawn_rows(fitted, member)
+        if getattr(fitted, "max_samples", None) is None and len(drawn) != len(y):
             return False
-        drawn = np.unique(drawn)
+        if drawn.max() >= len(y) or not tree_saw(member, X, y, drawn):
+            return False
+    return True
+
+
+def tree_saw(member: Any, X: Any, y: Array, drawn: Array) -> bool:
+    """Whether a tree grew on the drawn ones of these rows."""
+    drawn = np.flatnonzero(np.bincount(drawn))
     tree, leaves, y = member.tree_, member.apply(X, check_input=False)[drawn], y[drawn]
     sizes = np.where(tree.children_left < 0, tree.n_node_samples, 0)
     if not np.array_equal(np.bincount(leaves, minlength=len(sizes)), sizes):
