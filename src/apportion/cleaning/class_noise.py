@@ -232,7 +232,7 @@ class _Pool:
         clear = _clearer_half(belief := self._belief().T)
         predicted = belief[clear].argmax(axis=1)
         sizes = np.bincount(predicted, minlength=classes)
-        disputed = np.bincount(predicted, predicted != self.y[clear], classes)
+        disputed = np.bincount(predicted[predicted != self.y[clear]], minlength=classes)
         own = disputed / (sizes + 1)
         noisier = eligible & (own > usual + _NOISIER)
         noisier &= _standing_out(disputed, sizes) > _SURPRISE + np.log(classes)
@@ -278,10 +278,10 @@ def _clearer_half(belief: Array) -> Ints:
     return order[np.arange(len(order)) >= (np.cumsum(sizes) - sizes / 2)[predicted[order]]]
 
 
-def _standing_out(hits: Floats, sizes: Ints) -> Floats:
+def _standing_out(hits: Ints, sizes: Ints) -> Floats:
     """The log likelihood that each group gains by a rate of its own, apart from all the others."""
 
-    def height(hits: Floats, sizes: Ints) -> Floats:
+    def height(hits: Ints, sizes: Ints) -> Floats:
         return xlogy(hits, hits) + xlogy(sizes - hits, sizes - hits) - xlogy(sizes, sizes)
 
     whole = hits.sum(keepdims=True), sizes.sum(keepdims=True)

@@ -41,6 +41,7 @@ _MANY_ROWS = 10_000  # beyond which fewer folds and larger steps do as well
 _LINEAR_CELLS = 2 * 10**7  # stored features times outputs
 _KERNEL_ROWS, _TRIAL_ROWS = 12_000, 4000
 _IDLE = 0.03  # the least useful columns, up to this share of all use, count for no distance
+_TERM_WEIGHT = 0.1  # in TF-IDF, a term that nearly all texts hold stays below this
 _NEIGHBOURS, _KNOTS, _BINS, _BLOCK = 30, 9, 63, 4096
 
 
@@ -65,14 +66,12 @@ class Members:
         """The predictions of the models that a few wrong labels hardly move."""
         if sparse.issparse(self.X):
             return [self._neighbours(), self._ridge()]
-        if self._has_network and np.count_nonzero(self.weights) > _MANY_ROWS:
+        if self.has_network and np.count_nonzero(self.weights) > _MANY_ROWS:
             return [self._neighbours()]  # the network does the kernel's job, and sooner
         return [self._neighbours(), self._kernel()]
 
     def network(self, likelihood: Array) -> list[Array]:
         """Those of a network, for a table. `likelihood` has each label's chance in each class."""
-        if not self._has_network:
-            return []
         table, uses = self.table, self._uses + 1e-6
         stretch = np.sqrt(uses / uses.mean(), dtype=np.float32)
         X = derived(table, lambda rows: table[rows].clip(-5, 5) * stretch)
@@ -131,13 +130,16 @@ class Members:
         """The columns that trees can use, if any: of a sparse table, numbers and common flags."""
         X = self.X
         if sparse.issparse(X):
-            filled, ones = (np.asarray(part.mean(axis=0)).ravel() for part in (X != 0, X == 1))
-            usable = np.flatnonzero((filled > 0.9) | ((ones == filled) & (ones > 0.01)))
+            parts = X != 0, X == 1, X.multiply(X)
+            filled, ones, squares = (np.asarray(part.mean(axis=0)).ravel() for part in parts)
+            is_number = (filled > 0.9) & (squares > _TERM_WEIGHT**2)
+            usable = np.flatnonzero(is_number | ((ones == filled) & (ones > 0.01)))
             X = X[:, usable[np.argsort(-filled[usable], kind="stable")[:_NARROW]]].toarray()
         return _standardised(X) if 0 < X.shape[1] <= _NARROW else None
 
     @property
-    def _has_network(self) -> bool:
+    def has_network(self) -> bool:
+        """Whether the rows are a table of few enough classes."""
         return 0 < self.classes <= _MANY_CLASSES and self.table is not None
 
     @cached_property
@@ -228,7 +230,7 @@ class Members:
         """Kernel ridge regression, with the width and the penalty that predict best."""
         X, known = self._stretched, np.flatnonzero(self.weights)[:_KERNEL_ROWS]
         folds = self.units % (2 * FOLDS)
-        landmarks = X[known[: 1600 if self.table is None else 400 if self._has_network else 800]]
+        landmarks = X[known[: 1600 if self.table is None else 400 if self.has_network else 800]]
 
         def fitted(rows: Ints, sharpness: float, n_jobs: int | None = 1) -> _KernelRidge:
             outputs = self._outputs[rows].toarray()

@@ -39,10 +39,11 @@ def _classes(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
         trusting = replace(members, weights=sure.astype(float))
         steady += trusting.smooth() + trusting.linear(y, trusting.weights)
         steady += trusting.trees(y, trusting.weights)[:1]
-    plain = members.linear(y, members.weights)
+    # On words, pixels and vectors it is the dearest member, and the others give as good weights.
+    plain = [] if members.table is None else members.linear(y, members.weights)
     first = judged(steady + plain)
-    if network := members.network(first.likelihood(sure)):
-        steady += network
+    if members.has_network:
+        steady += members.network(first.likelihood(sure))
         first = judged(steady + plain)
     weights = _weights(first, sure)
     return judged(steady + members.linear(y, weights) + members.trees(y, weights))
