@@ -26,6 +26,7 @@ from apportion.explaining.pipelines import last_inputs, mixing_step
 from apportion.explaining.predictor import Predictor, is_linear
 from apportion.models.trees.nodes import UnreadableTrees, has_trees, read_ensemble
 
+_FIRST = 8  #: rows that are predicted at the outset
 _CHECKED = 256  #: rows of each chunk, besides those that hold a column's extremes
 _USUAL_ENUMERATED = 11  #: features of a tier, without a budget
 _CHUNK_NUMBERS = 2**20
@@ -53,25 +54,56 @@ class _NoClosedForm(Exception):
     """Its message, if it has one, is a note on why."""
 
 
+class Plain:
+    """A model's predictions for rows as they are. The background's rows are those below 0.
+
+    It begins with the first row. Those that a closed form is checked against go along, since one
+    more call of a forest takes longer than explaining a row.
+    """
+
+    def __init__(self, predict: Predictor, rows: Mixer, columns: int, batch: int):
+        self.predict, self.rows, self.columns, self.batch = predict, rows, columns, batch
+        closed = is_linear(predict.last) or has_trees(predict.last)
+        self.first = range(-rows.background, min(rows.rows, _FIRST)) if closed else range(1)
+        self.known = self.by(predict, np.array(self.first))
+        self.shape = self.known.shape[1:]  #: of one prediction
+
+    def __call__(self, rows: Ints) -> Floats:
+        """(rows, outputs)."""
+        known = int(rows.min()) in self.first and int(rows.max()) in self.first
+        found = self.known[rows - self.first.start] if known else self.by(self.predict, rows)
+        return found.reshape(len(rows), -1)
+
+    def by(self, predict: Predictor, rows: Ints) -> Floats:
+        """Those of any predictor, in its own shape."""
+        own = np.ones((1, 1, self.columns), bool)
+        parts = np.split(rows, range(self.batch, len(rows), self.batch))
+        return np.concatenate(
+            [predict(self.rows.mix(own, part, np.zeros(1, int))) for part in parts]
+        )
+
+    def base(self) -> Floats:
+        """The background's mean."""
+        return self(np.arange(-self.rows.background, 0)).mean(axis=0)
+
+
 def exact_fields(
-    predict: Predictor,
-    rows: Mixer,
+    plain: Plain,
     precedence: Precedence,
     player_of: Ints,
     *,
     game_of: Callable[[Ints], FeatureGame],
-    shape: tuple[int, ...],
     interactions: bool,
     settings: Settings,
 ) -> tuple[dict[str, Any] | None, tuple[str, ...]]:
     """An `Explanation`'s fields about values; or None, and notes on why, if they need coalitions.
 
-    `shape` is that of one prediction. Interactions are enumerated here, or refused.
+    Interactions are enumerated here, or refused.
     """
     if not isinstance(interactions, bool | np.bool_):
         raise InputError(f"{option('interactions', interactions)} is unknown. Give True or False.")
     question = _Question(
-        predict, rows, precedence, player_of, game_of, shape, interactions, settings
+        plain, plain.rows, precedence, player_of, game_of, plain.shape, interactions, settings
     )
     if interactions:
         question.require_pairs()
@@ -86,7 +118,7 @@ def exact_fields(
 
 @dataclass(frozen=True, eq=False)
 class _Question:
-    predict: Predictor
+    plain: Plain
     rows: Mixer
     precedence: Precedence
     player_of: Ints
@@ -107,9 +139,9 @@ class _Question:
 
     def by_closed_form(self) -> dict[str, Any]:
         form = self._closed_form()
-        check = _SumCheck(form, partial(self._predictions, self.predict), self.rows.background)
+        check = partial(_require_sums, form, self.plain)
         found, stopped = self._run(form, form.chunk, check, thread_safe=True)
-        return self._fields(found, stopped, check.base) | {"method": form.method, "evaluations": 0}
+        return self._fields(found, stopped) | {"method": form.method, "evaluations": 0}
 
     def by_enumeration(self, notes: tuple[str, ...]) -> dict[str, Any]:
         sizes = np.diff(self.precedence.bounds)[self.precedence.wanted].tolist()
@@ -132,26 +164,25 @@ class _Question:
         per_row = max(needed * self.rows.background, max(sizes) ** 2) * math.prod(self.shape)
         form, chunk = EnumeratedPairs(self.game_of, self.precedence), _CHUNK_NUMBERS // per_row
         found, stopped = self._run(form, max(chunk, 1), lambda *_: None, thread_safe=False)
-        base = self._predictions(self.predict, np.arange(-self.rows.background, 0)).mean(axis=0)
-        fields = self._fields(found, stopped, base)
-        own = self._predictions(self.predict, np.arange(len(found)))  # whatever tiers are left out
-        own = own.reshape(-1, *self.shape)
+        fields = self._fields(found, stopped)
+        own = self.plain(np.arange(len(found))).reshape(-1, *self.shape)  # whatever tiers are left
         return fields | {"method": "exact", "evaluations": needed, "predictions": own}
 
     def _closed_form(self) -> _Sum:
-        model, last, rows = self.predict.model, self.predict.last, self.rows
+        predict, rows = self.plain.predict, self.rows
+        model, last = predict.model, predict.last
         if len(rows.shape) > 1 or not (is_linear(last) or has_trees(last)):
             raise _NoClosedForm
         if (step := mixing_step(model)) is not None:
             raise _NoClosedForm(_unused(f"its step {type(step).__name__} may combine columns"))
         if has_trees(last) and self.precedence.weights is not None:
             raise _NoClosedForm(_unused(f"it has none under {option('order_weights')}"))
-        inputs, players = last_inputs(self.predict, rows, self.player_of)
+        inputs, players = last_inputs(predict, rows, self.player_of)
         try:
             trees = None if is_linear(last) else read_ensemble(last, inputs)
         except UnreadableTrees as reason:
             raise _NoClosedForm(_unused(str(reason))) from None
-        if not (self.predict.raw or self._is_raw()):
+        if not (predict.raw or self._is_raw()):
             parts = "features" if trees is None else "trees"
             raise _NoClosedForm(_USE_RAW.format(parts=parts, option=option("output", "raw")))
         about = self.precedence, rows.background
@@ -163,20 +194,12 @@ class _Question:
 
     def _is_raw(self) -> bool:
         """Whether the predictions are the raw scores, with no link between them."""
-        scores = Predictor(self.predict.model, "raw")
-        if scores.function == self.predict.function:
+        scores = Predictor(self.plain.predict.model, "raw")
+        if scores.function == self.plain.predict.function:
             return True
-        some = np.arange(-min(self.rows.background, 8), min(self.rows.rows, 8))
-        own, raw = self._predictions(self.predict, some), self._predictions(scores, some)
+        some = np.arange(-min(self.rows.background, _FIRST), min(self.rows.rows, _FIRST))
+        own, raw = self.plain(some), self.plain.by(scores, some).reshape(len(some), -1)
         return own.shape == raw.shape and np.allclose(own, raw, 1e-6, 1e-6 * np.abs(own).max())
-
-    def _predictions(self, predict: Predictor, rows: Ints) -> Floats:
-        """(rows, outputs). The background's rows are those below 0."""
-        own = np.ones((1, 1, len(self.player_of)), bool)
-        batch = self.game_of(rows).batch_size
-        parts = np.split(rows, range(batch, len(rows), batch))
-        found = [predict(self.rows.mix(own, part, np.zeros(1, int))) for part in parts]
-        return np.concatenate(found).reshape(len(rows), -1)
 
     def _run(
         self, form: Any, chunk: int, check: Callable[[Ints, Floats], None], *, thread_safe: bool
@@ -204,7 +227,8 @@ class _Question:
             stopped = "interrupted"
         return np.concatenate(parts), stopped
 
-    def _fields(self, found: Floats, stopped: str, base: Floats) -> dict[str, Any]:
+    def _fields(self, found: Floats, stopped: str) -> dict[str, Any]:
+        base = self.plain.base()
         values = np.einsum("riio->rio", found).copy() if self.pairs else found
         predictions = base + values.sum(axis=1)
         unwanted = ~self.precedence.wanted[self.precedence.rank]
@@ -224,30 +248,15 @@ class _Question:
         return shaped | {"stopped": stopped}
 
 
-@dataclass(eq=False)
-class _SumCheck:
+def _require_sums(form: _Sum, plain: Plain, rows: Ints, values: Floats) -> None:
     """A closed form's values sum to the model's own predictions only if it was read rightly."""
-
-    form: _Sum
-    predictions: Callable[[Ints], Floats]
-    background: int
-    #: The background's mean prediction. It comes with the first rows', since one more call of a
-    #: forest takes longer than explaining a row.
-    base: Any = None
-
-    def __call__(self, rows: Ints, values: Floats) -> None:
-        spread = np.arange(0, len(rows), math.ceil(len(rows) / _CHECKED))
-        largest = np.abs(values).sum(axis=(1, 2)).argmax()
-        some = np.unique(np.r_[spread, self.form.extremes(rows), largest])
-        if self.base is None:
-            both = self.predictions(np.r_[-self.background : 0, rows[some]])
-            self.base, own = both[: self.background].mean(axis=0), both[self.background :]
-        else:
-            own = self.predictions(rows[some])
-        size = self.form.magnitude + np.abs(own).max() + np.abs(self.base).max()
-        misses = np.abs(self.base + values[some].sum(axis=1) - own)
-        if not misses.max() <= self.form.rounding * size:
-            raise _NoClosedForm(_unused("what was read of it misses its own predictions"))
+    spread = np.arange(0, len(rows), math.ceil(len(rows) / _CHECKED))
+    largest = np.abs(values).sum(axis=(1, 2)).argmax()
+    some = np.unique(np.r_[spread, form.extremes(rows), largest])
+    base, own = plain.base(), plain(rows[some])
+    size = form.magnitude + np.abs(own).max() + np.abs(base).max()
+    if not np.abs(base + values[some].sum(axis=1) - own).max() <= form.rounding * size:
+        raise _NoClosedForm(_unused("what was read of it misses its own predictions"))
 
 
 def _unused(reason: str) -> str:

@@ -19,7 +19,7 @@ from apportion.estimators.kernel import Kernel
 from apportion.estimators.odd import Odd
 from apportion.estimators.paired_orders import PairedOrders
 from apportion.estimators.planner import parse_method
-from apportion.explaining.exact import exact_fields
+from apportion.explaining.exact import Plain, exact_fields
 from apportion.explaining.explanation import Explanation
 from apportion.explaining.game import FeatureGame
 from apportion.explaining.mixing import Mixer, mixer
@@ -141,20 +141,17 @@ def explain(
         order_weights=order_weights,
     )
     chosen, batch = _method(method, rows), _batch_size(batch_size, rows)
-    first = np.zeros(1, dtype=np.int64)
-    shape = predict(rows.mix(np.ones((1, 1, len(player_of)), dtype=bool), first, first)).shape[1:]
-    outputs = math.prod(shape)
+    plain, first = Plain(predict, rows, len(player_of), batch), np.zeros(1, dtype=np.int64)
+    outputs = math.prod(shape := plain.shape)
     game = FeatureGame(predict, rows, first, player_of, outputs=outputs, batch_size=batch)
     require_memory(
         48 * rows.rows * len(features) * outputs, "The explanation", "Explain fewer rows at a time."
     )
     fields, notes = exact_fields(
-        predict,
-        rows,
+        plain,
         precedence,
         player_of,
         game_of=game.of_rows,
-        shape=shape,
         interactions=interactions,
         settings=replace(settings, method=method),
     )
