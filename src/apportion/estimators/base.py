@@ -288,7 +288,8 @@ def uniform_masks(sizes: Ints, players: int, rng: np.random.Generator) -> Bools:
             if 2 * size > players:
                 np.logical_not(mask, out=mask)
         return masks
-    return rng.permuted(np.arange(players) < sizes[:, None], axis=1)
+    words = (np.arange(players) < sizes[:, None]).astype(np.intp)  # NumPy swaps these fastest
+    return rng.permuted(words, axis=1, out=words).astype(bool)
 
 
 def with_complements(masks: Bools) -> Bools:
