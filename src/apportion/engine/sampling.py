@@ -50,12 +50,11 @@ class Run:
     def complete(self, work: list[Assignment]) -> None:
         """Run until every job has stopped, time is up, or the user interrupts."""
         shared, n_jobs = (self.game, self.precedence.order), self.settings.n_jobs
+        pool = worker_pool(evaluate, shared, n_jobs, thread_safe=self.game.thread_safe)
         with Progress(self.settings.progress, "evaluations", self.settings.max_seconds) as progress:
             self._save()
             try:
-                with worker_pool(
-                    evaluate, shared, n_jobs, thread_safe=self.game.thread_safe
-                ) as workers:
+                with pool as workers:
                     self._work(work, Dispatcher(self.game, workers), progress)
             except KeyboardInterrupt:
                 self.cut_short = "interrupted"
@@ -257,7 +256,7 @@ class Piece:
     span: tuple[int, int] | None
     draws: Draws
     grain: int  #: evaluations per call of the game
-    in_tail: bool
+    in_tail: bool  #: whether it is handed out before the pieces that precede it
 
 
 @dataclass(frozen=True, eq=False)

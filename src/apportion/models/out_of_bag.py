@@ -212,7 +212,7 @@ class DrawnBags(BagGame):
 
 def _bagged_tree(game: ModelGame) -> BaggedTree | None:
     """What stands in for refits of a plain decision tree."""
-    from apportion.models.refit import TreeRefit  # these load scikit-learn and kernels
+    from apportion.models.refit import TreeRefit  # these load scikit-learn and Numba
     from apportion.models.trees.bagged import BaggedTree
 
     learner, data = game.learner, game.data
@@ -338,7 +338,7 @@ class BagAdapter(Baseline):
         return bags
 
     def _fitted(self, data: Dataset) -> Any:
-        """Trees grow on all cores, unless `n_jobs` is set. Their seeds do not depend on that."""
+        """A copy. Trees grow on all cores unless `n_jobs` is set, and are the same either way."""
         import joblib
 
         template = Template(self.model, data, one_thread=False)

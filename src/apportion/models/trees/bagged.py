@@ -18,6 +18,12 @@ from apportion.models.learner import UnsupportedError, require_settings
 #: A key holds a row's rank above its position.
 _BITS = 31
 _ROW = 2**_BITS - 1
+_SETTINGS: dict[str, tuple[Any, ...]] = {
+    "criterion": ("gini", "squared_error"),
+    "splitter": ("best",),
+    **dict.fromkeys(["max_leaf_nodes", "monotonic_cst", "class_weight"], (None,)),
+    **dict.fromkeys(["min_weight_fraction_leaf", "min_impurity_decrease", "ccp_alpha"], (0,)),
+}
 
 
 class Limits(NamedTuple):
@@ -36,15 +42,7 @@ class BaggedTree:
     """
 
     def __init__(self, model: Any, X: Array, y: Array, classes: int | None):
-        require_settings(
-            model,
-            criterion=["gini", "squared_error"],
-            splitter=["best"],
-            **dict.fromkeys(["max_leaf_nodes", "monotonic_cst", "class_weight"], (None,)),
-            **dict.fromkeys(
-                ["min_weight_fraction_leaf", "min_impurity_decrease", "ccp_alpha"], (0,)
-            ),
-        )
+        require_settings(model, **_SETTINGS)
         counts = model.max_depth or len(y), model.min_samples_split, model.min_samples_leaf
         if any(isinstance(count, float) for count in counts):
             raise UnsupportedError("a share of the rows limits its nodes")
@@ -77,6 +75,7 @@ def _grow(
     limits: Limits,
     rng: np.random.Generator,
 ) -> Floats:
+    """The target or class that each row of count 0 is predicted, by its position."""
     predicted, amounts = np.zeros(len(X)), np.zeros(len(X))
     totals, right = np.zeros(max(classes, 1)), np.zeros(max(classes, 1))
     keys, spare, starts = [np.empty(len(X) + 1, np.int64) for _ in range(3)]
@@ -130,11 +129,11 @@ def _sort(rows: Ints, ranks: Array, keys: Ints, spare: Ints, starts: Ints) -> in
     """
     count, least, most, lowest = 0, len(ranks), 0, -1
     for row in rows:
-        rank = np.int64(ranks[row])
+        rank = int(ranks[row])
         spare[count] = rank << _BITS | row
         count += rank > 0
         lowest = lowest if rank else row
-    keys[0], first = lowest, np.int64(lowest >= 0)
+    keys[0], first = lowest, 1 if lowest >= 0 else 0
     for key in spare[:count]:
         least, most = min(least, key >> _BITS), max(most, key >> _BITS)
     if least >= most:
