@@ -18,11 +18,11 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import softmax
 from sklearn import config_context
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
+from apportion.cleaning.boosting import boosted
 from apportion.cleaning.network import Network
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.threads import cached_property
@@ -37,7 +37,7 @@ _NARROW = 256  # the most columns that count as a table, and not as pixels, vect
 _MANY_CLASSES, _BOOSTED_CLASSES = 100, 10  # beyond these, some models take too long
 _TREES, _TREE_ROWS, _DEALS = 30, 4000, 6
 _BOOSTED_ROWS, _BOOSTED_COLUMNS = 100_000, 40
-_MANY_ROWS = 10_000  # beyond which fewer folds and larger steps do as well
+_MANY_ROWS = 10_000  # beyond which fewer folds do as well
 _LINEAR_CELLS = 2 * 10**7  # stored features times outputs
 _KERNEL_ROWS, _TRIAL_ROWS = 12_000, 4000
 _IDLE = 0.03  # the least useful columns, up to this share of all use, count for no distance
@@ -101,10 +101,7 @@ class Members:
         if (X := self.table) is None or self.classes > _MANY_CLASSES:
             return []
         found = [self.forest(X, y, weights)]
-        if self.classes <= _BOOSTED_CLASSES:
-            X = _binned(X, np.argsort(-self._uses, kind="stable")[:_BOOSTED_COLUMNS])
-            found.append(self._crossed(self._booster(weights), X, y, weights, _BOOSTED_ROWS))
-        return found
+        return [*found, self._boosted(y, weights)] if self.classes <= _BOOSTED_CLASSES else found
 
     def forest(self, X: Array, y: Array, weights: Floats, leaf: int = 2) -> Array:
         """The predictions of extremely randomised trees, each on a sample of its own.
@@ -252,17 +249,16 @@ class Members:
         cells = np.ones(count, np.float32), self.y, np.arange(count + 1)
         return sparse.csr_array(cells, (count, self.classes))
 
-    def _booster(self, weights: Floats) -> Any:
-        """Larger trees for more rows, and fewer rounds where each takes a tree for each class."""
-        rows = min(int((weights > 0).sum()), _BOOSTED_ROWS)
-        rounds = 30 if self.classes > 2 else 50 if rows > _MANY_ROWS else 80
-        kind = HistGradientBoostingClassifier if self.classes else HistGradientBoostingRegressor
-        return kind(
-            max_iter=rounds, learning_rate=max(6.4, math.sqrt(rows) / 15) / rounds,
-            max_leaf_nodes=min(3 + math.isqrt(rows) // 4, 31), l2_regularization=5,
-            min_samples_leaf=min(1 + rows // 20, 10), max_features=0.5, max_bins=_BINS,
-            early_stopping=False, random_state=self.seed,
-        )  # fmt: skip
+    def _boosted(self, y: Array, weights: Floats) -> Array:
+        columns = np.argsort(-self._uses, kind="stable")[:_BOOSTED_COLUMNS]
+        bins, uses = _binned(self.table, columns), self._uses[columns]
+
+        def predict(train: Ints, asked: Ints) -> Array:
+            rows, rng = train[:_BOOSTED_ROWS], np.random.default_rng([self.seed, asked[0]])
+            both = bins[np.append(rows, asked)]
+            return boosted(both, y[rows], self.classes, weights[rows], uses, rng)
+
+        return self._by_fold(predict, y, weights)
 
     def _grown(
         self, X: Array, y: Array, weights: Floats, rows: Ints, leaf: int, count: int = _TREES
@@ -369,7 +365,7 @@ def _blockwise(predict: Callable[[Any], Array], X: Any, rows: Ints) -> Array:
 
 
 def _binned(X: Any, columns: Ints) -> Array:
-    """These columns' bins. Under weights, scikit-learn takes longer to find bins than to fit."""
+    """These columns' bins, each with about as many rows."""
     found, every = np.empty((len(X), len(columns)), np.uint8), []
     for sample in X[:_KERNEL_ROWS][:, columns].T:
         edges = np.unique(sample)[:-1]

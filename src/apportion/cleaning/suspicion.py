@@ -19,6 +19,7 @@ from apportion.core.arrays import Array, Bools, Floats
 from apportion.core.threads import one_blas_thread
 from apportion.data.mapped import derived
 
+_FIRST_ROWS = 10_000  # that the first round's linear model learns from
 _LEAST_WEIGHT = 0.02  # below which a row teaches nothing
 
 
@@ -39,8 +40,9 @@ def _classes(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
         trusting = replace(members, weights=sure.astype(float))
         steady += trusting.smooth() + trusting.linear(y, trusting.weights)
         steady += trusting.trees(y, trusting.weights)[:1]
-    # On words, pixels and vectors it is the dearest member, and the others give as good weights.
-    plain = [] if members.table is None else members.linear(y, members.weights)
+    # On words, pixels and vectors the linear model is dear, and the others give as good weights.
+    sample = members.weights * (np.arange(len(y)) < _FIRST_ROWS)
+    plain = [] if members.table is None else members.linear(y, sample)
     first = judged(steady + plain)
     if members.has_network:
         steady += members.network(first.likelihood(sure))
