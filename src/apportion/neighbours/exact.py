@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -216,7 +217,8 @@ class ExactValues:
     def part(self, index: int) -> Floats:
         """One block's moments for each row, its seats, and its sums for the tiers' gains."""
         block, bounds = self.blocks[index], self.ranker.bounds
-        whole, changes = np.zeros(self.size), []
+        whole = np.zeros(self.size)
+        changes: list[tuple[Ints, Any, Any]] = []
         total = whole[: -self.gains.size]
         moments = np.split(self._moments(total), len(self.utilities))
         sums = np.zeros((len(moments), 2, self.rows))
@@ -260,24 +262,23 @@ class ExactValues:
 
     def by_test_row(self, rows: Ints | None = None) -> Iterator[tuple[Ints, Floats]]:
         """Some test rows at a time, and the (test rows, rows) values for each of them alone."""
-        order = self.ranker.order
-        places: Ints | slice = slice(None) if rows is None else rows
-        if (order[1:] < order[:-1]).any():
-            places = np.argsort(order)[places]
+        places = np.argsort(self.ranker.order)[slice(None) if rows is None else rows]
+        is_whole = np.array_equal(places, np.arange(self.rows))
         for block in self.blocks:
-            found, start = np.empty((len(block), self.rows if rows is None else len(rows))), 0
+            found, start = np.empty((len(block), len(places))), 0
             for batch in self._batches(block):
                 out, start = found[start : start + len(batch.tests)], start + len(batch.tests)
                 if isinstance(batch, Tabled):
-                    out[0] = batch.table.take(batch.places[places] >> 1)
+                    values = batch.table.take(batch.places >> 1)[None]
                 else:
-                    out[:] = self.utility.evaluate(batch)[0][:, places]
+                    values = self.utility.evaluate(batch)[0]
+                out[:] = values if is_whole else values.take(places, 1)
             yield block, found
 
     def _batches(self, block: Ints, seats: Array | None = None) -> Iterator[RankedBatch | Tabled]:
-        return (
-            self.minorities.batches(block) if self.minorities else self.ranker.batches(block, seats)
-        )
+        if self.minorities is None:
+            return self.ranker.batches(block, seats)
+        return self.minorities.batches(block)
 
     def _pieces(self, total: Floats) -> Floats:
         """The seats in 32-bit pieces, which survive being added to the other parts' zeros."""

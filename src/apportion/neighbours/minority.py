@@ -3,7 +3,7 @@
 A swap gains nothing between two rows that both have the label, or both lack it. So rows of the
 majority have the same value unless a row of the minority lies between them, and need only be
 counted. Distances are cut into fine cells, and only the cells that hold the minority are sorted.
-From the far end, the rows then lie in stretches: odd ones are those cells, even ones lie between.
+From the far end, runs of such cells are the odd stretches, and the even ones lie between.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apportion.core.arrays import Array, Floats, Ints, Keys
+from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.compiled import kernel, lean_kernel
 from apportion.core.threads import cached_property
 from apportion.neighbours.ranker import Measured, RankedBatch, Ranker
@@ -25,11 +25,10 @@ _LEAST_ROWS = 2**15
 _MOST_MINORITY, _MOST_SORTED = 0.2, 0.3
 _PROBES = 256  # rows whose distances give the cells' range
 _WORDS_PER_ROW, _LEAST_WORDS, _MOST_WORDS = 2, 2**8, 2**19  # per row of the minority
-_TIES_PER_STEP = 16  # at least, so that a chain of ties stays within a step of its start
+_TIES_PER_STEP = 16  # at least, so that a row's ties, and theirs, lie within a step of it
 
-#: A position counts steps: 128 to a cell, and 32 cells to a word. The low half of a word has a bit
-#: for each cell that is sorted, and the high half counts those of all earlier words.
-_CELL, _WORD, _LAST_CELL, _HALF, _ONE = np.array([7, 12, 31, 32, 1], np.uint64)
+#: A position counts steps of distance: 128 to a cell, and 32 cells to a word.
+_CELL, _WORD, _LAST_CELL, _ONE = np.array([7, 12, 31, 1], np.uint64)
 
 
 class Tabled(NamedTuple):
@@ -70,16 +69,17 @@ class Minorities:
         """None if the minority shares its cells with too many rows, as where most distances tie."""
         keys, spare, places = measured.scratch
         to, length, k = measured.distances[0], measured.lengths[0], self.ranker.k
-        words = np.zeros(min(_LEAST_WORDS + _WORDS_PER_ROW * len(rows), _MOST_WORDS), np.uint64)
-        _position(to, self.probes, ROUNDING * length, len(words), places)
-        listed, counts = _sift(rows, words, places, spare.view(np.uint32))
+        width = min(_LEAST_WORDS + _WORDS_PER_ROW * len(rows), _MOST_WORDS)
+        _position(to, self.probes, ROUNDING * length, width, places)
+        odd = _stretch(rows, np.zeros((width, 2), np.uint32), places)
+        listed, counts = _sift(rows, to, odd, places, spare.view(np.uint32))
         if len(listed) > _MOST_SORTED * len(to):
             return None
-        ranked = rank_listed(listed, to, length, keys, spare)
+        ranked = rank_listed(listed, len(rows), length, keys, spare)
         ranks = len(to) - len(listed) + len(ranked)  # the rows that are not at infinity
         empty = empty_seats_chance(self.odds, ranks, k)
-        table, held = _tabulate(ranked, counts, self._tails[: ranks + 1], empty, k, places)
-        if not has_label:  # the values add up to those of rows that all have the label
+        table, held = _tabulate(ranked, counts, self._tails[: ranks + 1], empty, k, len(listed))
+        if not has_label:  # swapping the labels mirrors the values
             table[1:], held = empty / k - table[1:], min(k, ranks) - held
         return Tabled(measured.tests, table, places, held / k)
 
@@ -111,37 +111,53 @@ def _position(to: Floats, probes: Ints, slack: float, words: int, positions: Arr
     last = np.float64((words << np.int64(_WORD)) - 2)
     per_step = 1 / max((most - least) / last, _TIES_PER_STEP * (TOLERANCE * most + slack), 1e-300)
     for row in range(len(to)):
-        positions[row] = np.int32(min(max((most - to[row]) * per_step, 1.0), last))
+        positions[row] = np.int32(min(max((to[row] - least) * per_step, 1.0), last))
 
 
-@kernel
-def _sift(minority: Ints, words: Keys, places: Array, room: Array) -> tuple[Array, Array]:
-    """Turn positions into stretches. Returns the rows to sort, and the count of each stretch.
+@lean_kernel
+def _stretch(minority: Ints, words: Array, places: Array) -> int:
+    """Turn each position into the number of its stretch, and return how many stretches are odd.
 
-    MATCH marks the minority. A row near the edge of its cell has the next one sorted too.
+    A word first gets a bit for each cell to sort, also where a row is but a step from it. Then it
+    gets one for each cell that begins a stretch, and the count of such bits in all farther words.
     """
-    words[0] = 1  # the cell of the rows at infinity
+    words[-1, 0] = _ONE << _LAST_CELL  # the cell of the rows at infinity
     for row in minority:
         position = np.uint64(places[np.uint64(row)])
         for near in position - _ONE, position + _ONE:
-            words[near >> _WORD] |= _ONE << (near >> _CELL & _LAST_CELL)
-    cells = np.uint64(0)
-    for at in range(len(words)):
-        words[at], cells = words[at] | cells << _HALF, cells + _ones(words[at])
-    for row in range(len(places)):
+            words[near >> _WORD, 0] |= _ONE << (near >> _CELL & _LAST_CELL)
+    count = farther = np.uint64(0)
+    for word in words[::-1]:
+        cells = np.uint64(word[0])
+        starts = cells ^ (cells >> _ONE | farther << _LAST_CELL)
+        word[0], word[1], count, farther = starts, count, count + _ones(starts), cells & _ONE
+    for row in range(len(places)):  # in one loop with the counting, it would take twice as long
         position = np.uint64(places[row])
-        word = words[position >> _WORD]
-        own_on_top = np.uint64(np.uint32(word << (~(position >> _CELL) & _LAST_CELL)))
-        places[row] = ((word >> _HALF) + _ones(own_on_top) << _ONE) - (own_on_top >> _LAST_CELL)
-    counts, size = np.zeros(cells + cells + _ONE, np.uint32), np.uint64(0)  # the 0th is idle
-    for row in minority:
+        at, cell = position >> _WORD, position >> _CELL & _LAST_CELL
+        places[row] = words[at, 1] + _ones(np.uint64(words[at, 0]) >> cell)
+    return int(np.int64(count) + 1) // 2
+
+
+@kernel
+def _sift(minority: Ints, to: Floats, odd: int, places: Array, room: Array) -> tuple[Floats, Array]:
+    """The distances of the odd stretches' rows, the minority's first; and each stretch's count.
+
+    Those rows get places of their own, after the stretches'.
+    """
+    counts, size = np.zeros(2 * (odd + 1 + len(minority)), np.uint32), np.uint64(len(minority))
+    for at, row in enumerate(minority):
         counts[places[np.uint64(row)]] += 1
-        room[size], places[np.uint64(row)], size = row << ROW | MATCH, 0, size + _ONE
-    for row in range(len(places)):  # as one loop with the look-up, it takes twice as long
+        room[at], places[np.uint64(row)] = row, 2 * (odd + 1 + at)
+    for row in range(len(places)):
         stretch = places[row]
         counts[stretch] += 1
-        room[size], size = row << ROW, size + (stretch & _ONE)
-    return room[:size].copy(), counts
+        room[size], size = row, size + (stretch & _ONE)
+    listed = np.empty(size)
+    for at in range(len(listed)):
+        listed[at] = to[room[at]]
+        if at >= len(minority) or listed[at] == np.inf:
+            places[room[at]] = 2 * (odd + 1 + at) * (listed[at] < np.inf)
+    return listed, counts[: 2 * odd + 1]
 
 
 @lean_kernel
@@ -155,29 +171,29 @@ def _ones(word: np.uint64) -> np.uint64:
 
 @kernel
 def _tabulate(
-    ranked: Array, counts: Array, tails: Floats, empty: float, k: int, places: Array
+    ranked: Array, counts: Array, tails: Floats, empty: float, k: int, listed: int
 ) -> tuple[Floats, float]:
     """The sweep of `swap.share_values`, as if the minority had the label, past the counted rows.
 
-    Returns a value for each even stretch, then for each ranked row; and the minority's seats.
+    Returns a value for each even stretch, then for each listed row; and the minority's seats.
     """
-    cells, rank, stop = len(counts) // 2, len(tails) - 1, len(ranked)
-    nearer, skipped = np.empty(cells + 1, np.uint32), np.zeros(stop + 1, np.uint32)
-    listed = np.uint64(0)
-    for cell in range(cells, 0, -1):
-        nearer[cell] = listed
-        skipped[listed] += counts[2 * cell]
-        listed += counts[2 * cell - 1]
-    table, losses = np.empty(cells + 1 + stop), np.empty(stop + 1)
-    values, beyond, per_seat = table[cells + 1 :], empty - tails[rank], 1 / k
-    table[0] = losses[stop] = wrong = held = 0.0
+    gaps, rank, stop = len(counts) // 2, len(tails) - 1, len(ranked)
+    nearer, skipped = np.empty(gaps + 1, np.uint32), np.zeros(stop + 1, np.uint32)
+    before = np.uint64(0)
+    for gap in range(gaps, 0, -1):
+        nearer[gap] = before
+        skipped[before] += counts[2 * gap]
+        before += counts[2 * gap - 1]
+    table, losses = np.zeros(gaps + 1 + listed), np.empty(stop + 1)
+    values, beyond, per_seat = table[gaps + 1 :], empty - tails[rank], 1 / k
+    losses[stop] = wrong = held = 0.0
     while stop:
-        rank -= skipped[np.uint64(stop)]
+        rank -= int(skipped[np.uint64(stop)])
         tail, start = tails[np.uint64(rank)], stop - 1
-        if rank > k and not ranked[np.uint64(start)] & TIED:  # what follows, for the usual row
+        if rank > k and not ranked[np.uint64(start)] & TIED:  # the usual case of what follows
             at, rank, stop = np.uint64(start), rank - 1, start
             match = np.float64((ranked[at] & MATCH) >> 1)
-            values[at] = (wrong + match * (tail + beyond)) * per_seat
+            values[np.uint64(ranked[at] >> ROW)] = (wrong + match * (tail + beyond)) * per_seat
             losses[at] = wrong = wrong - match * (tails[np.uint64(rank)] - tail)
             continue
         while ranked[start] & TIED:
@@ -188,13 +204,11 @@ def _tabulate(
             mean_match += (ranked[start + p] & MATCH) // MATCH
             within += tails[rank + p + 1] - tail
         mean_match, within = mean_match / size, within / max(size - 1, 1)
-        for at in range(start, stop):
-            gained = tail + beyond + within if ranked[at] & MATCH else 0.0
-            values[at] = (wrong - within * mean_match + gained) * per_seat
+        for entry in ranked[start:stop]:
+            gained = tail + beyond + within if entry & MATCH else 0.0
+            values[entry >> ROW] = (wrong - within * mean_match + gained) * per_seat
         losses[start:stop] = wrong = wrong - mean_match * (tails[rank] - tail)
         stop, held = start, held + mean_match * max(min(k - rank, size), 0)
-    for cell in range(1, cells + 1):
-        table[cell] = losses[nearer[cell]] * per_seat
-    for at in range(len(ranked)):
-        places[np.uint64(ranked[at] >> ROW)] = 2 * (cells + 1 + at)
+    for gap in range(1, gaps + 1):
+        table[gap] = losses[nearer[gap]] * per_seat
     return table, held

@@ -187,13 +187,15 @@ class FeatureDistances:
         squares = np.einsum("ij,ij->i", centred, centred)
         _refuse_overflow(squares)
         left = np.column_stack([-2 * centred, np.ones(len(points)), squares])
-        step = max(256, _TILE_BYTES // (8 * max(left.shape))) // 16 * 16  # no ragged edge for BLAS
-        tile, products = np.empty((step, left.shape[1])), np.empty(len(points) * step)
+        if len(left) > 32:  # BLAS is slow at a ragged edge
+            left = np.pad(left, [(0, -len(left) % 4), (0, 0)])
+        step = max(256, _TILE_BYTES // (8 * max(left.shape))) // 16 * 16
+        tile, products = np.empty((step, left.shape[1])), np.empty(len(left) * step)
         for start in range(0, len(self.order), step):
             rows, scales = self.order[start : start + step], self.scales[start : start + step]
             right, (X, rows) = tile[: len(rows)], _for_kernels(self.X, rows)
             _refuse_overflow(_load_tile(X, rows, scales, centre, right))
-            product = products[: len(points) * len(rows)].reshape(len(points), len(rows))
+            product = products[: len(left) * len(rows)].reshape(len(left), len(rows))
             np.matmul(left, right.T, out=product)
             _take_roots(product, X, rows, scales, points, squares, out, start)
 

@@ -93,14 +93,15 @@ def line_up(
     return lineups
 
 
-def rank_listed(listed: Array, to: Floats, length: float, keys: Keys, spare: Keys) -> Array:
-    """Order some ranked rows, in place, by one test row's distances. Those at infinity drop out."""
+def rank_listed(to: Floats, matches: int, length: float, keys: Keys, spare: Keys) -> Array:
+    """The ranked rows for one test row's distances, where the first `matches` rows match."""
     low_bits = (len(to) - 1).bit_length() + ROW
-    size = _pack_listed(listed, to, low_bits, keys)
-    if size:
-        sort_spans(keys, np.array([0, size]), spare)
-        _unpack_one(keys[:size], to, ROUNDING * length, low_bits, listed[:size])
-    return listed[:size]
+    ranked = np.empty(_pack_listed(to, matches, low_bits, keys), np.uint32)
+    if len(ranked):
+        sort_spans(keys, np.array([0, len(ranked)]), spare)
+        unbroken = keys[:0], np.uint64(0)
+        _unpack_one(keys[: len(ranked)], to, ROUNDING * length, low_bits, *unbroken, ranked)
+    return ranked
 
 
 @kernel
@@ -182,12 +183,11 @@ def _pack_all(
 
 
 @lean_kernel
-def _pack_listed(listed: Array, to: Floats, low_bits: int, keys: Keys) -> int:
+def _pack_listed(to: Floats, matches: int, low_bits: int, keys: Keys) -> int:
     size = 0
-    for entry in listed:
-        row = np.uint64(entry >> ROW)
-        if to[row] < np.inf:
-            keys[size], size = _key(to[row], row, bool(entry & MATCH), low_bits), size + 1
+    for row in range(len(to)):
+        keys[np.uint64(size)] = _key(to[row], row, row < matches, low_bits)
+        size += int(to[row] < np.inf)
     return size
 
 
@@ -217,16 +217,15 @@ def _unpack(
 ) -> None:
     for lineup, t in enumerate(tests):
         some = slice(starts[lineup], starts[lineup + 1])
-        if _unpack_one(keys[some], distances[t], slack[t], low_bits, ranked[some]) and strict:
-            _break_ties(ranked[some], distances[t], train.keys, test.keys[t])
+        by = train.keys if strict else train.keys[:0]
+        _unpack_one(keys[some], distances[t], slack[t], low_bits, by, test.keys[t], ranked[some])
 
 
 @lean_kernel
-def _unpack_one(keys: Keys, to: Floats, slack: float, low_bits: int, rows: Array) -> bool:
-    """Read ranked rows from sorted keys. Keys too close to trust are settled on true distances.
-
-    Returns whether there were any.
-    """
+def _unpack_one(
+    keys: Keys, to: Floats, slack: float, low_bits: int, tie_keys: Keys, turn: Any, rows: Array
+) -> None:
+    """Read ranked rows from sorted keys. Keys too close to trust are settled on true distances."""
     low, one = np.uint64((1 << low_bits) - 1), np.uint64(1)
     blur = 2.0 ** (low_bits - 52)  # more than two keys can be off, relative to their distance
     nearer, farther, later_rows = keys[:-1], keys[1:], rows[1:]
@@ -243,8 +242,9 @@ def _unpack_one(keys: Keys, to: Floats, slack: float, low_bits: int, rows: Array
             i += 1
         start, i = i - 1, _block_end(rows, i)
         _settle(rows[start:i], to, slack)
+        if len(tie_keys):
+            _break_ties(rows[start:i], to, tie_keys, turn)
         doubts -= i - start - 1
-    return i > 1
 
 
 @lean_kernel
@@ -274,10 +274,7 @@ def _settle(rows: Array, to: Floats, slack: float) -> None:
 def _break_ties(rows: Array, to: Floats, keys: Keys, turn: Any) -> None:
     """Put each block of tied rows in the order of their keys plus `turn`."""
     start = 0
-    while start < len(rows) - 1:
-        if not rows[np.uint64(start + 1)] & TIED:
-            start += 1
-            continue
+    while start < len(rows):
         block, ascending = rows[start : _block_end(rows, start)], True
         for i in range(len(block)):
             block[i] &= ~np.uint32(TIED)

@@ -12,7 +12,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Floats
 from apportion.core.compiled import kernel, lean_kernel, prefetch
-from apportion.core.rules import Rule, log_rising
+from apportion.core.rules import SHAPLEY, Rule, log_rising
 from apportion.neighbours.ranking import MATCH, ROW, TIED, Lineups
 
 _AHEAD = 24  # rows whose values are on their way into the cache
@@ -30,7 +30,8 @@ class Odds(NamedTuple):
 
 def odds_for(rule: Rule, rows: int, k: int) -> Odds:
     """Tables for tiers of up to `rows` rows."""
-    odds = Odds(log_rising(1, rows), *rule.log_factors(rows), np.empty(rows))
+    factors = rule.log_factors(rows)
+    odds = Odds(factors[0] if rule == SHAPLEY else log_rising(1, rows), *factors, np.empty(rows))
     _tabulate(odds, k)
     return odds
 
