@@ -226,11 +226,11 @@ def blame_of(problem: Problem, settings: Settings, test_ids: Array | None, most:
 
 def _strongest(test: int, values: Floats, most: int) -> Iterator[tuple[Array, ...]]:
     """For each effect: the test row, the effect, and the training rows with their values."""
-    least = _ROUNDING * np.abs(values).max()
+    least = np.nextafter(_ROUNDING * max(values.max(), -values.min()), np.inf)
     for side, sizes in enumerate((-values, values)):
         some = sizes[:: max(math.isqrt(len(sizes) // most), 1)]  # their bar lets few more rows pass
         bar = np.partition(some, -min(most, len(some)))[-min(most, len(some))]
-        rows = np.flatnonzero((sizes >= bar) & (sizes > least))
+        rows = np.flatnonzero(sizes >= max(bar, least))
         rows = rows[np.argsort(-sizes[rows], kind="stable")[:most]]
         yield np.full(len(rows), test), np.full(len(rows), side), rows, values[rows]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 from apportion.core.compiled import lean_kernel
+from apportion.core.threads import one_blas_thread
 from apportion.data.dataset import Rows
 from apportion.data.encoding import divisors
 from apportion.data.inputs import TRAINING, read
@@ -145,7 +146,8 @@ def _near_chances(train: Rows, test: Rows) -> Floats:
     directions = np.random.default_rng(0).normal(size=(X.shape[1], _DIRECTIONS))
     if is_dense(X):
         directions /= divisors(_filled(X[probes]).std(axis=0, dtype=np.float64))[:, None]
-    points, tests = _projected(X, directions), _projected(_matrix(test.X), directions)
+    with one_blas_thread():  # a second gains nothing here, and spins on when the work is done
+        points, tests = _projected(X, directions), _projected(_matrix(test.X), directions)
     reach = _REACH * points[probes].std(axis=0).mean()
     ratios = _gap_ratios(points, train.feature_keys, tests, test.feature_keys, reach)
     if ratios.min() >= 0.5 or len(probes) < _TAIL:
@@ -184,8 +186,7 @@ def _two_nearest(
     """A gap is the largest difference in any direction. `columns` ascend in the first."""
     for row in range(len(points)):
         point, key = points[row], keys[row]
-        start = np.uint64(np.searchsorted(columns[0], point[0] - reach))
-        stop, near = np.uint64(np.searchsorted(columns[0], point[0] + reach)), 0
+        (start, stop), near = _span(columns[0], point[0] - reach, point[0] + reach), 0
         for t in range(start, stop):  # without branches, as nearly always none is near
             gap = abs(columns[1, t] - point[1])
             for d in range(2, 5):
@@ -199,6 +200,19 @@ def _two_nearest(
                 if gap < gaps[0, t]:
                     gap, gaps[0, t], nearest[t] = gaps[0, t], gap, key
                 gaps[1, t] = gap
+
+
+@lean_kernel
+def _span(ascending: Floats, low: float, high: float) -> tuple[Any, Any]:
+    """Where the numbers from `low` to `high` lie, and at most two more. It never branches."""
+    start = stop = np.uint64(0)
+    width = np.uint64(len(ascending))
+    while width > 1:
+        half = width >> np.uint64(1)
+        start += half * np.uint64(ascending[start + half] < low)
+        stop += half * np.uint64(ascending[stop + half] < high)
+        width -= half
+    return start, stop + width
 
 
 def _probes(keys: Keys) -> Ints:

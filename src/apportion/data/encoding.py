@@ -338,7 +338,10 @@ def _long_tail(cells: Floats) -> tuple[float, float] | None:
 
     Cells that equal the median are not counted, or mostly zeros would pass for a long tail.
     """
-    others = cells[cells != cells[len(cells) // 2]]
+    middle = cells[len(cells) // 2]
+    others = np.append(
+        cells[: cells.searchsorted(middle)], cells[cells.searchsorted(middle, "right") :]
+    )
     if len(others) < _TAIL_CELLS:
         return None
     first, median, third = others[len(others) * np.arange(1, 4) // 4]

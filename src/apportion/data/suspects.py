@@ -75,7 +75,7 @@ def refuse_totals(table: Table) -> None:
     columns = [column for column in table.columns.values() if column.holds == NUMBERS]
     sums: dict[int, list[Column]] = {}
     for column in columns:
-        if (row := _sum_row(column.numbers)) is not None:
+        if (row := column.sum_row) is not None:
             sums.setdefault(row, []).append(column)
     length = table.shape[0]
     for row, summed in sums.items():
@@ -144,20 +144,6 @@ def _are_ids(column: Column, rows: Ints | slice) -> bool:
 def _counts_up(numbers: Floats, least: int) -> bool:
     spans = len(numbers) >= least and numbers[-1] - numbers[0] == len(numbers) - 1
     return bool(spans and (np.diff(numbers) == 1).all())
-
-
-def _sum_row(numbers: Floats) -> int | None:
-    """The row whose number is the sum of at least three others, and larger than any of them."""
-    with np.errstate(all="ignore"):
-        half = numbers.sum() / 2
-        if np.isnan(half):
-            numbers = np.where(np.isnan(numbers), 0.0, numbers)
-            half = numbers.sum() / 2
-        row = int(numbers.argmax() if half > 0 else numbers.argmin())
-        if not abs(numbers[row] - half) < 1e-6 * abs(half):
-            return None
-    dense = np.count_nonzero(numbers) >= max(4, len(numbers) / 2)
-    return row if dense and (np.abs(numbers) >= abs(numbers[row])).sum() == 1 else None
 
 
 def _says_total(table: Table, row: int) -> bool:

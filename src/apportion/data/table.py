@@ -201,6 +201,25 @@ class Column:
             return pd.DatetimeIndex(self.series)
         return pd.DatetimeIndex(self.spellings.dates.array.take(self.codes, allow_fill=True))
 
+    @cached_property
+    def sum_row(self) -> int | None:
+        """The row whose number is the sum of at least three others, and larger than any of them."""
+        numbers = self.numbers
+        with np.errstate(all="ignore"):
+            half = numbers.sum() / 2
+            if np.isnan(half):
+                numbers = np.where(np.isnan(numbers), 0.0, numbers)
+                half = numbers.sum() / 2
+            row = int(numbers.argmax() if half > 0 else numbers.argmin())
+            if not abs(numbers[row] - half) < 1e-6 * abs(half):
+                return None
+        dense = np.count_nonzero(numbers) >= max(4, len(numbers) / 2)
+        return row if dense and (np.abs(numbers) >= abs(numbers[row])).sum() == 1 else None
+
+    @cached_property
+    def _all_measurable(self) -> bool:
+        return _are_measurable(self.numbers)
+
     def measured(self, kind: str) -> Floats:
         """The cells as numbers, or as days for dates and durations. Anything else is refused."""
         if kind == NUMBERS:
@@ -211,7 +230,7 @@ class Column:
             values = days(pd.TimedeltaIndex(self.series))
         else:
             values = np.full(len(self.series), np.nan)
-        if not (values.min() > -LARGEST and values.max() < LARGEST):
+        if not (self._all_measurable if kind == NUMBERS else _are_measurable(values)):
             self.refuse(np.isinf(values), "is infinite", "Replace it, or leave the cell empty.")
             self.refuse(np.abs(values) >= LARGEST, "is too large to measure by", "Replace it.")
             self.refuse_among(np.isnan(values) & self.present, kind)
@@ -358,6 +377,10 @@ def as_table(features: Any, names: Sequence[Any], part: str) -> Table:
         features = features.toarray()
     frame = features.frame if isinstance(features, Table) else pd.DataFrame(features, copy=False)
     return Table(frame.set_axis(list(names), axis=1), part)
+
+
+def _are_measurable(values: Floats) -> bool:
+    return bool(values.min() > -LARGEST and values.max() < LARGEST)
 
 
 def plain_name(name: Any) -> Any:
