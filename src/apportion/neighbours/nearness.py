@@ -21,7 +21,7 @@ from apportion.neighbours.precomputed import GivenDistances
 
 #: |x|^2 + |t|^2 - 2 x.t cancels when x is this near to t, relative to |t|^2. Those few are redone.
 _CANCELLATION = 1 / 256
-_TILE_BYTES = 2**19  # training rows are converted a cache-sized tile at a time, never all at once
+_TILE_BYTES = 2**20  # training rows are converted a cache-sized tile at a time, never all at once
 _TILE_ROWS = 2**12
 _CENTRE_ROWS = 15
 
@@ -189,7 +189,8 @@ class FeatureDistances:
         left = np.column_stack([-2 * centred, np.ones(len(points)), squares])
         if len(left) > 32:  # BLAS is slow at a ragged edge
             left = np.pad(left, [(0, -len(left) % 4), (0, 0)])
-        step = max(256, _TILE_BYTES // (8 * max(left.shape))) // 16 * 16
+        most = len(self.order) // 16  # or the buffers' fresh pages would cost more than they save
+        step = max(256, min(_TILE_BYTES // (8 * max(left.shape)), most)) // 16 * 16
         tile, products = np.empty((step, left.shape[1])), np.empty(len(left) * step)
         for start in range(0, len(self.order), step):
             rows, scales = self.order[start : start + step], self.scales[start : start + step]
