@@ -64,7 +64,7 @@ class ClassNoise(Noise):
             return cls._given(pool.belief(predictions), y, pool.matrix, caps == 0, shape)
 
         rates, leaving = profile(ways), np.ones((classes, 1))
-        likeliest = _capped(rates.rates[rates.heights.argmax()] * ways, sizes, caps)
+        likeliest = _capped(rates.likeliest * ways, sizes, caps)
         if (own := pool.rates_by_class(likeliest, ways, caps > 0)) is not None:
             leaving = own[:, None] / own.max()
             rates = profile(leaving * ways)

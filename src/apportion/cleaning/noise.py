@@ -13,7 +13,6 @@ from scipy.interpolate import Akima1DInterpolator
 from apportion.core.arrays import Array, Bools, Floats, Ints
 
 _STEP = 0.03  # between the roots of the rates that are tried
-_BLATANT = 0.95  # a chance beyond which overlapping classes are no excuse
 LEAST_CHANCE = 0.1  # of a flagged row
 
 
@@ -55,6 +54,11 @@ class Profile:
         """The estimate."""
         return float(self.rates[self.within(self.flat)][-1])
 
+    @property
+    def likeliest(self) -> float:
+        """The rate at the peak."""
+        return float(self.rates[self.heights.argmax()])
+
     def within(self, drop: float) -> Bools:
         """The rates that are at most this much less likely than the best."""
         return self.heights >= self.heights.max() - drop
@@ -86,9 +90,7 @@ class Noise:
             variance += share * (1 - share) / self.trusted
         below, above = self.profile.doubt(reach) if self.profile else (0.0, 0.0)
         luck = reach * math.sqrt(variance)
-        blatant = np.mean(self.chance * (self.chance > _BLATANT))
-        low = max(share + below, float(blatant)) - luck
-        high = share + max(above, self._hidden(reach)) + luck
+        low, high = share + below - luck, share + max(above, self._hidden(reach)) + luck
         return share, max(float(low), 0.0), min(float(high), 1.0)
 
     def flagged(self) -> Bools:

@@ -47,7 +47,7 @@ class Review(Tabular):
     wrong : float
         The expected number of wrong labels, flagged or not.
     wrong_interval : tuple of float
-        Its bounds. They are wide where classes overlap, as doubt and wrong labels look alike there.
+        Its bounds. They start at 0 where overlapping classes could explain the same labels.
     confusions : tuple
         (label, suggested label, expected rows) for each that is half a row or more, most first.
     evidence : Choices or None
