@@ -1,0 +1,66 @@
+"""Reviews of numeric targets, in the shapes that real ones have."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import f1_score
+
+import apportion as ap
+from apportion.cleaning.warping import Warp
+
+rng = np.random.default_rng(3)
+X, noise, draw = rng.normal(size=(600, 3)), rng.normal(size=600), rng.random(600)
+signal = X[:, 0] + 0.5 * X[:, 1]
+SHAPES = {
+    "amounts": np.exp(2 * signal + 0.3 * noise),
+    "debts": -np.exp(2 * signal + 0.3 * noise),
+    "stars": np.clip(np.round(3.5 + signal + 0.7 * noise), 1, 5),
+    "zeros": np.maximum(signal + noise, 0),
+    "capped": np.clip(signal + 0.5 * noise, -0.7, 0.7),
+    "shares": rng.beta(0.3, 0.3, 600),
+    "unpredictable": 50 + 5 * noise,
+}
+
+
+def flagged(y):
+    return ap.review(X, y, task="regression", holdout=0, n_jobs=1).flagged
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_clean_target_is_left_alone(shape):
+    assert flagged(SHAPES[shape]).mean() < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", ["stars", "zeros", "unpredictable"])
+def test_slips_of_the_unit_are_found(shape):
+    y = SHAPES[shape]
+    slipped = (draw < 0.04) & (y != 0)
+    assert f1_score(slipped, flagged(np.where(slipped, 1000 * y, y))) > 0.9
+
+
+@pytest.mark.slow
+def test_swapped_amounts_are_found_whatever_their_size():
+    y, swapped = SHAPES["amounts"], draw < 0.1
+    assert f1_score(swapped, flagged(np.where(swapped, y[::-1], y))) > 0.7
+
+
+@pytest.mark.slow
+def test_the_largest_float_is_only_a_wrong_target():
+    y = signal + 0.1 * noise
+    y[7] = 1e300
+    assert np.flatnonzero(flagged(y)).tolist() == [7]
+
+
+def test_only_errors_that_grow_with_the_target_bend_the_scale():
+    assert Warp.of(signal + 0.3 * noise, signal).width is None
+    y = SHAPES["amounts"]
+    assert np.corrcoef(Warp.of(y, np.exp(2 * signal))(y), np.log(y))[0, 1] > 0.99
+
+
+@given(st.floats(-100, 100), st.none() | st.floats(0.01, 100), st.floats(0.01, 100))
+def test_a_warp_can_be_undone(origin, width, unit):
+    warp = Warp(origin, width, centre=1.0, unit=unit)
+    np.testing.assert_allclose(warp.undone(warp(signal)), signal, atol=1e-9)
