@@ -208,7 +208,8 @@ class Dispatcher:
             left -= sum(len(piece.draws) for piece in task)
         tail, done = [], 0
         while rounds:
-            room = max(_SHORTEST_TASK / self.pace, done / count)
+            # Half a worker's share, as the last coalitions can cost twice the mean.
+            room = max(_SHORTEST_TASK / self.pace, done / (2 * count))
             tail.append(task := self._cut(rounds, room, in_tail=True))
             done += sum(len(piece.draws) for piece in task)
         yield from reversed(tail)
