@@ -21,7 +21,7 @@ from apportion.neighbours.precomputed import GivenDistances
 
 #: |x|^2 + |t|^2 - 2 x.t cancels when x is this near to t, relative to |t|^2. Those few are redone.
 _CANCELLATION = 1 / 256
-_TILE_BYTES = 2**20  # training rows are converted a cache-sized tile at a time, never all at once
+_TILE_BYTES = 2**22  # training rows are converted a cache-sized tile at a time, never all at once
 _TILE_ROWS = 2**12
 _CENTRE_ROWS = 15
 
