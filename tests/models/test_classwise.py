@@ -119,5 +119,5 @@ def test_only_rows_are_ranked_by_it(method, tmp_path):
     ):
         with pytest.raises(ap.InputError, match=r"only ranks a fixed set .* method='auto'"):
             call()
-    with pytest.raises(ap.InputError, match="cannot be updated. Use method='auto'"):
+    with pytest.raises(ap.InputError, match=r"cannot be updated\. Use method='auto'"):
         ap.Dynamic(*DATA, method=method)
