@@ -30,7 +30,8 @@ class Predictor:
         require_choice("output", output, OUTPUTS)
         self.function = _prediction(model)
         if not callable(self.function):
-            raise InputError(f"model is {model!r}. Give a fitted model or a function of rows.")
+            kind = type(model).__name__
+            raise InputError(f"model is a {kind}. Give a fitted model or a function of rows.")
         self.model = _unwrapped(getattr(model, "__self__", model))  #: also behind a method
         #: What predicts from the output of a pipeline's other steps.
         self.last = _unwrapped(last_step(self.model))
