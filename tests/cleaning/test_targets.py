@@ -23,8 +23,12 @@ SHAPES = {
 }
 
 
+def reviewed(y):
+    return ap.review(X, y, task="regression", holdout=0, n_jobs=1)
+
+
 def flagged(y):
-    return ap.review(X, y, task="regression", holdout=0, n_jobs=1).flagged
+    return reviewed(y).flagged
 
 
 @pytest.mark.slow
@@ -39,6 +43,13 @@ def test_slips_of_the_unit_are_found(shape):
     y = SHAPES[shape]
     slipped = (draw < 0.04) & (y != 0)
     assert f1_score(slipped, flagged(np.where(slipped, 1000 * y, y))) > 0.9
+
+
+@pytest.mark.slow
+def test_placeholders_among_stars_are_counted_once_and_get_whole_stars():
+    review = reviewed(np.where(np.arange(600) < 20, 999, SHAPES["stars"]))
+    assert review.rate(np.arange(200))[0] == pytest.approx(0.1, abs=0.01)
+    assert set(review.suggested[:20]) <= {1, 2, 3, 4, 5}
 
 
 @pytest.mark.slow

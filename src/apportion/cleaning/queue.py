@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from apportion.core.arrays import Floats, Ints
+from apportion.core.arrays import Ints
 from apportion.core.columns import dense
 from apportion.core.errors import require_count
 from apportion.core.subsets import take
@@ -34,7 +34,6 @@ from apportion.files.writing import check_output
 Review: TypeAlias = Any  #: of `reviewed.py`, whose methods call this module
 #: A table or a matrix with more columns than these shows only some.
 _WIDEST_TABLE, _WIDEST_MATRIX, _SOME = 200, 100, 20
-_MOST_DECIMALS = 6
 
 
 def queued(review: Review, most: int | None) -> Ints:
@@ -51,8 +50,6 @@ def queue_of(
     rows, problem = queued(review, most), review._problem
     features = _features(previews_of(review), rows)
     labels, suggested = pd.Series(review.labels[rows]), review.suggested[rows]
-    if problem.data.classes is None:
-        suggested = _rounded_like(problem.data.train.y, suggested)
     if stored is not None and hasattr(stored.X, "iloc"):
         labels = _as_stored(labels, stored.y.iloc[rows])
         features = {
@@ -127,11 +124,3 @@ def _as_stored(read: pd.Series, stored: pd.Series) -> pd.Series:
     texts = stored.map(as_text).astype(object).fillna("")
     same = read.dtype.kind in "biuf" and all(map(agree, map(as_text, read), texts))
     return read if same and not any("%" in text for text in texts) else texts
-
-
-def _rounded_like(targets: Floats, suggested: Floats) -> Floats:
-    """To as many decimals as the targets have."""
-    for decimals in range(_MOST_DECIMALS + 1):
-        if np.array_equal(targets.round(decimals), targets):
-            return suggested.round(decimals)
-    return suggested

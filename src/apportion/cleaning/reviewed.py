@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from apportion.cleaning.noise import Noise
 
+_MOST_DECIMALS = 6
 _CONFUSIONS_SHOWN = 3
 
 
@@ -43,7 +44,7 @@ class Review(Tabular):
     flagged : ndarray of bool
         The rows that are worth acting on.
     suggested : ndarray
-        The likeliest other label, or the predicted target.
+        The likeliest other label, or the predicted target, with the targets' decimals.
     wrong : float
         The expected number of wrong labels, flagged or not.
     wrong_interval : tuple of float
@@ -101,14 +102,14 @@ class Review(Tabular):
         blind_to: Callable[[Division], Review],
     ) -> Review:
         """Put what is believed in the user's own terms."""
-        classes, y = problem.data.classes, problem.data.train.y
+        classes, y, suggested = problem.data.classes, problem.data.train.y, noise.suggested
         share, low, high = (len(y) * part for part in noise.share(normal_reach(level)))
         return cls(
             ids=problem.players.ids,
             labels=y if classes is None else classes[y],
             chance=noise.chance,
             flagged=noise.flagged(),
-            suggested=noise.suggested if classes is None else classes[noise.suggested],
+            suggested=_rounded_like(y, suggested) if classes is None else classes[suggested],
             wrong=share,
             wrong_interval=(low, high),
             confusions=() if classes is None else _confusions(noise, y, classes.tolist()),
@@ -210,6 +211,14 @@ def _confusions(noise: Noise, y: Ints, labels: list[Any]) -> tuple[tuple[Any, An
         for at in np.argsort(-counts, kind="stable")
         if counts[at] >= 0.5
     )
+
+
+def _rounded_like(targets: Floats, suggested: Floats) -> Floats:
+    """To as many decimals as the targets have."""
+    for decimals in range(_MOST_DECIMALS + 1):
+        if np.array_equal(targets.round(decimals), targets):
+            return suggested.round(decimals)
+    return suggested
 
 
 def _limits(problem: Problem, noise: Noise) -> list[str]:

@@ -97,7 +97,7 @@ def _about(members: Members, y: Floats, predicted: Floats, weights: Floats) -> N
         return by_size
     far = _far_out(y) & _far_out(members.y)  # which ranks cannot show
     chance = np.where(far, by_size.chance, by_rank.chance)
-    return replace(by_rank, chance=chance, odds=np.where(far, by_size.odds, by_rank.odds))
+    return replace(by_rank, chance=chance, odds=np.where(far, np.nan, by_rank.odds))
 
 
 def _far_out(y: Floats) -> Bools:

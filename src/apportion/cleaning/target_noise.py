@@ -7,7 +7,7 @@ one ignores the features: it is like another row's, or lies far out, as a slip o
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -28,7 +28,9 @@ _FIT_ROWS = 20_000
 class TargetNoise(Noise):
     """Labels that are quantities."""
 
-    odds: Floats  #: each target's density if it is wrong, over that if it is right
+    #: Each target's density if it is wrong, over that if it is right. NaN where its chance holds
+    #: whatever the others' rate is.
+    odds: Floats
     BY_ROW = "chance", "suggested", "odds"
 
     @classmethod
@@ -61,11 +63,15 @@ class TargetNoise(Noise):
         return cls(_chance(odds, rates.rate), predicted, rates, odds=odds)
 
     def among(self, rows: Ints) -> TargetNoise:
-        odds = self.odds[rows]
+        some = self.take(rows)
+
+        def chance(rate: float) -> Floats:
+            return np.where(np.isnan(some.odds), some.chance, _chance(some.odds, rate))
+
         rates = Profile.of(
-            lambda r: Fit(np.log(1 - r + r * odds).sum(), _chance(odds, r).mean()), 0.98
+            lambda r: Fit(np.nansum(np.log(1 - r + r * some.odds)), chance(r).mean()), 0.98
         )
-        return TargetNoise(_chance(odds, rates.rate), self.suggested[rows], rates, odds=odds)
+        return replace(some, chance=chance(rates.rate), profile=rates)
 
 
 def _chance(odds: Floats, rate: float) -> Floats:
