@@ -16,7 +16,7 @@ from apportion.core.threads import cached_property
 from apportion.data.copies import FAR_BEYOND, copied_tests, identical_rows
 from apportion.data.dataset import Rows
 from apportion.market.chance import Chance
-from apportion.market.variants import by_cells, measurable
+from apportion.market.variants import blanks, by_cells, measurable, without
 from apportion.neighbours.graph import nearest_rows
 from apportion.valuation.problem import Problem
 
@@ -48,7 +48,8 @@ def find_copies(
     of_tests, finders = np.zeros(len(owner), dtype=bool), []
     if data.test is not None:  # or nothing shows how near is too near
         plain = measurable(problem)
-        finders = [_Finder(view, owner, n_jobs) for view in (plain, by_cells(plain)) if view]
+        patterns, blank = blanks(plain)
+        finders = _finders(plain, owner, blank, n_jobs)
         of_tests = np.any([finder.of_tests() for finder in finders], axis=0)
     rest = ~of_tests
     if merge and gone is not None:
@@ -60,7 +61,15 @@ def find_copies(
     original = _merged(np.array([equal, equal[first][set_of]]), data.train.own_keys, tier)
     for finder in finders:
         original = finder.originals(rest & (original == rows))[original]
+    for at, columns in enumerate(patterns if finders else ()):
+        for finder in _finders(without(plain, columns), owner, np.full(len(rows), -1), n_jobs):
+            if (present := (blank == at) & rest & (original == rows)).any():
+                original = finder.originals(present)[original]
     return Copies(of_tests, np.where(rest, original, -1))
+
+
+def _finders(plain: Problem, owner: Ints, blank: Ints, n_jobs: int | None) -> list[_Finder]:
+    return [_Finder(view, owner, blank, n_jobs) for view in (plain, by_cells(plain)) if view]
 
 
 def _resubmitted(problem: Problem, owner: Ints, gone: Keys) -> Bools:
@@ -73,11 +82,13 @@ def _resubmitted(problem: Problem, owner: Ints, gone: Keys) -> Bools:
 
 
 class _Finder:
-    def __init__(self, problem: Problem, owner: Ints, n_jobs: int | None):
+    """Rows with the same pattern of `blank` cells are not compared: see `variants.blanks`."""
+
+    def __init__(self, problem: Problem, owner: Ints, blank: Ints, n_jobs: int | None):
         data, self.tier = problem.data, problem.players.row_tiers
         self.train, self.test, self.has_classes = data.train, data.scored, data.classes is not None
         self.account = np.unique(owner * (self.tier.max() + 1) + self.tier, return_inverse=True)[1]
-        self.metric, self.n_jobs = problem.model.knn.metric, n_jobs
+        self.metric, self.n_jobs, self.blank = problem.model.knn.metric, n_jobs, blank
         #: Pairs of a copier and its source, which no longer get the benefit of the doubt.
         self.copiers = np.zeros(0, np.int64)
 
@@ -141,6 +152,7 @@ class _Finder:
         spacing = among_tests[chance.beside, -1]
         # Beyond the test rows' reach all rows look alike to them, which shows nothing.
         gaps = _ratio(distances, np.where(to_tests[rows, 0] < 2 * spacing, spacing, 0)[:, None])
+        gaps[self._blank_alike(rows, listed)] = 1
         # Gaps shrink by a root of the rows per test row: that of the dimension, which they show.
         own, crowds = _gaps(among_tests), np.bincount(chance.beside, None, len(among_tests))
         root = min(np.log(max(np.median(own), 1e-9)) / np.log(_MEDIAN_ON_A_LINE), 1)
@@ -172,12 +184,17 @@ class _Finder:
         part = (known & ~earlier) / np.bincount(holding)[holding][listed]
         draws = np.maximum(around, np.bincount(pair.ravel(), part.ravel())) + 1
         gaps = np.where(tier[listed[:, 0]] > tier, 1, _gaps(distances))
+        gaps[self._blank_alike(rows, listed)[:, 0]] = 1
         found = chance.exceeded(gaps, pair[:, 0], _BETWEEN_OWNERS, draws)
         self.copiers = np.union1d(self.copiers, pairs[found, 0])
         plain = replace(chance, usual=chance.usual[:1], forgiving=False)
         proven = np.isin(pairs[:, 0], self.copiers)
         found |= proven & plain.exceeded(gaps, pair[:, 0], _BETWEEN_OWNERS, draws)
         return np.array([np.flatnonzero(found), listed[found, 0]])
+
+    def _blank_alike(self, rows: Ints, listed: Ints) -> Bools:
+        blank = self.blank[rows]
+        return (blank[listed] >= 0) & (blank[listed] == blank[:, None])
 
     def _of_same_label(self, rows: Rows, queries: Rows | None) -> tuple[Ints, Floats]:
         """`_nearest` among rows of the query's class. Rows with other labels are no copies."""

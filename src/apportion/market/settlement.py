@@ -191,6 +191,14 @@ class Settlement:
         by_rows = Settlement.of(replace(problem, players=single), self.accounts, settings)
         return self._by_payee(normalised(by_rows.claims))
 
+    def _lost_a_class(self) -> bool:
+        """Whether some classes were left out whole with their owners, and others stayed."""
+        if self.problem.data.classes is None or self.problem.players.grouped:
+            return False
+        credited, y = self.accounts.credited, self.problem.data.train.y
+        kept = y[(credited >= 0) & ~self.worth.left_out[credited]]
+        return 0 < len(np.unique(kept)) < len(np.unique(y[credited >= 0]))
+
     def _notes(self, names: Array, owned: Bools, held: Any) -> Iterator[str]:
         """`names` are those of the accounts' payees."""
         accounts, tiers = self.accounts, self.problem.players.tiers
@@ -207,6 +215,12 @@ class Settlement:
         has_one_class = data.classes is not None and np.count_nonzero(data.test_summary) < 2
         if has_one_class and not self.claims.any():
             yield "Nothing is paid, because nothing beats a guess on test rows of one class."
+        elif not self.claims.any() and self._lost_a_class():
+            yield Message(
+                "Nothing is paid, because the owners hold different classes, and single rows of a "
+                f"common class earn nothing. Give the owners as {option('groups')} in place of "
+                f"{option('owners')}, to value each one's rows together."
+            )
         elif not self.claims.any():
             yield "Nothing is paid, because the rows add nothing to the score."
         elif not self.beats_guessing:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from apportion.core.arrays import Array, Floats, Keys
+from apportion.core.arrays import Array, Bools, Floats, Ints, Keys
 from apportion.core.columns import factorize
 from apportion.data.dataset import Dataset, Rows, balance
 from apportion.data.inputs import TEST, TRAINING
@@ -21,6 +21,8 @@ from apportion.valuation.problem import Problem
 _RANGES = 5  #: into which a continuous target is cut
 _MOST_COLUMNS = 128  #: of a table whose cells somebody might edit
 _WIDTH, _PLACES = 48, 4  #: the numbers that stand for a row's cells, and those that each cell moves
+_MOST_BLANK_COLUMNS, _MOST_PATTERNS, _SAMPLE = 256, 8, 20_000
+_LEAST_BLANKS, _BLANK_BEYOND = 20, 3  #: rows; and times as many as the test rows would suggest
 
 
 def against_guessing(problem: Problem) -> Problem:
@@ -83,6 +85,41 @@ def by_cells(problem: Problem) -> Problem | None:
         return None
     data = _with_features(replace(data, offset=0.0), *np.split(points, [len(train)]))
     return replace(problem, data=data, model=adapt(None))
+
+
+def blanks(problem: Problem) -> tuple[Bools, Ints]:
+    """The sets of columns that many rows leave blank, and each row's set or -1.
+
+    A blank is a number that the training rows hold far more often than the test rows do, as a
+    filled gap is. Such rows have fewer ways to differ, and would pass for copies of each other
+    unless they are compared `without` those columns, in the test rows too.
+    """
+    X, X_test = problem.data.train.X, problem.data.scored.X
+    of_row = np.full(X.shape[0], -1)
+    if not isinstance(X, np.ndarray) or X.shape[1] > _MOST_BLANK_COLUMNS:
+        return np.zeros(0, dtype=bool), of_row
+    sample = X[np.argsort(problem.data.train.feature_keys)[:_SAMPLE]]
+    fills = np.full(X.shape[1], np.nan)
+    for column, (cells, tested) in enumerate(zip(sample.T, X_test.T, strict=True)):
+        values, counts = np.unique(cells, return_counts=True)
+        commonest = values[counts.argmax()]
+        usual = len(cells) * (np.count_nonzero(tested == commonest) + 1) / len(tested)
+        if counts.max() > max(_LEAST_BLANKS, _BLANK_BEYOND * usual):
+            fills[column] = commonest
+    blank = fills == X
+    some = blank.any(axis=1) & ~blank.all(axis=1)
+    patterns, counts = np.unique(blank[some], axis=0, return_counts=True)
+    common = np.argsort(-counts, kind="stable")[:_MOST_PATTERNS]
+    patterns = patterns[common[counts[common] > _LEAST_BLANKS]]
+    for at, pattern in enumerate(patterns):
+        of_row[(blank == pattern).all(axis=1)] = at
+    return patterns, of_row
+
+
+def without(problem: Problem, columns: Bools) -> Problem:
+    """With these columns 0 throughout."""
+    X, X_test = (rows.X * ~columns for rows in (problem.data.train, problem.data.scored))
+    return replace(problem, data=_with_features(problem.data, X, X_test))
 
 
 def _cells(rows: Rows, columns: Array) -> Keys:
