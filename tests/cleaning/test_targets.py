@@ -1,6 +1,7 @@
 """Reviews of numeric targets, in the shapes that real ones have."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,6 +51,24 @@ def test_placeholders_among_stars_are_counted_once_and_get_whole_stars():
     review = reviewed(np.where(np.arange(600) < 20, 999, SHAPES["stars"]))
     assert review.rate(np.arange(200))[0] == pytest.approx(0.1, abs=0.01)
     assert set(review.suggested[:20]) <= {1, 2, 3, 4, 5}
+
+
+@pytest.mark.slow
+def test_rows_that_are_plainly_harder_to_predict_are_left_alone():
+    gapped = pd.DataFrame(X).mask((draw < 0.15)[:, None] & [True, False, False])
+    for features, y in (
+        (gapped, 10 * X[:, 0] + 0.3 * noise),
+        (X, 3 * X[:, 0] + np.where(X[:, 1] > 1, 5, 0.3) * noise),
+    ):
+        assert ap.review(features, y, holdout=0, n_jobs=1).flagged.mean() < 0.025
+
+
+@pytest.mark.slow
+def test_counts_that_were_taken_for_classes_get_the_remedy():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(1200, 4))
+    review = ap.review(features, rng.poisson(np.exp(0.2 + 0.6 * features[:, 0])), holdout=0)
+    assert "task='regression'" in str(review)
 
 
 @pytest.mark.slow

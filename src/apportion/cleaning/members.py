@@ -101,7 +101,7 @@ class Members:
         if (X := self.table) is None or self.classes > _MANY_CLASSES:
             return []
         found = [self.forest(X, y, weights)]
-        return [*found, self._boosted(y, weights)] if self.classes <= _BOOSTED_CLASSES else found
+        return [*found, self.boosted(y, weights)] if self.classes <= _BOOSTED_CLASSES else found
 
     def forest(self, X: Array, y: Array, weights: Floats, leaf: int = 2) -> Array:
         """The predictions of extremely randomised trees, each on a sample of its own.
@@ -249,7 +249,8 @@ class Members:
         cells = np.ones(count, np.float32), self.y, np.arange(count + 1)
         return sparse.csr_array(cells, (count, self.classes))
 
-    def _boosted(self, y: Array, weights: Floats) -> Array:
+    def boosted(self, y: Array, weights: Floats) -> Array:
+        """The predictions of boosted trees on the table."""
         columns = np.argsort(-self._uses, kind="stable")[:_BOOSTED_COLUMNS]
         bins, uses = _binned(self.table, columns), self._uses[columns]
 

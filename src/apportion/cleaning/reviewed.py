@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from apportion.cleaning.noise import Noise
 
 _MOST_DECIMALS = 6
+_LEAST_ORDERED = 5
 _CONFUSIONS_SHOWN = 3
 
 
@@ -221,6 +222,14 @@ def _rounded_like(targets: Floats, suggested: Floats) -> Floats:
     return suggested
 
 
+def _are_ordered(classes: Array, y: Ints, noise: Noise) -> bool:
+    """Whether the classes are numbers, and are confused with the next far beyond chance."""
+    if classes.dtype.kind not in "iuf" or len(classes) < _LEAST_ORDERED:
+        return False
+    near = np.abs(classes[y].astype(float) - classes[noise.suggested]) <= 1
+    return bool(noise.chance @ near > max(0.6 * noise.chance.sum(), 10))
+
+
 def _limits(problem: Problem, noise: Noise) -> list[str]:
     """What this review cannot see."""
     data, notes = problem.data, list[str]()
@@ -229,6 +238,13 @@ def _limits(problem: Problem, noise: Noise) -> list[str]:
             Message(
                 "Errors that follow a pattern, as a rule's or one person's do, look like the truth "
                 f"and cannot be seen. To find them, give trusted rows as {option('X_test')}."
+            )
+        )
+    if data.classes is not None and _are_ordered(data.classes, data.train.y, noise):
+        notes.append(
+            Message(
+                "Most doubtful labels are next to the suggested number. If they are counts or "
+                f"ratings, give {option('task', 'regression')}, which forgives near misses."
             )
         )
     if data.classes is not None and (spared := noise.protected[data.train.y]).any():

@@ -332,7 +332,8 @@ def _notes(data: Dataset, division: Division) -> tuple[str, ...]:
     if division.features:
         notes.append(
             f"The rows were reviewed again without the feature {listing(division.features)}, from "
-            "which models would learn each slice's errors as if they were right."
+            "which models would learn each slice's errors as if they were right. So a slice that "
+            "truly differs, in a way that no other feature shows, looks wrong too."
         )
     if data.test is not None:
         return tuple(notes)

@@ -14,14 +14,13 @@ from scipy import stats
 from apportion.cleaning.class_noise import ClassNoise
 from apportion.cleaning.members import Members
 from apportion.cleaning.noise import Noise
-from apportion.cleaning.target_noise import TargetNoise, pooled, uncommon, usual_spread
+from apportion.cleaning.target_errors import noise_about, running_median
+from apportion.cleaning.target_noise import pooled
 from apportion.cleaning.warping import Warp
 from apportion.core.arrays import Array, Bools, Floats
 from apportion.core.threads import one_blas_thread
-from apportion.data.mapped import derived
 
 _FIRST_ROWS = 10_000  # that the first round's linear model learns from
-_FAR = 7  # usual spreads from the median, or nearly five standard deviations
 _LEAST_WEIGHT = 0.02  # below which a row teaches nothing
 
 
@@ -58,10 +57,10 @@ def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
     scores = stats.norm.ppf(stats.rankdata(members.y) / (len(members.y) + 1))
     ranked = replace(members, y=scores)
     first = pooled(ranked.smooth() + ranked.linear(scores, ranked.weights), scores, ranked.weights)
-    warp = Warp.of(members.y, _running_median(first, members.y))
+    warp = Warp.of(members.y, running_median(first, members.y))
     y, own = warp(members.y), [*map(warp, own)]
-    predicted = _running_median(first, y)
-    weights = _weights(_about(members, y, predicted, members.weights), sure)
+    predicted = running_median(first, y)
+    weights = _weights(noise_about(members, y, predicted, members.weights), sure)
 
     cleaner = replace(members, y=np.where(weights > 0.5, y, predicted))
     second = [*own, predicted[:, None], *cleaner.smooth()]
@@ -72,46 +71,8 @@ def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
         second += trusting.smooth() + trusting.linear(y, trusting.weights)
     counted = np.where(sure, 1.0, weights * (30 / len(y) if sure.any() else 1))
     predicted = pooled(second, y, counted)
-    noise = _about(members, y, predicted, weights)
+    noise = noise_about(members, y, predicted, weights)
     return replace(noise, suggested=warp.undone(predicted))
-
-
-def _running_median(scores: Floats, y: Floats) -> Floats:
-    """The usual target of rows with about each score."""
-    order = np.argsort(scores)
-    parts = [order[:3], *np.array_split(order, np.clip(len(y) // 10, 2, 200)), order[-3:]]
-    knots = np.array([(np.median(scores[rows]), np.median(y[rows])) for rows in parts])
-    return np.interp(scores, knots[:, 0], np.sort(knots[:, 1]))
-
-
-def _about(members: Members, y: Floats, predicted: Floats, weights: Floats) -> Noise:
-    """The noise by the targets' sizes, unless their ranks rule out so much of it.
-
-    Where targets bunch, as ratings, zeros and caps do, a wrong one's density is the only one that
-    bunches too, and would claim most rows. Ranks, with ties in the rows' random order, never bunch.
-    """
-    by_size = _by_errors(members, y, predicted, weights)
-    scores = stats.norm.ppf(stats.rankdata(y, "ordinal") / (len(y) + 1))
-    by_rank = _by_errors(members, scores, _running_median(predicted, scores), weights)
-    if by_size.chance.mean() <= 1.5 * by_rank.share(2)[2]:
-        return by_size
-    far = _far_out(y) & _far_out(members.y)  # which ranks cannot show
-    chance = np.where(far, by_size.chance, by_rank.chance)
-    return replace(by_rank, chance=chance, odds=np.where(far, np.nan, by_rank.odds))
-
-
-def _far_out(y: Floats) -> Bools:
-    usual = y[uncommon(y)]
-    return np.abs(y - np.median(usual)) > _FAR * usual_spread(usual)
-
-
-def _by_errors(members: Members, y: Floats, predicted: Floats, weights: Floats) -> TargetNoise:
-    """The noise about these predictions, whose usual errors a forest learns."""
-    errors = np.abs(y - predicted)
-    logs = np.log(errors + max(0.5 * float(np.median(errors[uncommon(y)])), 1e-2))
-    own, table = np.column_stack([stats.rankdata(predicted), predicted]).astype("f4"), members.table
-    X = own if table is None else derived(table, lambda at: np.hstack([own[at], table[at]]))
-    return TargetNoise.of(y, predicted, np.exp(members.forest(X, logs, weights, leaf=15)[:, 0]))
 
 
 def _weights(noise: Noise, sure: Bools) -> Floats:
