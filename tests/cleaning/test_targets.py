@@ -94,3 +94,11 @@ def test_only_errors_that_grow_with_the_target_bend_the_scale():
 def test_a_warp_can_be_undone(origin, width, unit):
     warp = Warp(origin, width, centre=1.0, unit=unit)
     np.testing.assert_allclose(warp.undone(warp(signal)), signal, atol=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [20, 40])
+def test_a_few_unpredictable_targets_are_not_half_wrong(count):
+    for seed in range(4):
+        feature, y = np.random.default_rng(seed).normal(size=(2, count))
+        assert ap.review(feature[:, None], y, holdout=0, n_jobs=1).flagged.sum() <= 2

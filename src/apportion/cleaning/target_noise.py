@@ -22,6 +22,7 @@ _PEAK = 0.375  # of that error's density
 #: is predicted, and so would all targets that the features say little about.
 _DENSEST = 0.3
 _FIT_ROWS = 20_000
+_PRIOR_ROWS = 10  # taken as right, or a few dozen unpredictable targets would look half wrong
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,7 +57,8 @@ class TargetNoise(Noise):
 
         def fit(rate: float) -> Fit:
             numbers, height = best(rate)
-            return Fit(height, _chance(np.divide(*densities(numbers, some)), rate).mean())
+            share = _chance(np.divide(*densities(numbers, some)), rate).mean()
+            return Fit(height + _PRIOR_ROWS * np.log1p(-rate), share)
 
         rates = Profile.of(fit, 0.5)
         odds = np.divide(*densities(best(rates.rate)[0], slice(None)))
