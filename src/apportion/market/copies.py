@@ -62,9 +62,9 @@ def find_copies(
     for finder in finders:
         original = finder.originals(rest & (original == rows))[original]
     for at, columns in enumerate(patterns if finders else ()):
-        for finder in _finders(without(plain, columns), owner, np.full(len(rows), -1), n_jobs):
-            if (present := (blank == at) & rest & (original == rows)).any():
-                original = finder.originals(present)[original]
+        if (alike := (blank == at) & rest & (original == rows)).any():
+            for finder in _finders(without(plain, columns), owner, np.full(len(rows), -1), n_jobs):
+                original = finder.originals(alike & (original == rows))[original]
     return Copies(of_tests, np.where(rest, original, -1))
 
 
