@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from apportion.core.arrays import Floats, Ints, Keys
+from apportion.core.arrays import Bools, Floats, Ints, Keys
 from apportion.core.columns import dense, require_width
 from apportion.core.errors import listing
 from apportion.core.memory import require_memory
@@ -77,6 +77,14 @@ class Encoding(ABC):
     @abstractmethod
     def keyed(self, X: Any, part: str = BATCH) -> tuple[Any, Keys]:
         """What the model reads, and a hash of each row as it was given."""
+
+    def filled(self, X: Any) -> dict[int, Bools]:
+        """Which of these encoded rows had a gap, by the position of each column that had any.
+
+        Nothing is kept for this. A gap is known by what it became, so a cell that is exactly its
+        column's mean counts too.
+        """
+        return {}
 
     @property
     def sources(self) -> Ints:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Floats, Ints, Keys
+from apportion.core.arrays import Bools, Floats, Ints, Keys
+from apportion.core.columns import dense
 from apportion.core.errors import InputError, Refusals, listing
 from apportion.core.printing import counted
 from apportion.data.contents import (
@@ -74,6 +75,24 @@ class TableEncoding(Encoding):
             dense = isinstance(matrix, np.ndarray)
             matrix = matrix.take(order, axis=1) if dense else matrix[:, order].sorted_indices()
         return matrix, table.keys(cells)
+
+    def filled(self, X: Any) -> dict[int, Bools]:
+        found, sources, places = {}, self._unmoved_sources, np.argsort(self._order)
+        start = 0
+        for feature in *self._numeric, *self._one_hot:
+            if (fill := self._fill(feature)) is not None:
+                gaps = dense(X[:, [places[start]]]).ravel() == fill
+                found |= {int(sources[start]): gaps} if gaps.any() else {}
+            start += getattr(feature, "width", 1)
+        return found
+
+    def _fill(self, feature: Feature) -> float | None:
+        """What a gap becomes in the feature's first column, if that tells it from other cells."""
+        if isinstance(feature, OneHot):
+            return 1.0 if feature.known[0] == "" else None
+        if isinstance(feature, Cyclic) or not feature.spread:
+            return None
+        return 0.0 if self.scale else feature.centre
 
     @property
     def kinds(self) -> Mapping[Any, str] | None:
@@ -152,6 +171,9 @@ class FrameEncoding(TableEncoding):
             values = feature.values(table.columns[feature.name])
             frame[feature.name] = (values - feature.centre) / divisors(feature.spread)
         return frame.iloc[:, 0] if self.flat else frame, table.keys()
+
+    def filled(self, X: Any) -> dict[int, Bools]:
+        return {}
 
     @property
     def sources(self) -> Ints:
