@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apportion.core.arrays import Array, Floats, Ints
+from apportion.core.arrays import Array, Floats, Ints, Keys
 from apportion.core.compiled import kernel, lean_kernel
 from apportion.core.threads import cached_property
 from apportion.neighbours.ranker import Measured, RankedBatch, Ranker
@@ -28,7 +28,7 @@ _WORDS_PER_ROW, _LEAST_WORDS, _MOST_WORDS = 2, 2**8, 2**19  # per row of the min
 _TIES_PER_STEP = 16  # at least, so that a row's ties, and theirs, lie within a step of it
 
 #: A position counts steps of distance: 128 to a cell, and 32 cells to a word.
-_CELL, _WORD, _LAST_CELL, _ONE = np.array([7, 12, 31, 1], np.uint64)
+_CELL, _WORD, _CELLS, _LAST_CELL, _ONE = np.array([7, 12, 32, 31, 1], np.uint64)
 
 
 class Tabled(NamedTuple):
@@ -69,10 +69,8 @@ class Minorities:
         """None if the minority shares its cells with too many rows, as where most distances tie."""
         keys, spare, places = measured.scratch
         to, length, k = measured.distances[0], measured.lengths[0], self.ranker.k
-        width = min(_LEAST_WORDS + _WORDS_PER_ROW * len(rows), _MOST_WORDS)
-        _position(to, self.probes, ROUNDING * length, width, places)
-        odd = _stretch(rows, np.zeros((width, 2), np.uint32), places)
-        listed, counts = _sift(rows, to, odd, places, spare.view(np.uint32))
+        slack, room = ROUNDING * length, spare.view(np.uint32)
+        listed, counts = _sift(rows, to, self.probes, slack, places, room)
         if len(listed) > _MOST_SORTED * len(to):
             return None
         ranked = rank_listed(listed, len(rows), length, keys, spare)
@@ -115,35 +113,48 @@ def _position(to: Floats, probes: Ints, slack: float, words: int, positions: Arr
 
 
 @lean_kernel
-def _stretch(minority: Ints, words: Array, places: Array) -> int:
+def _stretch(minority: Ints, words: Keys, places: Array) -> int:
     """Turn each position into the number of its stretch, and return how many stretches are odd.
 
     A word first gets a bit for each cell to sort, also where a row is but a step from it. Then it
-    gets one for each cell that begins a stretch, and the count of such bits in all farther words.
+    gets one for each cell that begins a stretch, and above them their count in all farther words.
     """
-    words[-1, 0] = _ONE << _LAST_CELL  # the cell of the rows at infinity
+    words[-1] = _ONE << _LAST_CELL  # the cell of the rows at infinity
     for row in minority:
         position = np.uint64(places[np.uint64(row)])
         for near in position - _ONE, position + _ONE:
-            words[near >> _WORD, 0] |= _ONE << (near >> _CELL & _LAST_CELL)
+            words[near >> _WORD] |= _ONE << (near >> _CELL & _LAST_CELL)
     count = farther = np.uint64(0)
-    for word in words[::-1]:
-        cells = np.uint64(word[0])
+    for back in range(len(words)):
+        at = np.uint64(len(words) - 1 - back)
+        cells = words[at]
         starts = cells ^ (cells >> _ONE | farther << _LAST_CELL)
-        word[0], word[1], count, farther = starts, count, count + _ones(starts), cells & _ONE
-    for row in range(len(places)):  # in one loop with the counting, it would take twice as long
-        position = np.uint64(places[row])
-        at, cell = position >> _WORD, position >> _CELL & _LAST_CELL
-        places[row] = words[at, 1] + _ones(np.uint64(words[at, 0]) >> cell)
+        words[at], count, farther = count << _CELLS | starts, count + _ones(starts), cells & _ONE
+    for four in range(len(places) // 4):  # a tenth quicker than one by one
+        for row in range(4):
+            places[4 * four + row] = _stretch_at(words, places[4 * four + row])
+    for row in range(len(places) // 4 * 4, len(places)):
+        places[row] = _stretch_at(words, places[row])
     return int(np.int64(count) + 1) // 2
 
 
+@lean_kernel
+def _stretch_at(words: Keys, position: int) -> np.uint64:
+    word, cell = words[np.uint64(position) >> _WORD], np.uint64(position) >> _CELL & _LAST_CELL
+    return (word >> _CELLS) + _ones(np.uint64(np.uint32(word)) >> cell)
+
+
 @kernel
-def _sift(minority: Ints, to: Floats, odd: int, places: Array, room: Array) -> tuple[Floats, Array]:
+def _sift(
+    minority: Ints, to: Floats, probes: Ints, slack: float, places: Array, room: Array
+) -> tuple[Floats, Array]:
     """The distances of the odd stretches' rows, the minority's first; and each stretch's count.
 
     Those rows get places of their own, after the stretches'.
     """
+    words = np.zeros(min(_LEAST_WORDS + _WORDS_PER_ROW * len(minority), _MOST_WORDS), np.uint64)
+    _position(to, probes, slack, len(words), places)
+    odd = _stretch(minority, words, places)  # in one loop with the counting, it is twice as slow
     counts, size = np.zeros(2 * (odd + 1 + len(minority)), np.uint32), np.uint64(len(minority))
     for at, row in enumerate(minority):
         counts[places[np.uint64(row)]] += 1

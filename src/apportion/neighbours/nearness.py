@@ -190,7 +190,8 @@ class FeatureDistances:
         if len(left) > 32:  # BLAS is slow at a ragged edge
             left = np.pad(left, [(0, -len(left) % 4), (0, 0)])
         most = len(self.order) // 16  # or the buffers' fresh pages would cost more than they save
-        step = max(256, min(_TILE_BYTES // (8 * max(left.shape)), most)) // 16 * 16
+        step = max(256, min(_TILE_BYTES // (8 * max(left.shape)), most)) // 32 * 32
+        step += 16  # rows of products that lie a power of two apart would evict each other
         tile, products = np.empty((step, left.shape[1])), np.empty(len(left) * step)
         for start in range(0, len(self.order), step):
             rows, scales = self.order[start : start + step], self.scales[start : start + step]
