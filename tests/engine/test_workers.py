@@ -97,6 +97,47 @@ def test_workers_end_a_round_on_its_smallest_tasks_and_answers_keep_their_order(
     assert len(handed_out[-1]) * pace <= 0.012
 
 
+def airport(players):
+    return ap.games.Airport(np.random.default_rng(0).random(players))
+
+
+@pytest.mark.parametrize("players", [7, 33, 150])
+@pytest.mark.parametrize("method", ["by_size", "permutation", "tmc"])
+def test_rounds_planned_ahead_are_those_of_one_worker(method, players):
+    def run(n_jobs):
+        tiers = np.arange(2 * players + 9) // (players + 9)
+        with joblib.parallel_config(backend="threading"):
+            game = airport(len(tiers))
+            return ap.shapley(game, method=method, tiers=tiers, budget=1500, n_jobs=n_jobs, rng=0)
+
+    alone, together = run(1), run(3)
+    assert alone.evaluations == together.evaluations
+    assert np.array_equal(alone.values, together.values)
+    assert np.array_equal(alone.stderr, together.stderr)
+
+
+@pytest.mark.parametrize(("method", "most"), [("by_size", 8), ("permutation", 1)])
+def test_workers_seldom_wait_for_each_other(method, most, monkeypatch):
+    waits, answers = [], Dispatcher.answers
+    monkeypatch.setattr(Dispatcher, "answers", lambda *call: waits.append(1) or answers(*call))
+    with joblib.parallel_config(backend="threading"):
+        for n_jobs in 1, 2:
+            waits.clear()
+            players = {"by_size": 500, "permutation": 20}[method]
+            ap.shapley(airport(players), method=method, budget=2000, n_jobs=n_jobs)
+            assert len(waits) > 30 if n_jobs == 1 else len(waits) <= most
+
+
+def test_a_run_that_planned_ahead_continues_as_a_longer_one(tmp_path):
+    run = {"method": "by_size", "rng": 0}
+    with joblib.parallel_config(backend="threading"):
+        for budget in 200, 400, 900:
+            continued = ap.shapley(
+                airport(300), budget=budget, n_jobs=2, checkpoint=tmp_path / "run.npz", **run
+            )
+    assert np.array_equal(continued.values, ap.shapley(airport(300), budget=900, **run).values)
+
+
 def test_by_default_the_utility_stays_in_the_calling_thread():
     threads = set()
     ap.shapley(ap.Game(lambda members: threads.add(threading.get_ident()) or 0, 8))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -34,10 +35,15 @@ class Job:
     budget: float
     tally: Tally
     draws: Draws | None = None  #: the current round
+    later: Sequence[Draws] = ()  #: the rounds after it that have been planned already
 
     def plan(self) -> Draws | None:
         """Begin the next round, if there is one."""
         raise NotImplementedError
+
+    def foreseen(self) -> Iterator[Draws]:
+        """The rounds that will follow the current one, whatever the utilities are."""
+        return iter(())
 
     def _folded(self, draws: Draws, utilities: Floats) -> State:
         raise NotImplementedError
@@ -59,7 +65,7 @@ class Job:
         spent = tally.spent + count_evaluated(utilities)
         state = self._folded(self.draws, utilities)
         self.tally = Tally(state, tally.rounds + 1, spent, events + Counter(tally.events))
-        self.draws = None
+        self.draws, self.later = next(iter(self.later), None), self.later[1:]
 
 
 class TierJob(Job):
@@ -86,8 +92,7 @@ class TierJob(Job):
         if self._precise_enough():
             self.stopped = "tolerance"
             return None
-        rng = np.random.default_rng([self.work.first, self.tally.rounds, self.seed])
-        draws = self.estimator.plan(self.problem, self.tally.state, rng)
+        draws = self._planned(self.tally.state, self.tally.rounds)
         if draws is None:
             self.stopped = "budget" if self.chance else "exact"
         elif self.tally.spent + len(draws) > self.budget:
@@ -95,6 +100,21 @@ class TierJob(Job):
         else:
             self.draws = draws
         return self.draws
+
+    def foreseen(self) -> Iterator[Draws]:
+        if self.tol is not None or (draws := self.draws) is None:  # any round may be the last
+            return
+        state, rounds, spent = self.tally.state, self.tally.rounds, self.tally.spent + len(draws)
+        while (ahead := self.estimator.foresee(self.problem, state, draws)) is not None:
+            state, rounds = ahead, rounds + 1
+            draws = self._planned(state, rounds)
+            if draws is None or (spent := spent + len(draws)) > self.budget:
+                return
+            yield draws
+
+    def _planned(self, state: State, rounds: int) -> Draws | None:
+        rng = np.random.default_rng([self.work.first, rounds, self.seed])
+        return self.estimator.plan(self.problem, state, rng)
 
     def _folded(self, draws: Draws, utilities: Floats) -> State:
         state = copy.deepcopy(self.tally.state)

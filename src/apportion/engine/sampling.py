@@ -1,6 +1,7 @@
 """The loop: sweep over the tiers, a round of each at a time, until all have stopped.
 
 Each sweep is cut into tasks for the workers, and their answers go back to the jobs in order.
+Workers wait for each other only before a sweep that cannot be planned without the last one.
 """
 
 from __future__ import annotations
@@ -177,11 +178,13 @@ class Dispatcher:
         self.pace = _TASK_SECONDS  #: seconds per evaluation, lately
 
     def answers(self, jobs: list[Job]) -> Answers:
-        """The answers to what remains of the jobs' current rounds, some at a time, in order."""
+        """The answers to what remains of the jobs' rounds, some at a time, in order."""
         # Taken now, as another thread may draw the tasks while the jobs receive answers.
         rounds = deque(
             Round(at, job.span, job.draws, job.received) for at, job in enumerate(jobs) if job.draws
         )
+        if self.workers.count > 1:
+            rounds += self._ahead(jobs)
         tail: list[Answer] = []
         with self.workers.map(self._tasks(rounds)) as found:
             for answers in found:
@@ -191,6 +194,16 @@ class Dispatcher:
                     yield answers
         if tail:
             yield tail
+
+    def _ahead(self, jobs: list[Job]) -> Iterator[Round]:
+        """Give the jobs further rounds: as many to each, so that none starves if time runs out."""
+        room = most_draws(self.game.n)
+        for sweep in zip(*(job.foreseen() for job in jobs), strict=False):
+            if (room := room - sum(map(len, sweep))) < 0:
+                return
+            for at, (job, draws) in enumerate(zip(jobs, sweep, strict=True)):
+                job.later = [*job.later, draws]
+                yield Round(at, job.span, draws, 0)
 
     def time(self, answers: list[Answer]) -> None:
         """Learn the pace. It falls only by steps, as small coalitions can be far quicker."""

@@ -105,6 +105,14 @@ class Estimator:
         """The next round, or None once the values are exact. It leaves `state` as it is."""
         raise NotImplementedError
 
+    def foresee(self, problem: Subproblem, state: State, draws: Any) -> State | None:
+        """What `plan` will read of the state after this round, unless the utilities bear on it.
+
+        With it, workers go on to the next round without waiting for each other. It leaves `state`
+        as it is.
+        """
+        return None
+
     def fold(self, problem: Subproblem, state: State, draws: Any, utilities: Floats) -> None:
         """Absorb a whole round into `state`. `draws` is the object that `plan` returned."""
         raise NotImplementedError

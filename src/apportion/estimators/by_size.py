@@ -96,6 +96,14 @@ class BySize(Estimator):
         sizes = np.searchsorted(reached / reached[-1], marks, side="right")
         return Sampled(uniform_masks(sizes, n, rng), sizes, count * chances[sizes])
 
+    def foresee(self, problem: Subproblem, state: State, draws: Coalitions) -> State | None:
+        state = state | {"spent": state["spent"] + len(draws)}
+        if isinstance(draws, Census):
+            return state | {"open": state["open"] & (np.arange(len(state["open"])) != draws.band)}
+        if _renews_chances(problem.players, state["drawn"], len(draws)):
+            return None
+        return state | {"drawn": state["drawn"] + len(draws)}
+
     def fold(self, problem: Subproblem, state: State, draws: Coalitions, utilities: Floats) -> None:
         table, gains = sizes_of(problem.players, problem.rule), utilities - problem.empty
         if isinstance(draws, Sampled):
@@ -112,6 +120,7 @@ class BySize(Estimator):
         means, slopes = _means(problem, table, state), self._slopes(table, state)
         known = table.slope_worth[:, None] * slopes + table.by_band(table.level * means)[:, None]
         state["sums"] += (weight * state["open"])[:, None] * known
+        unheeded = state.pop("unheeded", np.zeros((2, table.bands)))  # misfits, and their weights
         bounds = np.searchsorted(draws.sizes, table.edges)
         for band in np.flatnonzero(np.diff(bounds)).tolist():
             rows = slice(bounds[band], bounds[band + 1])
@@ -120,8 +129,12 @@ class BySize(Estimator):
             _add_terms(table, state, band, sizes, members, weight * misfits / draws.expected[rows])
             _add_means(state, band, sizes, gains[rows])
             trust = weight / len(draws) + 1e-3
-            state["misfits"][band] += trust * misfits @ misfits
-            state["misfit_weights"][band] += trust * len(misfits)
+            unheeded[:, band] += trust * misfits @ misfits, trust * len(misfits)
+        if _renews_chances(problem.players, state["drawn"], len(draws)):
+            state["misfits"] += unheeded[0]
+            state["misfit_weights"] += unheeded[1]
+        else:
+            state["unheeded"] = unheeded
         state["drawn"] += len(draws)
         state["weight"] += weight
 
@@ -245,6 +258,15 @@ def _due_for_census(players: int, table: Sizes, state: State, blind: Floats) -> 
         if state["open"][band] and (_tiny(players) or coalitions <= share * state["spent"]):
             return band
     return None
+
+
+def _renews_chances(players: int, drawn: int, more: int) -> bool:
+    """Whether so many more draws change the chances of the sizes, for which workers must wait.
+
+    They do whenever the draws have doubled, or grown by one for each player.
+    """
+    stride = min(players, 1 << max(drawn.bit_length() - 1, 0))
+    return drawn // stride != (drawn + more) // stride
 
 
 def _all_of_size(players: int, size: int) -> Bools:

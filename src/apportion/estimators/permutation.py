@@ -65,6 +65,9 @@ class Permutation(Estimator):
         last = problem.players - (problem.ranks is None)
         return Orders(self.orders(problem, count, rng), np.arange(1, last + 1))
 
+    def foresee(self, problem: Subproblem, state: State, draws: Orders) -> State | None:
+        return None if draws.may_skip else state | {"count": state["count"] + len(draws.orders)}
+
     def orders(self, problem: Subproblem, count: int, rng: np.random.Generator) -> Ints:
         """(count, players) random orders."""
         return random_orders(problem, count, rng)
