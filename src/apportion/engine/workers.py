@@ -70,6 +70,15 @@ def streamed(work: Callable[[Any], Any], tasks: Iterable[Any], n_jobs: int | Non
         yield from found
 
 
+@contextmanager
+def meanwhile(fill_cache: Callable[[], object], n_jobs: int | None) -> Iterator[None]:
+    """Fill a cache beside this block, given a second thread. Whoever reads it meets any error."""
+    with ThreadPoolExecutor(1) as pool:
+        if thread_count(n_jobs) > 1:
+            pool.submit(fill_cache)
+        yield
+
+
 def thread_count(n_jobs: int | None) -> int:
     """How many workers thread-safe work gets."""
     return _configured(n_jobs, default=-1)[1]

@@ -26,6 +26,7 @@ from apportion.data.splits import scored_on_itself
 from apportion.data.ties import shared_equally, twin_players, with_tie_keys
 from apportion.engine.settings import Settings
 from apportion.engine.solve import completed
+from apportion.engine.workers import meanwhile
 from apportion.estimators.planner import BASELINES, SAMPLERS, refuse_baselines
 from apportion.models.adapters import SHARE, Adapter, GameOptions, TreeAdapter, adapt, has_trees
 from apportion.models.game import DataGame, ModelGame
@@ -35,6 +36,7 @@ from apportion.valuation.baselines import baseline
 #: When a task values trees from one fit: never, if `method` names that, or under "auto" too.
 Trees: TypeAlias = Literal["never", "named", "auto"]
 _METHODS = "auto", "exact", "trees", "gradient", *BASELINES, *SAMPLERS
+_MANY_ROWS = 2**14  #: from which on the search for copied test rows is worth a thread
 _ESTIMATES = "values", "stderr", "test_stderr", "reweighted_values", "reweighted_stderr"
 
 
@@ -118,7 +120,9 @@ class Problem:
             )
         rows = self.row_game()
         settings = replace(settings, method=rows.estimator or self.model.method or settings.method)
-        found = solve_rows(settings.planner(self.game(rows), self.players.tiers), settings)
+        is_large = rows.thread_safe and len(self.data.train) > _MANY_ROWS
+        with meanwhile(lambda: self.copied_tests, settings.n_jobs if is_large else 1):
+            found = solve_rows(settings.planner(self.game(rows), self.players.tiers), settings)
         found = self.with_gain_errors(found, rows)
         found = replace(found, notes=(*self.model.notes, *rows.notes, *found.notes))
         return self.annotated(rows.reported(found))
