@@ -171,9 +171,8 @@ class _Pool:
         classes, sure = predictions[0].shape[1], np.zeros(len(y), bool) if sure is None else sure
         rows = np.argsort(~sure, kind="stable")[: min(_FIT_ROWS, max(_FIT_CELLS // classes, 500))]
         self.floor = 1e-12 if fixed else 0.015 / classes
-        self.logs = np.array(
-            [self._log(one[rows].T) for one in predictions], float, order="C"
-        )  # rows last
+        #: For each member: its log shares of one class in all the rows, then of the next.
+        self.logs = np.array([self._log(one[rows].T).ravel() for one in predictions], float)
         self.y, self.sure, self.counts = y[rows], sure[rows], np.ones(len(rows))
         if sure.any():
             self.counts[~self.sure] = min(_FEW_TRUSTED**2 / sure.sum() / (~sure).sum(), 1)
@@ -206,7 +205,7 @@ class _Pool:
             evening = 2 * (_SHRINKAGE * apart - uneven * total) / (1 + total**2)
             unusual = (total - _USUAL_SUM) / _SUM_SPREAD
             gradient = (
-                np.tensordot(self.logs, slopes, 2) - evening - unusual / _SUM_SPREAD,
+                self.logs @ slopes.ravel() - evening - unusual / _SUM_SPREAD,
                 slopes.sum(axis=1) - self.biases,
             )
             penalty = uneven + (unusual**2 + self.biases @ self.biases) / 2
@@ -245,7 +244,8 @@ class _Pool:
 
     def _belief(self) -> Floats:
         """(classes, rows), for those that it is fitted to."""
-        return softmax(np.tensordot(self.weights, self.logs, 1) + self.biases[:, None], axis=0)
+        logits = np.dot(self.weights, self.logs).reshape(len(self.biases), -1)
+        return softmax(logits + self.biases[:, None], axis=0)
 
     def _log(self, shares: Array) -> Array:
         return np.log(shares.clip(min=0) + np.float32(self.floor))
@@ -321,14 +321,14 @@ def _noise_matrix(belief: Array, y: Ints) -> Floats:
     """The likeliest whole matrix for a fixed belief, drawn a little towards uniform noise."""
     classes = belief.shape[1]
     rows = min(5 * _FIT_ROWS, max(4 * _FIT_CELLS // classes, 500))
-    belief, y, others = belief[:rows], y[:rows], 1 - np.eye(classes)
+    belief, y, others = belief[:rows].astype(float), y[:rows], 1 - np.eye(classes)
+    by_label = [belief[y == label] for label in range(classes)]
     matrix = _completed(others * 0.2 / (classes - 1))
     for _ in range(100):
-        joint = belief * matrix.T[y]
-        counts = np.zeros((classes, classes))
-        np.add.at(counts, y, joint / joint.sum(axis=1, keepdims=True).clip(min=1e-300))
+        pairs = zip(by_label, matrix.T, strict=True)
+        counts = matrix * np.array([1 / (own @ way).clip(min=1e-300) @ own for own, way in pairs]).T
         rate = 1 - counts.trace() / len(y)
-        counts = counts.T + classes * _completed(others * rate / (classes - 1))
+        counts += classes * _completed(others * rate / (classes - 1))
         matrix = _completed(counts / counts.sum(axis=1, keepdims=True))
     return matrix
 
