@@ -1,26 +1,29 @@
 import numpy as np
 from scipy.optimize import approx_fprime
+from scipy.special import softmax
 
-from apportion.cleaning.network import Network
+from apportion.cleaning.network import Network, _gradient
 
 
 def test_the_gradient_is_that_of_the_noisy_labels_likelihood():
     rng = np.random.default_rng(0)
     X, likelihood = rng.normal(size=(20, 2)), rng.random((20, 3))
-    network = Network(X, likelihood, np.arange(20), rng)
-    start = rng.normal(0, 0.2, sum(rows * columns for rows, columns in network.shapes))
-    some = rng.choice(len(start), 200, replace=False)
+    shapes = (3, 9), (10, 8), (9, 7), (8, 3)
+    sizes = [rows * columns for rows, columns in shapes]
+    start = rng.normal(0, 0.2, sum(sizes))
 
-    def loss(chosen):
-        numbers = start.copy()
-        numbers[some] = chosen
-        network.layers = network._split(numbers)
-        return -np.log((network(X) * likelihood).sum(axis=1)).mean()
+    def layers(numbers):
+        return tuple(map(np.reshape, np.split(numbers, np.cumsum(sizes)[:-1]), shapes))
 
-    expected, gradient = approx_fprime(start[some], loss), np.empty_like(start)
-    network.layers = network._split(start)
-    network._differentiate(X, likelihood, network._split(gradient))
-    np.testing.assert_allclose(gradient[some], expected, atol=1e-6)
+    def loss(numbers):
+        seen = X
+        for layer in layers(numbers):
+            logits = seen @ layer[:-1] + layer[-1]
+            seen = (logits + np.sqrt(logits**2 + 0.1)) / 2
+        return -np.log((softmax(logits, axis=1) * likelihood).sum(axis=1)).mean()
+
+    found = np.concatenate(_gradient(X, likelihood, layers(start))[::-1], axis=None)
+    np.testing.assert_allclose(found, approx_fprime(start, loss), atol=1e-6)
 
 
 def test_it_learns_the_true_classes_behind_labels_that_go_one_way():

@@ -86,35 +86,53 @@ def _answers(bins: Array, rows: Ints, columns: Array, cuts: Array) -> Array:
 
 @reordering_kernel
 def _questions(answers: Array, slopes: Array, bends: Array) -> Ints:
-    """For each level, the cut that gains most over all its leaves. Classes share one mass."""
+    """For each level, the cut that gains most over all its leaves. Classes share one mass.
+
+    Only the rows that gave the rarer answer are summed again. The others are what remains.
+    """
     count, width = slopes.shape
     leaves, chosen = np.zeros(count, np.uint8), np.zeros(_DEPTH, np.int64)
+    listed, size, rarer = np.arange(count), count, 0
+    #: For each leaf, class and cut, the sum over the rows that say yes; and last, over all rows.
+    sums = np.zeros((1, width + 1, _CUTS + 1), np.float32)
     for level in range(_DEPTH):
-        sums = np.zeros((1 << level, width + 1, _CUTS), np.float32)
-        totals = np.zeros((1 << level, width + 1), np.float32)
-        for i in range(count):
-            leaf, mass = leaves[i], np.float32(0)
+        parents, sums = sums, np.zeros((1 << level, width + 1, _CUTS + 1), np.float32)
+        for i in listed[:size]:
+            leaf, mass = leaves[np.uint64(i)], np.float32(0)
             for c in range(width):
-                mass += bends[i, c]
+                mass += bends[np.uint64(i), c]
             for c in range(width + 1):
-                amount = slopes[i, c] if c < width else mass
-                totals[leaf, c] += amount
+                amount = slopes[np.uint64(i), c] if c < width else mass
+                sums[leaf, c, _CUTS] += amount
                 for cut in range(_CUTS):
-                    sums[leaf, c, cut] += amount * np.float32(answers[i, cut])
-        gains = np.zeros(_CUTS, np.float32)
-        for node in range(1 << level):
-            for c in range(width):
-                for cut in range(_CUTS):
-                    yes, mass = sums[node, c, cut], sums[node, width, cut]
-                    no, rest = totals[node, c] - yes, totals[node, width] - mass
-                    gains[cut] += yes * yes / (mass + _PENALTY) + no * no / (rest + _PENALTY)
-        best = 0
-        for cut in range(_CUTS):
-            best = cut if gains[cut] > gains[best] else best
-        chosen[level] = best
+                    sums[leaf, c, cut] += amount * np.float32(answers[np.uint64(i), cut])
+        for parent in range((1 << level) // 2):
+            for c in range(width + 1):
+                whole, part = parents[parent, c], sums[2 * parent + rarer, c]
+                for cut in range(_CUTS + 1):
+                    sums[2 * parent + 1 - rarer, c, cut] = whole[cut] - part[cut]
+        chosen[level] = best = _best_cut(sums)
+        yeses = 0
         for i in range(count):
-            leaves[i] = 2 * leaves[i] + answers[i, best]
+            leaves[i], yeses = 2 * leaves[i] + answers[i, best], yeses + answers[i, best]
+        size, rarer = 0, int(2 * yeses < count)
+        for i in range(count):
+            listed[np.uint64(size)], size = i, size + (leaves[i] & 1 == rarer)
     return chosen
+
+
+@reordering_kernel
+def _best_cut(sums: Array) -> int:
+    gains, best = np.zeros(_CUTS, np.float32), 0
+    for leaf in sums:
+        for c in range(len(leaf) - 1):
+            for cut in range(_CUTS):
+                yes, mass = leaf[c, cut], leaf[-1, cut]
+                no, rest = leaf[c, _CUTS] - yes, leaf[-1, _CUTS] - mass
+                gains[cut] += yes * yes / (mass + _PENALTY) + no * no / (rest + _PENALTY)
+    for cut in range(_CUTS):
+        best = cut if gains[cut] > gains[best] else best
+    return best
 
 
 @kernel
