@@ -46,9 +46,9 @@ class Network:
         step = np.arange(steps)
         rates = _single(_RATE * np.minimum((step + 1) / _WARMING, 1) * (1 - step / steps))
         for some in np.array_split(step, math.ceil(batches.size / _ROWS_READ)):
-            read = batches[some].ravel()
-            given = (_single(one[read]).reshape(len(some), batch, -1) for one in (X, likelihood))
-            _learn(*given, rates[some], self.layers, means, squares)
+            read, shape = batches[some].ravel(), (len(some), batch, -1)
+            features, labels = (_single(one[read]).reshape(shape) for one in (X, likelihood))
+            _learn(features, labels, rates[some], self.layers, means, squares)
 
     def __call__(self, X: Array) -> Array:
         """The shares of the true classes."""
