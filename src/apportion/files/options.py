@@ -23,6 +23,8 @@ IMAGE_FORMATS = {
     ".tif": "TIFF", ".tiff": "TIFF", ".pgm": "PPM", ".ppm": "PPM",
 }  # fmt: skip
 FOLDER = "apportion.folder"  #: among a frame's `attrs`: where its relative paths start
+#: The full-width letters, digits and signs that East Asian keyboards type.
+_NARROWED = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,8 +100,10 @@ def tidy(name: str) -> str:
 
 
 def fold(name: str) -> str:
-    """A name without the case and spacing that people do not mean."""
-    return tidy(unicodedata.normalize("NFC", name).casefold())
+    """A name without the case, width and spacing that people do not mean."""
+    if not name.isascii():
+        name = unicodedata.normalize("NFC", name).translate(_NARROWED)
+    return tidy(name.casefold())
 
 
 def find_name(name: str, names: Collection[str]) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,7 @@ class Queue:
     name: str
     cells: Mapping[str, Sequence[str]]
     index: pd.Index  #: where each of its entries is
+    usual_mark: str | None = "point"  #: the decimal mark of its format, if that has one
 
     @classmethod
     def read(cls, path: Path, encoding: str = "utf-8", sheet: str | None = None) -> Queue:
@@ -64,7 +65,8 @@ class Queue:
             case _:
                 raise InputError(f"{path} cannot be read as a queue. Save it as .xlsx or .csv.")
         columns = {_text(name): _texts(column) for name, column in cells.columns.items()}
-        return cls(str(path), columns, cells.index)
+        is_local = cells.separator and not cells.comma_separated
+        return cls(str(path), columns, cells.index, None if is_local else "point")
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Queue:
@@ -95,15 +97,47 @@ class Queue:
         return f"{row_name(self, entry).capitalize()} of {self.name}"
 
     def number(self, text: str) -> float | None:
-        """What a cell spells. The queue's own fractions show what 1,234 means."""
+        """What a cell spells. The queue's other numbers must show what 1,234 means."""
         found = {mark: number for mark, (number, _) in readings(text).items()}
-        return found.get(self._mark, next(iter(found.values()), None))
+        if len(set(found.values())) < 2:
+            return next(iter(found.values()), None)
+        if (mark := self._given_mark) is None or text in self._typed:
+            marks = ({mark, *self._typed_marks} - {None}) or {self.usual_mark}
+            mark = marks.pop() if len(marks) == 1 else None
+        if mark is None:
+            self._refuse_as_unclear(text, *sorted(found.values(), key=abs))
+        return found[mark or "point"]
+
+    def _refuse_as_unclear(self, text: str, small: float, large: float) -> None:
+        for cells in map(self._any, [DECISION, SUGGESTED]):
+            if text in cells:
+                raise InputError(
+                    f"{self.place(cells.index(text))} has {text!r}, which could be "
+                    f"{as_text(small)} or {as_text(large)}. Write {small:.4f} or {as_text(large)}, "
+                    "and give all numbers the same decimal mark."
+                )
+
+    def _any(self, name: str) -> Sequence[str]:
+        """The cells of a column that may have been deleted."""
+        return self.column(name) if self.find(name) else []
+
+    def _marks(self, *names: str) -> Iterator[str]:
+        """The decimal mark of each number in these columns that reads one way only."""
+        read = (readings(cell) for name in names for cell in self._any(name))
+        return (mark for marks in read if len(marks) == 1 for mark in marks)
 
     @cached_property
-    def _mark(self) -> str:
-        names = filter(None, map(self.find, [CHANCE, VALUE, SUGGESTED]))
-        read = (readings(cell) for name in names for cell in self.cells[name])
-        return next((mark for marks in read if len(marks) == 1 for mark in marks), "point")
+    def _given_mark(self) -> str | None:
+        return next(self._marks(CHANCE, VALUE, SUGGESTED), None)
+
+    @cached_property
+    def _typed_marks(self) -> set[str]:
+        return set(self._marks(DECISION))
+
+    @cached_property
+    def _typed(self) -> set[str]:
+        """The decisions that are spelled in the user's way, and not as the queue spells a label."""
+        return {*self._any(DECISION)} - {*self._any(LABEL), *self._any(SUGGESTED)}
 
 
 def _text(cell: Any) -> str:

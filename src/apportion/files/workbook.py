@@ -38,6 +38,8 @@ def read_workbook(
     path: Path, label: str | None, sheet: str | None, keyword: str, headed: bool | None
 ) -> Cells:
     """The table on one sheet, with the sheet's row numbers. `keyword` is the option for `sheet`."""
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty. Name a file with a header and rows.")
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
