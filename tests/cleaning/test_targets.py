@@ -67,7 +67,8 @@ def test_rows_that_are_plainly_harder_to_predict_are_left_alone():
 def test_counts_that_were_taken_for_classes_get_the_remedy():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(1200, 4))
-    review = ap.review(features, rng.poisson(np.exp(0.2 + 0.6 * features[:, 0])), holdout=0)
+    counts = rng.poisson(np.exp(0.2 + 0.6 * features[:, 0]))
+    review = ap.review(features, counts, task="classification", holdout=0)
     assert "task='regression'" in str(review)
 
 

@@ -11,12 +11,13 @@ import numpy as np
 from apportion.cleaning.evidence import HOLDOUT, Choices, Trial, choices, on_held_rows, set_aside
 from apportion.cleaning.reviewed import Review
 from apportion.cleaning.slices import Division
-from apportion.core.arrays import Array, Bools, ColumnLike, Ints, Seed, TableLike
+from apportion.core.arrays import Array, Bools, ColumnLike, Ints, Keys, Seed, TableLike
 from apportion.core.errors import InputError, Message, listing, option
 from apportion.core.memory import require_memory
 from apportion.data.copies import copied_rows
 from apportion.data.dataset import Dataset, Rows
 from apportion.data.encoding import Embed, Names
+from apportion.data.labels import Labels
 from apportion.data.mapped import selected, stacked
 from apportion.data.players import Players
 from apportion.data.prepare import require_same_order, row_ids
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from apportion.cleaning.noise import Noise
 
 _LEAST_ROWS = 10
+_SAMPLE_ROWS = 2000  #: that show what kind of labels and columns a table has
 
 
 def review(
@@ -82,7 +84,8 @@ def review(
     level : float, default 0.95
         The confidence of the intervals.
     ids, scale, text, embed, task
-        As for `value_data`.
+        As for `value_data`, except that small whole numbers are quantities if they scatter as
+        counts do, and no `model`, `probabilities` or `scoring` takes them for classes.
     rng, n_jobs, progress
         The run, as for `shapley`.
 
@@ -119,7 +122,31 @@ def review(
         X, y, X_test, y_test, Players.of(X, groups=groups, ids=ids), settings, model=pairwise,
         scale=scale, text=text, embed=embed, task=task,
     )  # fmt: skip
+    if task is None and scoring is None and probabilities is None:
+        problem = heeding_counts(problem, y, settings)
     return review_of(problem, settings, trial, probabilities, ids)
+
+
+def heeding_counts(problem: Problem, y: Any, settings: Settings) -> Problem:
+    """With numeric targets in place of classes, if the user's labels `y` turn out to be counts."""
+    data = problem.data
+    if data.classes is None or problem.model.takes == "pairwise":
+        return problem
+    if not Labels.of(y, "y", len(data.train)).numeric:
+        return problem
+    from apportion.cleaning.counts import are_counts, as_targets, possible_counts
+
+    possible = np.flatnonzero(possible_counts(data.labels(data.train.y)))
+    if len(possible) < _LEAST_ROWS:
+        return problem
+    rows = data.train.take(possible[_sample(data.train.keys[possible])])
+    found = are_counts(rows.X, data.labels(rows.y), _units(rows, None), settings.n_jobs)
+    return as_targets(problem) if found else problem
+
+
+def _sample(keys: Keys) -> Ints:
+    """Some rows in a random order, which depends on neither their own order nor the seed."""
+    return np.random.default_rng(0).permutation(np.argsort(keys))[:_SAMPLE_ROWS]
 
 
 def review_of(

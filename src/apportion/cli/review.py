@@ -23,6 +23,7 @@ from apportion.cli.remedies import screen
 from apportion.cli.slices import SliceFlags, sliced
 from apportion.core.errors import require_count
 from apportion.core.printing import label_text, printable, table, with_texts
+from apportion.models.named import named_task
 
 if TYPE_CHECKING:
     from apportion.cleaning.reviewed import Review
@@ -91,7 +92,7 @@ def run(
     apportion apply train.csv queue.xlsx --label income --out clean.csv
     """
     from apportion.cleaning.queue import check_queue, queue_of, write_queue
-    from apportion.cleaning.review import review_of
+    from apportion.cleaning.review import heeding_counts, review_of
     from apportion.cleaning.slices import Division
     from apportion.files.kept_rows import Source, digest
     from apportion.files.predictions import read_predictions
@@ -119,6 +120,9 @@ def run(
         evidence_scoring=evidence.scoring,
     )  # fmt: skip
     with posed(flags, loaded, "never") as (problem, settings):
+        is_settled = loaded.task or booster or (judges.model and named_task(judges.model))
+        if not is_settled and not evidence.scoring and stated is None:
+            problem = heeding_counts(problem, loaded.y, settings)
         trial = trial_of(tried, problem, loaded)
         divisions = [Division.of(problem, column, slices.period) for column in columns.values()]
         review = review_of(problem, settings, trial, stated, loaded.ids)

@@ -100,6 +100,7 @@ class Labels:
                 if pairs
                 else f"Training has {listing(classes)}. Correct the labels or drop those rows."
             )
+            + f" If they are counts, give {option('task', REGRESSION)}." * self.numeric
         )
 
     @cached_property
