@@ -64,6 +64,17 @@ def test_rows_that_are_plainly_harder_to_predict_are_left_alone():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("form", ["steps with gaps", "filled by the user"])
+def test_rows_with_a_gap_are_left_alone(form):
+    steps = form == "steps with gaps"
+    whole = pd.DataFrame(X.round().clip(-2, 2) if steps else X)
+    gapped = whole.mask((draw < 0.15)[:, None] & [True, False, False])
+    features = gapped if steps else gapped.fillna(gapped.median()).to_numpy()
+    y = 10 * whole[0] + 0.3 * noise
+    assert ap.review(features, y, holdout=0, n_jobs=1).flagged.mean() < 0.01
+
+
+@pytest.mark.slow
 def test_counts_that_were_taken_for_classes_get_the_remedy():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(1200, 4))

@@ -16,11 +16,11 @@ from apportion.core.errors import InputError, Message, listing, option
 from apportion.core.memory import require_memory
 from apportion.data.copies import copied_rows
 from apportion.data.dataset import Dataset, Rows
-from apportion.data.encoding import Embed, Names
+from apportion.data.encoding import Embed, Encoding, Names
 from apportion.data.labels import Labels
 from apportion.data.mapped import selected, stacked
 from apportion.data.players import Players
-from apportion.data.prepare import require_same_order, row_ids
+from apportion.data.prepare import fit_encoding, require_same_order, row_ids
 from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
 from apportion.models.adapters import GameOptions, adapt, training_features
@@ -158,7 +158,7 @@ def review_of(
     judge, players = trial.judge(problem), problem.players
     groups = players.of_row if players.grouped else None
     names = row_ids(problem.given, ids) if players.grouped else players.ids
-    problem = replace(problem.with_model(adapt(problem.model.knn)), options=GameOptions())
+    problem, encoding = _under_neighbours(problem)
     problem = problem.with_rows(problem.data.train, Players.of(problem.given, ids=names))
     problem = replace(problem, players=replace(problem.players, id_name=players.id_name))
     data = problem.data
@@ -178,8 +178,10 @@ def review_of(
     if stated and data.classes is not None and (stated[0].argmax(axis=1) == rows.y).all():
         notes.append(_echo_note())
 
+    gaps = list(encoding.filled(rows.X).values()) if data.classes is None else []
+
     def noise_of(taken: Ints, stated: list[Array]) -> Noise:
-        return _noise(data, rows, taken, units, own, stated, settings)
+        return _noise(data, rows, taken, units, own, stated, gaps, settings)
 
     evidence: Choices | None = None
     with Progress(settings.progress, "reviews") as shown:
@@ -198,6 +200,17 @@ def review_of(
     again = partial(_blind_to, replace(problem, players=players), settings, trial.level)
     model = judge.model.name
     return Review.of(problem, settings, noise, evidence, model, trial.level, notes, again)
+
+
+def _under_neighbours(problem: Problem) -> tuple[Problem, Encoding]:
+    """With the features that neighbours read, and the encoding that gives those."""
+    found = replace(problem.with_model(adapt(problem.model.knn)), options=GameOptions())
+    if found.data is problem.data:
+        return found, problem.coding.encoding
+    return found, fit_encoding(
+        found.given, found.given_test, first_tier=found.players.first_rows, scale=found.scale,
+        takes=found.model.takes, contents=found.contents,
+    )  # fmt: skip
 
 
 def _seen_from_tests(
@@ -233,6 +246,7 @@ def _noise(
     units: Ints,
     own: Problem | None,
     stated: list[Array],
+    gaps: list[Bools],
     settings: Settings,
 ) -> Noise:
     """About the training rows among those `taken`, whatever order they came in."""
@@ -254,7 +268,8 @@ def _noise(
     theirs = [one[shuffled] for one in stated]
     if own is not None:
         theirs.append(_own_predictions(own, shuffled, members.folds))
-    return label_noise(members, sure, theirs).take(place[np.argsort(order)][~content[0]])
+    noise = label_noise(members, sure, theirs, [one[shuffled] for one in gaps])
+    return noise.take(place[np.argsort(order)][~content[0]])
 
 
 def _units(rows: Rows, groups: Ints | None) -> Ints:

@@ -9,12 +9,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
 from apportion.cleaning.class_noise import ClassNoise
 from apportion.cleaning.members import Members
 from apportion.cleaning.noise import Noise
-from apportion.cleaning.target_errors import noise_about, running_median
+from apportion.cleaning.target_errors import (
+    filled_before,
+    noise_about,
+    normal_scores,
+    running_median,
+)
 from apportion.cleaning.target_noise import pooled
 from apportion.cleaning.warping import Warp
 from apportion.core.arrays import Array, Bools, Floats
@@ -24,10 +28,17 @@ _FIRST_ROWS = 10_000  # that the first round's linear model learns from
 _LEAST_WEIGHT = 0.02  # below which a row teaches nothing
 
 
-def label_noise(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
-    """`sure` marks the trusted rows, and `own` has any predictions of the user's."""
+def label_noise(
+    members: Members, sure: Bools, own: Sequence[Array], gaps: Sequence[Bools]
+) -> Noise:
+    """`sure` marks the trusted rows, and `own` has any predictions of the user's.
+
+    `gaps` marks the rows whose cell was filled in, for each column that had any.
+    """
     with one_blas_thread():
-        return (_classes if members.classes else _targets)(members, sure, own)
+        if members.classes:
+            return _classes(members, sure, own)
+        return _targets(members, sure, own, gaps)
 
 
 def _classes(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
@@ -52,15 +63,16 @@ def _classes(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
     return judged(steady + members.linear(y, weights) + members.trees(y, weights))
 
 
-def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
+def _targets(members: Members, sure: Bools, own: Sequence[Array], gaps: Sequence[Bools]) -> Noise:
     """The first round learns from ranks, which no wild target can drag."""
-    scores = stats.norm.ppf(stats.rankdata(members.y) / (len(members.y) + 1))
+    gaps = [*gaps, *filled_before(members.table, gaps)]
+    scores = normal_scores(members.y)
     ranked = replace(members, y=scores)
     first = pooled(ranked.smooth() + ranked.linear(scores, ranked.weights), scores, ranked.weights)
     warp = Warp.of(members.y, running_median(first, members.y))
     y, own = warp(members.y), [*map(warp, own)]
     predicted = running_median(first, y)
-    weights = _weights(noise_about(members, y, predicted, members.weights), sure)
+    weights = _weights(noise_about(members, gaps, y, predicted, members.weights), sure)
 
     cleaner = replace(members, y=np.where(weights > 0.5, y, predicted))
     second = [*own, predicted[:, None], *cleaner.smooth()]
@@ -71,7 +83,7 @@ def _targets(members: Members, sure: Bools, own: Sequence[Array]) -> Noise:
         second += trusting.smooth() + trusting.linear(y, trusting.weights)
     counted = np.where(sure, 1.0, weights * (30 / len(y) if sure.any() else 1))
     predicted = pooled(second, y, counted)
-    noise = noise_about(members, y, predicted, weights)
+    noise = noise_about(members, gaps, y, predicted, weights)
     return replace(noise, suggested=warp.undone(predicted))
 
 

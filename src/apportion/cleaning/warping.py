@@ -35,7 +35,9 @@ class Warp:
         for origin in 0.0, *np.quantile(y, [0.01, 0.5, 0.99], method="nearest"):
             if len(apart := np.abs(y[y != origin] - origin)):
                 warps += [cls(origin, width) for width in np.quantile(apart, [0.05, 0.2, 0.5])]
-        best = max(warps, key=lambda warp: warp._height(y[rows], predicted[rows]))
+        some, said = y[rows], predicted[rows]
+        slips = np.log(_SLIPS) - np.log(np.hypot(usual_spread(some), some - np.median(some)))
+        best = max(warps, key=lambda warp: warp._height(some, said, slips))
         bent = best._bent(y)
         return replace(best, centre=np.median(bent), unit=usual_spread(bent))
 
@@ -51,15 +53,15 @@ class Warp:
     def _bent(self, y: Array) -> Floats:
         return y if self.width is None else np.arcsinh((y - self.origin) / self.width)
 
-    def _height(self, y: Floats, predicted: Floats) -> float:
+    def _height(self, y: Floats, predicted: Floats, slips: Floats) -> float:
         """The targets' mean log density, if their errors are of one Cauchy distribution.
 
-        A few may be of any order of magnitude instead, so that slips do not bend the scale.
+        A few may be of any order of magnitude instead, with the log density `slips`, so that those
+        do not bend the scale.
         """
         errors = np.abs(self._bent(y) - self._bent(predicted))
         scale = np.median(errors[errors > 0]) if errors.any() else 1.0
         heights = np.log(scale / np.pi) - 2 * np.log(np.hypot(scale, errors))
         if self.width is not None:
             heights -= np.log(np.hypot(self.width, y - self.origin))
-        slips = np.log(_SLIPS) - np.log(np.hypot(usual_spread(y), y - np.median(y)))
         return np.logaddexp(heights, slips).mean() + _PLAINNESS * (self.width is None)
