@@ -36,3 +36,15 @@ def test_chance_explains_a_tiny_table_or_one_odd_row():
     assert not leaks({"a": list("xxyyxy")}, [0, 0, 1, 1, 0, 1])
     assert not leaks(np.eye(100), np.arange(100) == 4)
     assert leaks({"a": list("xy") * 10}, [0, 1] * 10)
+
+
+def test_a_number_that_rises_through_rows_sorted_by_class():
+    def noted(X, y):
+        notes = prepare(X, y, first_tier=np.arange(len(y))).notes
+        return [note.partition(" counts up")[0] for note in notes if "sorted by label" in note]
+
+    y, steps = np.repeat(["b", "c", "a"], 30), np.random.default_rng(0).integers(1, 9, 90)
+    rising = 1000 + steps.cumsum()
+    X = pd.DataFrame({"ticket": rising, "day": rising, "weight": rising / 7, "size": steps})
+    assert noted(X, y) == ["Column 'ticket'"]
+    assert not noted(X, np.where(np.arange(90) == 4, "a", y))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from apportion.cleaning.evidence import HOLDOUT, Choices, Trial, choices, on_held_rows, set_aside
+from apportion.cleaning.leaks import hiding_notes
 from apportion.cleaning.reviewed import Review
 from apportion.cleaning.slices import Division
 from apportion.core.arrays import Array, Bools, ColumnLike, Ints, Keys, Seed, TableLike
@@ -21,6 +22,7 @@ from apportion.data.labels import Labels
 from apportion.data.mapped import selected, stacked
 from apportion.data.players import Players
 from apportion.data.prepare import fit_encoding, require_same_order, row_ids
+from apportion.data.suspects import HIDES_ERRORS
 from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
 from apportion.models.adapters import GameOptions, adapt, training_features
@@ -150,7 +152,13 @@ def _sample(keys: Keys) -> Ints:
 
 
 def review_of(
-    problem: Problem, settings: Settings, trial: Trial, probabilities: Any = None, ids: Any = None
+    problem: Problem,
+    settings: Settings,
+    trial: Trial,
+    probabilities: Any = None,
+    ids: Any = None,
+    *,
+    seeks_leaks: bool = True,
 ) -> Review:
     """As `review`. Groups are the problem's players, and `ids` name the rows of those."""
     if problem.model.takes == "pairwise" and not problem.data.train.X.size:
@@ -197,6 +205,8 @@ def review_of(
             evidence = choices(held_out, keep, tried.suggested, trial.level, is_trial_run)
             notes.insert(0, _trial_note(held, is_trial_run, bool(stated)))
             shown.update(2, runs)
+    if seeks_leaks and problem.given is not probabilities and problem.model.takes != "pairwise":
+        notes = [*_leak_notes(data, encoding, units, noise, settings), *notes]
     again = partial(_blind_to, replace(problem, players=players), settings, trial.level)
     model = judge.model.name
     return Review.of(problem, settings, noise, evidence, model, trial.level, notes, again)
@@ -226,7 +236,7 @@ def _seen_from_tests(
     y = data.train.y if data.classes is None else data.classes[data.train.y]
     seen = Problem.of(data.scored.X.T, y, None, None, problem.players, settings, task=data.task)
     stated = None if probabilities is None else _stated(probabilities, problem)[: len(y)]
-    found = review_of(seen, settings, Trial(0, trial.level), stated, ids)
+    found = review_of(seen, settings, Trial(0, trial.level), stated, ids, seeks_leaks=False)
     note = "Without X, rows were compared by their distances to the test rows."
     found = replace(found, model=judge.model.name, notes=(note, *found.notes))
     if not trial.holdout:
@@ -236,7 +246,21 @@ def _seen_from_tests(
 
 
 def _blind_to(problem: Problem, settings: Settings, level: float, division: Division) -> Review:
-    return review_of(division.hidden_from(problem), settings, Trial(0, level))
+    return review_of(division.hidden_from(problem), settings, Trial(0, level), seeks_leaks=False)
+
+
+def _leak_notes(
+    data: Dataset, encoding: Encoding, units: Ints, seen: Noise, settings: Settings
+) -> list[str]:
+    """About columns that hide wrong labels, unless a note names one already."""
+    if any(HIDES_ERRORS in note for note in data.notes):
+        return []
+    some = _sample(data.train.keys)
+
+    def noise_of(rows: Rows) -> Noise:
+        return _noise(data, rows, np.arange(len(rows)), units[some], None, [], [], settings)
+
+    return hiding_notes(data.train.take(some), encoding, seen, noise_of)
 
 
 def _noise(

@@ -33,6 +33,7 @@ _AXIS_NAME = r"(.* )?([txyz]|time|step|age|dose|(second|minute|hour|day|week|mon
 _UNIQUE_ROWS, _COUNTER_ROWS, _NAMED_COUNTER_ROWS = 20, 50, 5
 _CHANCE = 1e-4  #: of naming a column in a table whose labels were shuffled
 _TRIAL_ROWS = 64  #: rule out nearly every column
+HIDES_ERRORS = "so wrong labels will look right"
 
 
 def refuse_ids(sample: ColumnSample, *, categories: bool) -> None:
@@ -90,7 +91,10 @@ def refuse_totals(table: Table) -> None:
 
 
 def leak_notes(features: Any, y: Array) -> tuple[str, ...]:
-    """A warning if a column holds the classes under any names, or the target in any unit."""
+    """A warning if a column holds the classes under any names, or the target in any unit.
+
+    Or if it numbers rows that are sorted by class.
+    """
     if not is_table(features) and not isinstance(features, np.ndarray):
         return ()
     if _log_chance(y) + log(features.shape[1]) > log(_CHANCE):
@@ -104,13 +108,20 @@ def leak_notes(features: Any, y: Array) -> tuple[str, ...]:
         for place in np.flatnonzero(repeats(cells[trial], y[trial]))
         if repeats(cells[:, [place]], y)[0] and len(np.unique(cells[:, place])) == len(np.unique(y))
     ]
-    if not leaks:
-        return ()
-    note = (
-        f"Column {listing(leaks, 10)} repeats the label, so wrong labels will look right. "
-        f"Unless it is known before the label is, {remedy('drop leak', 'drop it')}."
+    findings = {
+        "repeats the label": leaks,
+        "counts up through rows that are sorted by label": _counters(features, y),
+    }
+    return tuple(
+        Message(f"Column {listing(names, 10)} {finding}, {HIDES_ERRORS}. {leak_remedy()}")
+        for finding, names in findings.items()
+        if names
     )
-    return (Message(note),)
+
+
+def leak_remedy() -> str:
+    """What to do about a column that gives the label away."""
+    return f"Unless it is known before the label is, {remedy('drop leak', 'drop it')}."
 
 
 def leaving_out(names: list[Any]) -> str:
@@ -128,8 +139,7 @@ def all_differ(sample: ColumnSample) -> bool:
 
 
 def _are_ids(column: Column, rows: Ints | slice) -> bool:
-    name, numbers = column.name, column.numbers[rows]
-    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+", str(name))).lower()
+    words, numbers = _words(column.name), column.numbers[rows]
     if re.fullmatch(_ID_NAME, words):
         numbers = numbers[~np.isnan(numbers)]
         enough = len(numbers) >= _UNIQUE_ROWS and len(np.unique(numbers)) >= 0.9 * len(numbers)
@@ -139,6 +149,24 @@ def _are_ids(column: Column, rows: Ints | slice) -> bool:
     if column.series.dtype.kind == "f" or re.fullmatch(_AXIS_NAME, words):
         return False
     return numbers[0] in (0, 1) and _counts_up(numbers, _COUNTER_ROWS)
+
+
+def _words(name: Any) -> str:
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+", str(name))).lower()
+
+
+def _counters(features: Any, y: Array) -> list[Any]:
+    """The columns of whole numbers that rise from row to row, if each class's rows are together."""
+    if not is_table(features) or y.dtype.kind == "f" or len(y) < _COUNTER_ROWS:
+        return []
+    if np.count_nonzero(np.diff(y)) >= np.count_nonzero(np.bincount(y)):
+        return []
+    return [
+        name
+        for name, column in features.columns.items()
+        if column.holds == NUMBERS and not re.fullmatch(_AXIS_NAME, _words(name))
+        if (np.diff(column.numbers) > 0).all() and not (column.numbers % 1).any()
+    ]
 
 
 def _counts_up(numbers: Floats, least: int) -> bool:
