@@ -27,7 +27,8 @@ _LEAST_ROWS = 100
 _NEAR = 0.2  #: the most disorder of a suspect. Two equal classes have it if 5% of cells differ
 _ALIKE = 0.03  #: more disorder than the nearest column's
 #: The share of rows that it must hide: surely, or else by the estimate, which overlap raises.
-_SURELY, _LIKELY = 0.01, 0.08
+_SURELY, _LIKELY = 0.02, 0.08
+_SURE = 0.9  #: a row's chance
 
 
 def hiding_notes(
@@ -47,9 +48,10 @@ def hiding_notes(
         others = np.flatnonzero(~np.isin(sources, suspects))
         if not suspects or not len(others):
             break
-        share, least, _ = noise_of(replace(rows, X=rows.X[:, others])).share(reach=2)
-        if max(least - _SURELY, share - _LIKELY) > 2 * seen.chance.mean():
-            names = listing([encoding.columns[place] for place in suspects], 10)
+        chance = noise_of(replace(rows, X=rows.X[:, others])).chance
+        share, sure = chance.mean(), np.mean(chance > _SURE)
+        if max(sure - _SURELY, share - _LIKELY) > 2 * seen.chance.mean():
+            names = listing([encoding.columns[int(place)] for place in suspects], 10)
             note = (
                 f"Column {names} nearly repeats the label, also where the other columns contradict "
                 f"it: without it, about {share:.0%} of the labels look wrong. {leak_remedy()}"
