@@ -54,6 +54,22 @@ def test_only_the_source_with_flipped_labels_is_bad(review):
     assert "\x1b" not in repr(found)
 
 
+def test_a_verdict_allows_that_the_slice_follows_its_own_rule():
+    truth = np.argmax(X.to_numpy(), axis=1)
+    review = ap.review(X, np.where(SOURCE == 2, (truth + 1) % 3, truth), holdout=0)
+    found = review.by(SOURCE)
+    assert repr(found).startswith("By source: 1 of 4 slices with clearly more labels that look")
+    assert found.notes[0].startswith("The labels of 2 often contradict")
+    assert "a rule of their own" in found.notes[0]
+    assert "a rule of their own" not in repr(review.by(np.arange(400) // 200))
+
+
+def test_no_rows_are_fitted_twice():
+    asked = []
+    summed(PROBLEM, SOURCE, lambda rows: asked.append(len(rows)) or (0.0, 0.0, 1.0))
+    assert asked == [100, 100, 100, 100, 400]
+
+
 def test_a_source_among_the_features_is_hidden_from_the_models(review):
     again = ap.review(X.assign(firm=SOURCE), y, holdout=0)
     found = again.by("firm")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -153,13 +154,14 @@ class Slices(Tabular):
     names, rows : ndarray
         Each slice's name, and its number of rows.
     rate, rate_low, rate_high : ndarray
-        Its share of wrong labels.
+        Its share of labels that look wrong, by the rule that all slices together teach.
     worth, worth_low, worth_high : ndarray
         The sum of its rows' nearest-neighbour values: on the test rows, or without any, on the rows
         of the other slices. NaN if those are too few.
     bad : ndarray of bool
         Whether its rate is at least 1.5 times `usual_rate`, and higher beyond the chance that one
-        of so many slices has.
+        of so many slices has. Its labels are then wrong, or follow a rule of their own that no
+        feature shows.
     usual_rate : float
         The share of wrong labels outside the bad slices.
     metric : str
@@ -227,10 +229,10 @@ class Slices(Tabular):
             for s in self.leading(_SHOWN)
         ]
         interval = f"{100 * self.level:g}% interval"
-        header = self.period or "", "", "rows", "wrong", interval, "worth", interval
+        header = self.period or "", "", "rows", "look wrong", interval, "worth", interval
         more = [f"  ({len(self) - _SHOWN:,} more)"] * (len(self) > _SHOWN)
-        worse = f"{self.bad.sum() or 'none'} of {counted(len(self), 'slice')} clearly worse"
-        top = f"By {self.column}: {worse}"
+        count = f"{self.bad.sum() or 'none'} of {counted(len(self), 'slice')}"
+        top = f"By {self.column}: {count} with clearly more labels that look wrong"
         return summary([top, *table([header, *lines], 2), *more], self.notes)
 
 
@@ -239,15 +241,19 @@ def slices_of(problem: Problem, rate: Rate, division: Division, level: float) ->
     of_row, sizes = division.of_row, np.bincount(division.of_row)
     members = np.split(np.argsort(of_row, kind="stable"), np.cumsum(sizes)[:-1])
 
-    def of_source(rows: Ints) -> tuple[float, float, float]:
-        return _with_luck(*rate(rows), len(rows), level)
+    @cache  # each is a fit, and the usual slices are asked for twice
+    def rate_of(*slices: int) -> tuple[float, float, float]:
+        return rate(np.sort(np.concatenate([members[one] for one in slices])))
 
-    rates, low, high = np.transpose([of_source(rows) for rows in members])
+    def of_source(*slices: int) -> tuple[float, float, float]:
+        return _with_luck(*rate_of(*slices), int(sizes[list(slices)].sum()), level)
+
+    rates, low, high = np.transpose([of_source(one) for one in range(len(sizes))])
     # One of many slices is far out by chance, so each must pass a stricter test.
     stricter = normal_reach(1 - (1 - level) / len(sizes)) / normal_reach(level)
     least = rates - stricter * (rates - low)
     bad = least > np.average(rates, weights=sizes)
-    usual, _, most = of_source(np.flatnonzero(~bad[of_row]))
+    usual, _, most = of_source(*np.flatnonzero(~bad).tolist())
     bad = (least > most) & (rates >= _WORSE * usual)
 
     if division.tiers is not None:
@@ -266,10 +272,10 @@ def slices_of(problem: Problem, rate: Rate, division: Division, level: float) ->
         worth_low=worth - reach,
         worth_high=worth + reach,
         bad=bad,
-        usual_rate=rate(np.flatnonzero(~bad[of_row]))[0],
+        usual_rate=rate_of(*np.flatnonzero(~bad).tolist())[0],
         metric=problem.model.score_name(problem.data, None),
         level=level,
-        notes=_notes(problem.data, division),
+        notes=_notes(problem.data, division, bad),
     )
 
 
@@ -307,8 +313,9 @@ def _worth(problem: Problem, slice_of: Ints) -> tuple[Floats, Floats]:
     sums = np.empty((len(weights), members.shape[0]))
     values, squares = np.zeros((2, len(slice_of)))
     for tests, each in form.by_test_row():
-        each[own[tests, None] == slice_of] = 0
-        sums[tests] = each @ members.T
+        if problem.data.test is None:
+            np.putmask(each, own[tests, None] == slice_of, 0)
+        sums[tests] = [np.bincount(slice_of, one) for one in each]
         values += weights[tests] @ each
         squares += weights[tests] ** 2 @ np.square(each, out=each)
 
@@ -327,13 +334,18 @@ def _worth(problem: Problem, slice_of: Ints) -> tuple[Floats, Floats]:
     return worth, np.sqrt(from_tests + spread * (1 - sizes / len(slice_of)))
 
 
-def _notes(data: Dataset, division: Division) -> tuple[str, ...]:
+def _notes(data: Dataset, division: Division, bad: Bools) -> tuple[str, ...]:
     notes = []
     if division.features:
         notes.append(
             f"The rows were reviewed again without the feature {listing(division.features)}, from "
-            "which models would learn each slice's errors as if they were right. So a slice that "
-            "truly differs, in a way that no other feature shows, looks wrong too."
+            "which models would learn each slice's errors as if they were right."
+        )
+    if bad.any():
+        notes.append(
+            f"The labels of {listing(division.names[bad])} often contradict what the features "
+            "predict. Either they are wrong, or they follow a rule of their own that no feature "
+            "shows. These rows cannot tell which, so check some before you change them."
         )
     if data.test is not None:
         return tuple(notes)
