@@ -3,8 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import apportion as ap
+from apportion.cleaning.evidence import Trial
+from apportion.cleaning.review import review_of
+from apportion.data.players import Players
+from apportion.engine.settings import Settings
+from apportion.valuation.problem import Problem
 
 pytestmark = pytest.mark.slow
 
@@ -51,3 +57,11 @@ def test_a_column_that_follows_swapped_targets_is_named():
     y, blur = np.where(draw < 0.1, truth[::-1], truth), 0.1 * noise[::-1]
     assert named(X.assign(taxed=1.2 * y + blur), y) == ["'taxed'"]
     assert not named(X.assign(taxed=1.2 * truth + blur), truth)
+
+
+def test_a_problem_that_was_encoded_for_another_model_is_searched_alike():
+    frame = X.assign(town=pd.Categorical(np.arange(400) % 4), leak=Y + 0.15 * noise)
+    settings, model = Settings(rng=0, n_jobs=1), HistGradientBoostingClassifier()
+    problem = Problem.of(frame, Y, None, None, Players.of(frame), settings, model=model)
+    notes = review_of(problem, settings, Trial(0)).notes
+    assert any(note.startswith("Column 'leak' nearly") for note in notes)
