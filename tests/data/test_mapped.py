@@ -63,7 +63,7 @@ def small_samples(monkeypatch):
         "cleaning.members._LINEAR_CELLS": 10**3,
         "cleaning.members._BLOCK": 128,
         "cleaning.members._NEIGHBOURS": 2,
-        "market.copies._LISTED": 2,
+        "market.spaces._LISTED": 2,
         "data.copies._PROBES": 100,
         "neighbours.graph.BLOCK_PAIRS": 3 * 10**5,
     }.items():

@@ -87,6 +87,11 @@ class Encoding(ABC):
         return {}
 
     @property
+    def times(self) -> dict[str, list[int]]:
+        """The encoded columns of each date, time of day and time of the week, by its name."""
+        return {}
+
+    @property
     def sources(self) -> Ints:
         """For each encoded column, the position in `columns` of the one it came from."""
         return np.arange(len(self.columns))

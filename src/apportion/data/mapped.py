@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.core.arrays import Array, Ints
+from apportion.core.arrays import Array, Bools, Ints
 
 _BLOCK_CELLS = 2**18
 
@@ -72,6 +72,16 @@ def derived(X: Any, read: Callable[[Ints], Array]) -> Any:
 def selected(X: Any, rows: Ints) -> Any:
     """Some rows of a matrix."""
     return LazyRows(lambda some: X[rows[some]], len(rows)) if is_mapped(X) else X[rows]
+
+
+def zeroed(X: Any, columns: Bools) -> Any:
+    """A dense or sparse matrix with these columns 0 throughout."""
+    if is_dense(X):
+        return derived(X, lambda rows: np.where(columns, 0, X[rows]))
+    X = X.copy()
+    X.data[columns[X.indices]] = 0
+    X.eliminate_zeros()
+    return X
 
 
 def stacked(first: Any, second: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints, Keys
 from apportion.core.columns import dense
-from apportion.core.errors import InputError, Refusals, listing
+from apportion.core.errors import InputError, Refusals, listing, shown
 from apportion.core.printing import counted
 from apportion.data.contents import (
     Content,
@@ -47,6 +47,7 @@ from apportion.files.spelling import DATES, NUMBERS, TEXT
 
 _WIDE = 256  #: more one-hot columns than this make the result sparse
 _BLOCK_ROWS = 4096
+_PARTS_OF_TIME = {None: "date", 1: "time of day", 7: "time of the week"}  #: by period
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +78,22 @@ class TableEncoding(Encoding):
         return matrix, table.keys(cells)
 
     def filled(self, X: Any) -> dict[int, Bools]:
-        found, sources, places = {}, self._unmoved_sources, np.argsort(self._order)
-        start = 0
+        found: dict[int, Bools] = {}
+        sources, places, start = self._unmoved_sources, np.argsort(self._order), 0
         for feature in *self._numeric, *self._one_hot:
             if (fill := self._fill(feature)) is not None:
                 gaps = dense(X[:, [places[start]]]).ravel() == fill
                 found |= {int(sources[start]): gaps} if gaps.any() else {}
             start += getattr(feature, "width", 1)
+        return found
+
+    @property
+    def times(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for feature, place in zip(self._numeric, np.argsort(self._order).tolist(), strict=False):
+            if feature.kind in (DATES, Cyclic.kind):
+                part = _PARTS_OF_TIME[getattr(feature, "period", None)]
+                found.setdefault(f"the {part} in {shown(feature.name)}", []).append(place)
         return found
 
     def _fill(self, feature: Feature) -> float | None:

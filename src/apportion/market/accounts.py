@@ -12,8 +12,10 @@ from apportion.core.results import Valuation
 from apportion.data.players import Players
 from apportion.engine.settings import Settings
 from apportion.market.claims import Claims
+from apportion.market.classes import ClassShares
 from apportion.market.copies import Copies
-from apportion.market.shares import net, rounding_error
+from apportion.market.shares import rounding_error
+from apportion.market.tallies import net, paired
 from apportion.models.adapters import SHARE
 from apportion.valuation.problem import Problem
 from apportion.valuation.sums import SumErrors, membership, sum_errors
@@ -41,7 +43,7 @@ class Accounts:
         cls, owner: Ints, tier: Ints, copies: Copies, ancestors: Mapping[int, set[int]], owners: int
     ) -> Accounts:
         """Credit each set of copies to its owner in the earliest tier, if there is just one."""
-        original, tiers = copies.original, int(tier.max()) + 1
+        original = copies.original
         earliest = (original >= 0) & (tier == tier[original])
         shared = np.isin(original, original[earliest & (owner != owner[original])]) & earliest
         rivals: dict[int, set[int]] = {}
@@ -56,15 +58,14 @@ class Accounts:
         disputed = np.zeros(len(owner), dtype=bool)
         disputed[shared] = [owner[row] in rivals[original[row]] for row in np.flatnonzero(shared)]
 
-        codes, places = np.unique(np.array([owner, payee]) * tiers + tier, return_inverse=True)
-        submitted, credited = places.reshape(2, -1)
+        payees, tiers, (submitted, credited) = paired(np.array([owner, payee]), tier)
         stands = original == np.arange(len(owner))
         # Of each set, one row of whoever it is credited to is no copy.
         entitled = np.flatnonzero(earliest & (owner == payee[original]))
         copied = ~disputed
         copied[entitled[np.unique(original[entitled], return_index=True)[1]]] = False
         return cls(
-            owners + len(disputes), codes // tiers, codes % tiers, list(disputes), submitted,
+            owners + len(disputes), payees, tiers, list(disputes), submitted,
             np.where(stands, credited, -1), copied, disputed, copies.of_tests,
         )  # fmt: skip
 
@@ -74,6 +75,10 @@ class Accounts:
     def count(self, rows: Bools | None = None) -> Ints:
         """How many of these rows, by default all, were submitted under each account."""
         return np.bincount(self.submitted, rows, len(self)).astype(np.int64)
+
+    def earning(self, left_out: Bools) -> Ints:
+        """The rows that earn for an account which is not left out."""
+        return np.flatnonzero((self.credited >= 0) & ~left_out[self.credited])
 
     @property
     def sizes(self) -> Ints:
@@ -88,10 +93,19 @@ class Round:
     problem: Problem
     valuation: Valuation
     account_of: Ints  #: for each player
+    classes: ClassShares | None
 
     def errors(self, settings: Settings, accounts: int) -> SumErrors:
         """Those of the accounts' values."""
-        return sum_errors(self.problem, settings, membership(self.account_of, accounts))
+        from scipy.sparse import vstack
+
+        members = membership(self.account_of, accounts)
+        if self.classes is None:
+            return sum_errors(self.problem, settings, members)
+        cells = membership(self.classes.cell, self.classes.parts.size)
+        errors = sum_errors(self.problem, settings, vstack([members, cells]))
+        own, of_cells = np.hsplit(errors.deviations, [accounts])
+        return replace(errors, deviations=own + self.classes.shifts(of_cells) @ (cells @ members.T))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,25 +118,25 @@ class Worth:
     rounds: list[Round]  #: the first, and the last
 
     @classmethod
-    def of(
-        cls, problem: Problem, accounts: Accounts, settings: Settings, *, grouped: bool
-    ) -> Worth:
+    def of(cls, problem: Problem, accounts: Accounts, settings: Settings) -> Worth:
         """Value the accounts, and again without any that do harm, which distort the others."""
         values, luck = np.zeros((2, len(accounts)))
         left_out = np.zeros(len(accounts), dtype=bool)
         rounds: list[Round] = []
         sizes, wanted = accounts.sizes, problem.players.tiers.wanted[accounts.tier]
         while (playing := np.flatnonzero((sizes > 0) & wanted & ~left_out)).size:
-            rows = np.flatnonzero((accounts.credited >= 0) & ~left_out[accounts.credited])
-            some, account_of = _played_by(problem, rows, accounts.credited[rows], grouped)
+            rows = accounts.earning(left_out)
+            some, account_of = _played_by(problem, rows, accounts.credited[rows])
             result = some.value(settings)
-            rounds[1:] = [Round(some, result, account_of)]
             settings = replace(settings, checkpoint=None)  # it holds the first round
             each = _above_guessing(some, result)
+            if classes := ClassShares.of(some, account_of, each, settings.n_jobs):
+                each = classes.applied(each)
+            rounds[1:] = [Round(some, result, account_of, classes)]
             sums = net(account_of, each)[playing]
             noise = rounding_error(result.values, result.scores)
             values[playing] = np.where(np.abs(sums) > noise, sums, 0)
-            if not grouped:
+            if not problem.players.grouped:
                 spreads = np.zeros(len(accounts))
                 spreads[account_of] = _spreads(each, some.players.tiers.rank)
                 luck[playing] = (spreads * np.sqrt(sizes))[playing]
@@ -144,9 +158,9 @@ class Worth:
         return SumErrors(deviations, min(first.dof, last.dof))
 
 
-def _played_by(problem: Problem, rows: Ints, account: Ints, grouped: bool) -> tuple[Problem, Ints]:
+def _played_by(problem: Problem, rows: Ints, account: Ints) -> tuple[Problem, Ints]:
     """The problem whose players are these rows or their accounts, and each player's account."""
-    before = problem.players
+    before, grouped = problem.players, problem.players.grouped
     _, first, of_row = np.unique(account if grouped else rows, True, True)
     tiers = before.tiers.take(before.of_row[rows[first]])
     some = problem.trained_on(rows)

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from apportion.core.arrays import Bools, Floats, Ints
+from apportion.market.tallies import normalised
 from apportion.valuation.sums import SumErrors, membership
 
 CLEAR = 2.0  #: standard errors
@@ -89,12 +90,6 @@ def turnover(shares: Floats) -> float:
     """The part of the total that changes hands from one draw to the next, on average."""
     changes = np.diff(shares, axis=0)
     return float((np.abs(changes).sum(axis=1) + np.abs(changes.sum(axis=1))).mean() / 2)
-
-
-def normalised(claims: Floats) -> Floats:
-    """Each claim's part of all; 0 where there are none."""
-    total = np.sort(claims).sum(axis=-1, keepdims=True)  # in an order that names do not change
-    return np.divide(claims, total, out=np.zeros(claims.shape), where=total > 0)
 
 
 def _charges(values: Floats, rows: Ints) -> Floats:

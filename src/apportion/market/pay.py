@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -27,6 +27,7 @@ from apportion.market.money import Money
 from apportion.market.settlement import Settlement
 from apportion.market.shares import require_fair, require_shapley
 from apportion.market.statement import Statement, digest
+from apportion.market.times import idle_times, shifted_times, without_times
 from apportion.market.variants import against_guessing
 from apportion.models.adapters import training_features
 from apportion.models.scores import Scoring
@@ -126,6 +127,10 @@ def pay(
     what the others add. The losses that remain are borne by all in equal parts, except that owners
     of at most a quarter of the usual size (or a 16th, and so on) first bear each other's, as shells
     should. Amounts are rounded down, and the cents left over go to the largest remainders.
+
+    Where the owners in a tier hold different classes, the classes share its gain, and the rows'
+    values split each class's part. `KNN` ignores a date in which the test rows differ from the
+    owners' rows, unless it clearly improves the neighbours' vote.
 
     On a continuous target, `KNN` counts a neighbour as right if it is in the same fifth of the test
     targets. ``KNN(weights=...)`` is refused, as junk would earn.
@@ -247,9 +252,17 @@ def statement_of(
     rows = np.flatnonzero(tier <= np.flatnonzero(wanted)[-1])
     problem = problem if len(rows) == len(tier) else problem.trained_on(rows)
     owner, tier = terms.owner_of[rows], tier[rows]
-    copies = find_copies(problem, owner, gone, merge=not terms.pay_copies, n_jobs=settings.n_jobs)
+    shifted = shifted_times(problem)
+    timeless = without_times(problem, shifted)
+    copies = find_copies(timeless, owner, gone, merge=not terms.pay_copies, n_jobs=settings.n_jobs)
     accounts = Accounts.of(owner, tier, copies, terms.ancestors, len(terms.names))
-    settlement = Settlement.of(problem, accounts, settings)
+    settlement = Settlement.of(timeless, accounts, settings)
+    if shifted:  # judged by the rows that count, or junk from another time would make a date help
+        counted = accounts.earning(settlement.worth.left_out)
+        judged = problem.trained_on(counted) if counted.size else problem
+        if (idle := idle_times(judged, shifted, settings.n_jobs)) != shifted:
+            again = replace(settings, checkpoint=None)
+            settlement = Settlement.of(without_times(problem, idle), accounts, again)
     return settlement.statement(terms.names, terms.money, terms.level, record)
 
 

@@ -19,8 +19,9 @@ from apportion.data.players import require_players_order
 from apportion.data.ties import has_repeats
 from apportion.estimators.planner import refuse_baselines
 from apportion.market.money import Money
-from apportion.market.shares import Ledger, net
+from apportion.market.shares import Ledger
 from apportion.market.statement import Statement, digest
+from apportion.market.tallies import net
 
 _FEW_ROWS = 20  #: an honest owner of fewer often does no better than guessing
 

@@ -13,9 +13,10 @@ from apportion.core.errors import Message, listing, option
 from apportion.core.threads import cached_property
 from apportion.engine.settings import Settings
 from apportion.market.accounts import Accounts, Worth
-from apportion.market.claims import CLEAR, SETTLED, Claims, normalised, turnover
+from apportion.market.claims import CLEAR, SETTLED, Claims, turnover
 from apportion.market.money import Money
-from apportion.market.statement import Statement
+from apportion.market.statement import Statement, idle_note, only_note
+from apportion.market.tallies import normalised
 from apportion.market.variants import against_guessing, measurable
 from apportion.valuation.problem import Problem
 from apportion.valuation.sums import SumErrors
@@ -40,7 +41,7 @@ class Settlement:
         if problem.model.ranks:  # at little cost, the harm in earlier tiers can be left out too
             tiers = replace(players.tiers, wanted=np.ones(len(players.tiers), dtype=bool))
             valued = replace(valued, players=replace(players, tiers=tiers))
-        worth = Worth.of(valued, accounts, settings, grouped=players.grouped)
+        worth = Worth.of(valued, accounts, settings)
         return cls(problem, accounts, settings, worth, players.tiers.wanted[accounts.tier])
 
     @cached_property
@@ -191,14 +192,6 @@ class Settlement:
         by_rows = Settlement.of(replace(problem, players=single), self.accounts, settings)
         return self._by_payee(normalised(by_rows.claims))
 
-    def _lost_a_class(self) -> bool:
-        """Whether some classes were left out whole with their owners, and others stayed."""
-        if self.problem.data.classes is None or self.problem.players.grouped:
-            return False
-        credited, y = self.accounts.credited, self.problem.data.train.y
-        kept = y[(credited >= 0) & ~self.worth.left_out[credited]]
-        return 0 < len(np.unique(kept)) < len(np.unique(y[credited >= 0]))
-
     def _notes(self, names: Array, owned: Bools, held: Any) -> Iterator[str]:
         """`names` are those of the accounts' payees."""
         accounts, tiers = self.accounts, self.problem.players.tiers
@@ -215,18 +208,12 @@ class Settlement:
         has_one_class = data.classes is not None and np.count_nonzero(data.test_summary) < 2
         if has_one_class and not self.claims.any():
             yield "Nothing is paid, because nothing beats a guess on test rows of one class."
-        elif not self.claims.any() and self._lost_a_class():
-            yield Message(
-                "Nothing is paid, because the owners hold different classes, and single rows of a "
-                f"common class earn nothing. Give the owners as {option('groups')} in place of "
-                f"{option('owners')}, to value each one's rows together."
-            )
         elif not self.claims.any():
             yield "Nothing is paid, because the rows add nothing to the score."
         elif not self.beats_guessing:
             yield "Nothing is paid, because these test rows cannot tell the score from a guess's."
         elif (idle := tiers.wanted & (np.bincount(accounts.tier, self.claims) == 0)).any():
-            yield f"A tier that adds nothing earns nothing: {listing(tiers.names[idle])}."
+            yield idle_note(tiers.names[idle])
         if (found := rows(accounts.copied & ~accounts.of_tests))[0]:
             yield Message(
                 "Rows that repeat others, exactly or nearly and beyond chance, earn nothing "
@@ -242,8 +229,13 @@ class Settlement:
             )
         if (harmful := self.worth.left_out & owned & self.paid).any():
             yield f"Left out of a tier in which their rows do harm: {whose(1 * harmful)}."
+        if self.worth.rounds and self.worth.rounds[-1].classes and self.claims.any():
+            yield (
+                "Where the owners hold different classes, each class got a part of the gain, and "
+                "its rows' values split that part."
+            )
         if not tiers.wanted.all():
-            yield f"Only these tiers take part: {listing(tiers.names[tiers.wanted])}."
+            yield only_note(tiers.names[tiers.wanted])
         if self.problem.players.grouped:
             plain = "" if self.problem.model.ranks else " under nearest neighbours"
             yield (

@@ -9,6 +9,8 @@ import numpy as np
 from apportion.core.arrays import Array, Bools, Floats, Ints
 from apportion.core.errors import InputError, Message, listing, option, shown
 from apportion.core.results import IN_RUN, Valuation
+from apportion.market.statement import idle_note, only_note
+from apportion.market.tallies import net, paired, ratio
 
 #: How far sampled values may miss a tier's gain, as truncated ones do, relative to all gains.
 _SAMPLING_BIAS = 0.05
@@ -28,14 +30,12 @@ class Ledger:
         self.noise = rounding_error(self.values, result.scores)
         self._require_shapley_values()
 
-        accounts, self.account_of = np.unique(
-            owner_of * len(paid) + result.tier_index, return_inverse=True
-        )
-        self.owner, self.tier = np.divmod(accounts, len(paid))
+        self.owner, self.tier, self.account_of = paired(owner_of, result.tier_index)
         #: The part of each player's rows, and so of its value, that earns.
         self.fresh = np.ones(len(result)) if pay_copies else 1 - result.copies / result.rows
         self.copied = net(result.tier_index, self.playing & (self.fresh < 1)) > 0
         self.pools, self.claims = self._pools_and_claims()
+        self.earned = np.maximum(self.claims, 0.0)
         self._require_earnings()
 
     def shares(self) -> Floats:
@@ -48,7 +48,7 @@ class Ledger:
             "tier": self.result.tier_labels,
             "gain": self.gains,
             "charge": np.zeros(len(self.gains)),
-            "claims": net(self.tier, np.maximum(self.claims, 0.0)),
+            "claims": net(self.tier, self.earned),
             "share": self.pools / self.pools.sum(),
         }
         return {name: column[self.paid] for name, column in columns.items()}
@@ -62,7 +62,7 @@ class Ledger:
             "copies": np.bincount(self.account_of, self.result.copies).astype(np.int64),
             "value": net(self.account_of, self.values),
             "charge": np.zeros(len(self.tier)),
-            "claim": np.maximum(self.claims, 0.0),
+            "claim": self.earned,
             "share": self._account_shares(),
         }
         return {name: column[self.paid[self.tier]] for name, column in columns.items()}
@@ -85,7 +85,7 @@ class Ledger:
         """Why anyone gets less than the values suggest, and what to beware of."""
         result = self.result
         if (idle := self.paid & (self.gains <= self.noise)).any():
-            yield f"A tier that adds nothing earns nothing: {listing(result.tier_names[idle])}."
+            yield idle_note(result.tier_names[idle])
         if self.copied.any():
             yield Message(
                 "Exact copies of an earlier tier's rows earn nothing "
@@ -98,7 +98,7 @@ class Ledger:
                 f"{listing(result.ids[mixed])}. To tell what the copies add, value single rows."
             )
         if not self.paid.all():
-            yield f"Only these tiers take part: {listing(result.tier_names[self.paid])}."
+            yield only_note(result.tier_names[self.paid])
         if (result.rows > 1).any():
             yield (
                 "As players, owners gain by splitting into shells. ap.pay shows their shares by "
@@ -108,7 +108,7 @@ class Ledger:
             yield "The valuation was interrupted, so its values are rougher than planned."
 
     def _account_shares(self) -> Floats:
-        within = _ratio(self.claims, net(self.tier, np.maximum(self.claims, 0.0))[self.tier])
+        within = ratio(self.earned, net(self.tier, self.earned)[self.tier])
         return within * (self.pools / self.pools.sum())[self.tier]
 
     def _pools_and_claims(self) -> tuple[Floats, Floats]:
@@ -200,12 +200,6 @@ def rounding_error(values: Floats, scores: Floats) -> float:
     return float(1e-13 * np.nanmax(np.abs(scores)) + 1e-10 * np.nansum(np.abs(values)))
 
 
-def net(group_of: Ints, values: Floats | Bools) -> Floats:
-    """Each group's sum, added from the least up so that the players' order changes no bit."""
-    order = np.argsort(values)
-    return np.bincount(group_of[order], values[order]).astype(np.float64)
-
-
 def _share_bounds(claims: Floats, variance: Floats, group_of: Ints) -> tuple[Floats, Floats]:
     """Each claim's part of its group, with it at one end of its interval and the rest at the other.
 
@@ -223,9 +217,5 @@ def _share_bounds(claims: Floats, variance: Floats, group_of: Ints) -> tuple[Flo
     others_least = np.maximum(of_others(claims * (least > 0)) - others_reach, 0.0)
     others_most = of_others(np.maximum(claims, 0.0)) + others_reach
     alone = (most > 0) & (others_most == 0)
-    low = np.where(alone, 1.0, _ratio(least, least + others_most))
-    return low, _ratio(most, most + others_least)
-
-
-def _ratio(parts: Floats, wholes: Floats) -> Floats:
-    return np.divide(parts, wholes, out=np.zeros(len(parts)), where=parts > 0)
+    low = np.where(alone, 1.0, ratio(least, least + others_most))
+    return low, ratio(most, most + others_least)

@@ -14,6 +14,7 @@ import numpy as np
 import apportion
 from apportion.core.arrays import Array, Floats, Ints
 from apportion.core.columns import factorize
+from apportion.core.errors import listing
 from apportion.core.printing import counted, table
 from apportion.core.results import Tabular, freeze, summary
 from apportion.core.storage import PathLike, as_path
@@ -182,6 +183,16 @@ class Statement(Tabular):
             rest = self.amounts.sum() - self.amounts[largest].sum()
             lines.append(f"  and {hidden:,} more, with {rest:,f} in all")
         return summary(lines, self.notes)
+
+
+def idle_note(tiers: Array) -> str:
+    """Why these tiers are not paid."""
+    return f"A tier that adds nothing earns nothing: {listing(tiers)}."
+
+
+def only_note(tiers: Array) -> str:
+    """That the whole amount goes to these tiers."""
+    return f"Only these tiers take part: {listing(tiers)}."
 
 
 def digest(*columns: Array) -> str:
