@@ -80,3 +80,15 @@ def test_the_commands_queue_and_mend_counts(command):
     command("apply t.csv q.csv --label visits --out clean.csv", q=queue)
     mended = pd.read_csv("clean.csv").visits
     assert (mended.dtype.kind, mended.max()) == ("i", 12)
+
+
+@pytest.mark.parametrize("task", [None, "classification"])
+def test_a_report_reviews_counts_as_a_review_does(task, command, tmp_path):
+    y = np.where(np.arange(600) < 6, 99, VISITS)
+    found = ap.write_report(tmp_path / "page.html", X, y, task=task, **QUICK).review
+    assert np.array_equal(found.chance, ap.review(X, y, task=task, **QUICK).chance)
+    table = pd.DataFrame(X, columns=list("abcd")).assign(visits=y)
+    command(
+        f"report t.csv --label visits --out r.html {'--task classification' * bool(task)}", t=table
+    )
+    assert ("scatter as counts" in (tmp_path / "r.html").read_text("utf-8")) == (task is None)

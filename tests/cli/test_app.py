@@ -35,7 +35,7 @@ def test_the_demo_finds_wrong_labels_and_overpaid_copies(command, tmp_path):
     flagged, found = map(int, re.search(r"(\d+) flagged rows, (\d+) have", shown).groups())
     assert found >= 0.9 * max(spoiled, flagged)
     assert float(re.search(r"Reseller +0% +(\S+)", shown)[1]) < 100
-    assert "from vendor “Cedar” are wrong" in (tmp_path / "apportion-demo.html").read_text("utf-8")
+    assert "from vendor “Cedar” look wrong" in (tmp_path / "apportion-demo.html").read_text("utf-8")
     ordinary, asymmetric = map(float, re.findall(r"Shapley +\S+\d +(\S+\d)\n", shown))
     before, after = map(float, re.search(r"from (\S+) to (\S+)\.", shown).groups())
     assert asymmetric == pytest.approx(after - before, abs=0.002)

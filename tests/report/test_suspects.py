@@ -44,7 +44,7 @@ def written(tmp_path_factory):
 
 def test_the_top_names_the_bad_month_the_model_and_the_data(written):
     top = written[0].partition("<main>")[0]
-    assert re.search(r"<h1>About [45]\d% of the labels from the month 2024-03 are wrong", top)
+    assert re.search(r"<h1>About [45]\d% of the labels from the month 2024-03 look wrong", top)
     assert "the model <b>5 nearest neighbours" in top
     assert "This page holds data:</b> the features" in top
 
@@ -58,7 +58,7 @@ def test_the_headline_names_up_to_three_sources_and_none_if_none_is_bad(written)
         slices = replace(months, period=None, column="firm", names=names, rate=rate, bad=bad)
         return headlines(replace(findings, slices={"firm": slices}))[0]
 
-    assert "firm “h” and “g” are" in headline(np.arange(8) > 5)
+    assert "firm “h” and “g” look" in headline(np.arange(8) > 5)
     assert "firm “h”, “g”, “f” and 2 more are" in headline(np.arange(8) > 2)
     assert headline(np.zeros(8, bool)) == "A review flags 16 of the 240 labels as likely wrong."
 
@@ -145,7 +145,7 @@ def test_the_command_shows_texts_and_sums_up_by_columns_that_are_no_features(tmp
     for flags in [], ["--no-features"]:
         with pytest.raises(SystemExit, match=r"^0$"):
             main(line + flags)
-        assert "from the month 2024-03 are wrong" in capsys.readouterr().out
+        assert "from the month 2024-03 look wrong" in capsys.readouterr().out
         text = page.read_text("utf-8")
         assert (TEXTS[WRONG.argmax()].replace("<i>", "&lt;i&gt;") in text) == (not flags)
         assert "(missing)" in text

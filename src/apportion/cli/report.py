@@ -69,9 +69,9 @@ def run(
     columns = Columns(plotted, by or None, slices.period)
     payment = Payment(amount, loaded.owners, money.pay_copies, money.decimals, after_of(after))
     with posed(flags, loaded, payment.trees) as (problem, settings):
-        trial = trial_of(evidence, problem, loaded)
+        trial, y = trial_of(evidence, problem, loaded), None if loaded.task else loaded.y
         findings = _with_flags(
-            investigate(problem, settings, payment, columns, trial, not no_review)
+            investigate(problem, settings, payment, columns, trial, not no_review, y)
         )
     title = title or f"What {table.train.name} is worth"
     write_page(out, findings, title, loaded.notes, features=not no_features)

@@ -12,7 +12,7 @@ import numpy as np
 from apportion.cleaning.evidence import Trial
 from apportion.cleaning.pruning import pruning_of
 from apportion.cleaning.result import Pruning
-from apportion.cleaning.review import review_of
+from apportion.cleaning.review import heeding_counts, review_of
 from apportion.cleaning.reviewed import Review
 from apportion.cleaning.slices import Division, Slices
 from apportion.core.errors import InputError, Message, option
@@ -137,8 +137,9 @@ def investigate(
     columns: Columns,
     trial: Trial,
     reviews: bool,
+    y: Any,
 ) -> Findings:
-    """Check all that can be checked, then do the work."""
+    """Check all that can be checked, then do the work. `y` is None if the task was stated."""
     against = _against(columns.against, problem)
     paid = payment.checked(problem, settings.rule.name, trial.level)
     divisions = _divisions(problem, columns, payment.owners)
@@ -149,8 +150,11 @@ def investigate(
     valuation, later = problem.value(settings), replace(settings, checkpoint=None)
     pruning = pruning_of(problem, settings, trial, valuation)
     review, statement, refusal, notes = None, None, None, []
+    stated = problem.model.task, problem.options.scoring, trial.model, trial.scoring
+    may_be_counts = reviews and y is not None and all(one is None for one in stated)
     try:
-        review = review_of(problem, later, trial) if reviews else None
+        reviewed = heeding_counts(problem, y, later) if may_be_counts else problem
+        review = review_of(reviewed, later, trial) if reviews else None
     except InputError as error:
         notes.append(Message(f"The labels were not reviewed. {error.message.source}"))
     try:

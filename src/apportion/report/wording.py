@@ -99,7 +99,7 @@ def _on_slices(slices: Slices) -> str:
     rate, usual = np.average(slices.rate[bad], weights=slices.rows[bad]), slices.usual_rate
     elsewhere = "almost none" if usual < min(0.005, rate / 10) else _percent(usual)
     return (
-        f"About {_percent(rate)} of the labels from {source} {listed} are wrong, against "
+        f"About {_percent(rate)} of the labels from {source} {listed} look wrong, against "
         f"{elsewhere} elsewhere."
     )
 

@@ -138,6 +138,7 @@ def write_report(
         trees=payment.trees, text=text, embed=embed,
     )  # fmt: skip
     check_output(path := as_path(path), SUFFIXES, [as_path(checkpoint) if checkpoint else None])
-    findings = investigate(problem, settings, payment, Columns(against, by, period), trial, review)
+    columns = Columns(against, by, period)
+    findings = investigate(problem, settings, payment, columns, trial, review, None if task else y)
     write_page(path, findings, title, notes, features=features)
     return findings
