@@ -59,7 +59,7 @@ def test_the_headline_names_up_to_three_sources_and_none_if_none_is_bad(written)
         return headlines(replace(findings, slices={"firm": slices}))[0]
 
     assert "firm “h” and “g” look" in headline(np.arange(8) > 5)
-    assert "firm “h”, “g”, “f” and 2 more are" in headline(np.arange(8) > 2)
+    assert "firm “h”, “g”, “f” and 2 more look" in headline(np.arange(8) > 2)
     assert headline(np.zeros(8, bool)) == "A review flags 16 of the 240 labels as likely wrong."
 
 
