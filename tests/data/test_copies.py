@@ -65,6 +65,22 @@ def test_copies_among_the_test_rows_are_counted(alter, container):
     assert count(container(SMOOTH[:1000]), container(X_test)) == 40
 
 
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (3e7, 1), (0, 1e-40), (0, 1e30)])
+def test_single_precision_hides_no_copies_and_makes_none(offset, unit):
+    X = np.c_[unit * SMOOTH, np.full(1500, offset)]
+    X_test = np.vstack([X[:40] + np.c_[1e-4 * unit * SMOOTH[-40:], np.zeros(40)], X[1040:]])
+    assert count(X[:1000].astype(np.float32), X_test.astype(np.float32)) == 40
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_copies_are_counted_while_many_rows_are_valued(n_jobs):
+    X, y = np.random.default_rng(1).normal(size=(20_200, 5)), np.arange(20_200) % 2
+    tests = np.r_[:40, 20_000:20_200]
+    found = ap.value_data(X[:20_000], y[:20_000], X[tests].round(3), y[tests], n_jobs=n_jobs)
+    assert found.counts["test rows in training"] == 40
+
+
 def test_a_pipelines_frames_are_searched_too():
     X, X_test = pd.DataFrame(SMOOTH[:1000]), pd.DataFrame(SMOOTH[np.r_[:40, 1040:1500]].round(3))
     assert count(X, X_test, model=make_pipeline(LogisticRegression()), groups=Y[:1000]) == 40

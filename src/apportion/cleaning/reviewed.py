@@ -16,7 +16,7 @@ from apportion.core.errors import InputError, Message, listing, option
 from apportion.core.printing import printable
 from apportion.core.results import Tabular, freeze, sealed, summary
 from apportion.core.storage import PathLike, as_path
-from apportion.core.threads import cached_property
+from apportion.core.threads import cached_property, one_blas_thread
 from apportion.engine.settings import Settings
 from apportion.valuation.problem import Problem
 
@@ -138,7 +138,8 @@ class Review(Tabular):
         """The share of wrong labels among the rows at these positions, and its bounds."""
         if not len(some := np.arange(len(self))[rows]):
             raise InputError("No rows were given, so they have no rate. Give at least one.")
-        return self._noise.among(some).share(normal_reach(self.level))
+        with one_blas_thread():
+            return self._noise.among(some).share(normal_reach(self.level))
 
     def queue(self, most: int | None = None) -> pd.DataFrame:
         """The flagged rows by id, worst first, with their features and a `decision` to fill in.

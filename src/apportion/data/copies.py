@@ -25,6 +25,7 @@ _COMMON = 50  #: equal rows, from which on they may be a common case, such as "n
 _CHUNK_CELLS = 2**22
 _NARROW = 64  #: columns, beyond which rows that repeat by chance are mostly zeros
 _DIRECTIONS = 8  #: along which rows are compared for near copies
+_CENTRED = 100  #: standard deviations from 0, within which single precision will do
 _REACH = 0.15  #: of the spread along a direction: rows farther apart say nothing
 _PROBES, _TAIL = 1000, 20  #: training rows that show what nearness is usual; and the nearest
 
@@ -145,7 +146,13 @@ def _near_chances(train: Rows, test: Rows) -> Floats:
     X, probes = _matrix(train.X), _probes(train.feature_keys)
     directions = np.random.default_rng(0).normal(size=(X.shape[1], _DIRECTIONS))
     if is_dense(X):
-        directions /= divisors(_filled(X[probes]).std(axis=0, dtype=np.float64))[:, None]
+        sample = _filled(X[probes])
+        spreads = divisors(sample.std(axis=0, dtype=np.float64))
+        directions /= spreads[:, None]
+        # Converting embeddings takes longer than projecting them, and near 0 it gains nothing.
+        is_centred = (np.abs(sample, dtype=float) < _CENTRED * spreads).all()
+        if X.dtype == np.float32 and is_centred and spreads.min() > 1e-30:
+            directions = directions.astype(np.float32)
     with one_blas_thread():  # a second gains nothing here, and spins on when the work is done
         points, tests = _projected(X, directions), _projected(_matrix(test.X), directions)
     reach = _REACH * points[probes].std(axis=0).mean()

@@ -120,7 +120,7 @@ class Problem:
             )
         rows = self.row_game()
         settings = replace(settings, method=rows.estimator or self.model.method or settings.method)
-        is_large = rows.thread_safe and len(self.data.train) > _MANY_ROWS
+        is_large = self.model.ranks and len(self.data.train) > _MANY_ROWS
         with meanwhile(lambda: self.copied_tests, settings.n_jobs if is_large else 1):
             found = solve_rows(settings.planner(self.game(rows), self.players.tiers), settings)
         found = self.with_gain_errors(found, rows)
