@@ -15,6 +15,7 @@ X, draw, noise = rng.normal(size=(600, 4)), rng.random(600), rng.normal(size=600
 signal = 0.8 * X[:, 0] + 0.6 * X[:, 1]
 VISITS = np.minimum(rng.poisson(np.exp(1 + 0.5 * signal)), 12)
 STARS = 1 + np.digitize(signal + 0.4 * noise, [-1.7, -0.6, 0.6, 1.7])
+GRADES = np.digitize(signal + 0.4 * noise, [0.65, 0.9, 1.8, 2.2])  # mostly 0, and more 2 than 1
 CODES = np.minimum(rng.geometric(0.35, 600) - 1, 9)
 QUICK = {"holdout": 0, "n_jobs": 1}
 
@@ -33,6 +34,8 @@ def test_counts_are_reviewed_as_if_regression_had_been_asked_for():
         (X, rng.poisson(np.exp(0.7 * signal - 1)), True),
         (X, np.where(draw < 0.1, VISITS[::-1], VISITS), True),
         (X, np.where(draw < 0.03, 99, VISITS), True),
+        (X, np.where((draw < 0.2) & (signal < -0.5), 10, VISITS), True),
+        (X, np.where(draw < 0.04, (GRADES + 2) % 5, GRADES), False),
         (X, STARS, False),
         (X, np.where(draw < 0.3, STARS % 5 + 1, STARS), False),
         (X + 0.5 * rng.normal(size=(10, 4))[CODES], CODES, False),

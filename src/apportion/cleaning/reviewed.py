@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _MOST_DECIMALS = 6
 _LEAST_ORDERED = 5
+_DWINDLED = 0.1  # the rows of the highest number, for each of the commonest
 _CONFUSIONS_SHOWN = 3
 
 
@@ -224,11 +225,16 @@ def _rounded_like(targets: Floats, suggested: Floats) -> Floats:
 
 
 def _are_ordered(classes: Array, y: Ints, noise: Noise) -> bool:
-    """Whether the classes are numbers, and are confused with the next far beyond chance."""
+    """Whether the classes are numbers that thin out as counts do, or are confused with the next."""
+    from apportion.cleaning.counts import possible_counts
+
     if classes.dtype.kind not in "iuf" or len(classes) < _LEAST_ORDERED:
         return False
     near = np.abs(classes[y].astype(float) - classes[noise.suggested]) <= 1
-    return bool(noise.chance @ near > max(0.6 * noise.chance.sum(), 10))
+    wrong, sizes = noise.chance.sum(), np.bincount(y)
+    if wrong > 10 and sizes[-1] < _DWINDLED * sizes.max() and possible_counts(classes[y]).any():
+        return True
+    return bool(noise.chance @ near > max(0.6 * wrong, 10))
 
 
 def _limits(problem: Problem, noise: Noise) -> list[str]:
@@ -244,7 +250,7 @@ def _limits(problem: Problem, noise: Noise) -> list[str]:
     if data.classes is not None and _are_ordered(data.classes, data.train.y, noise):
         notes.append(
             Message(
-                "Most doubtful labels are next to the suggested number. If they are counts or "
+                "The labels were taken for classes without an order. If they are counts or "
                 f"ratings, give {option('task', 'regression')}, which forgives near misses."
             )
         )

@@ -28,6 +28,7 @@ _ID_NAME = (
 )
 _COUNTER_NAME = r"(.* )?(row|record|line|index|number|num|no|nr|serial)|"
 _AXIS_NAME = r"(.* )?([txyz]|time|step|age|dose|(second|minute|hour|day|week|month|year)s?)( .*)?"
+_MOMENT_NAME = r"(.* )?(timestamp|date|epoch)( .*)?|.* at"
 
 #: Rows from which it is no accident that all values differ, or that they count upwards.
 _UNIQUE_ROWS, _COUNTER_ROWS, _NAMED_COUNTER_ROWS = 20, 50, 5
@@ -164,7 +165,8 @@ def _counters(features: Any, y: Array) -> list[Any]:
     return [
         name
         for name, column in features.columns.items()
-        if column.holds == NUMBERS and not re.fullmatch(_AXIS_NAME, _words(name))
+        if column.holds == NUMBERS
+        and not re.fullmatch(f"{_AXIS_NAME}|{_MOMENT_NAME}", _words(name))
         if (np.diff(column.numbers) > 0).all() and not (column.numbers % 1).any()
     ]
 
