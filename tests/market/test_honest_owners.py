@@ -208,6 +208,13 @@ def test_junk_earns_nothing_for_being_alone_in_its_class():
     assert frame["amount"]["junk"] == 0
 
 
+def test_owners_of_one_range_of_a_target_each_are_paid():
+    X = np.random.default_rng(0).normal(size=(1300, 4))
+    y = X[:, 0] + X[:, 1] + 0.3 * X[::-1, 2]
+    owners = y[:900].argsort().argsort() // 300
+    assert ap.pay(X[:900], y[:900], X[900:], y[900:], owners=owners, amount=1).shares.min() > 0.2
+
+
 def test_two_rows_do_not_earn_the_part_of_a_class():
     (X, y), (X_rare, y_rare) = rows(800, 0, positive=0.1), rows(100, 2, positive=1)
     X, y = pd.concat([X, X_rare, rows(2, 3, 0)[0]], ignore_index=True), np.r_[y, y_rare, 0, 0]

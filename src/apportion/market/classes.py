@@ -38,9 +38,10 @@ class ClassShares:
         data, tier = problem.data, problem.players.row_tiers
         if data.classes is None or problem.players.grouped:
             return None
-        # Each row's chance to differ in class from another of its tier, and of its account.
-        anywhere = _unlike(tier, data.train.y, np.zeros(len(tier)))
-        alike = _APART * anywhere - _unlike(account, data.train.y, anywhere)
+        # How much each row differs in class from another of its tier, and of its account.
+        unlike = _apart if problem.coding.classes is None else _unlike  # ranges have an order
+        anywhere = unlike(tier, data.train.y, np.zeros(len(tier)))
+        alike = _APART * anywhere - unlike(account, data.train.y, anywhere)
         if not (apart := (net(tier, alike) > 0) & problem.players.tiers.wanted).any():
             return None
         cell, shape = tier * len(data.classes) + data.train.y, (len(apart), len(data.classes))
@@ -79,6 +80,14 @@ def _unlike(group: Ints, y: Ints, alone: Floats) -> Floats:
     holding, sizes = paired(group, y)[2], np.bincount(group)[group]
     others = sizes - np.bincount(holding)[holding]
     return np.where(sizes > 1, others / np.maximum(sizes - 1, 1), alone)
+
+
+def _apart(group: Ints, y: Ints, alone: Floats) -> Floats:
+    """For each row, the mean squared difference from its group's other rows."""
+    sizes, sums, squares = (np.bincount(group, y**power)[group] for power in range(3))
+    return np.where(
+        sizes > 1, (sizes * y**2 - 2 * sums * y + squares) / np.maximum(sizes - 1, 1), alone
+    )
 
 
 def _parts(skill: Floats, error: Floats) -> Floats:
