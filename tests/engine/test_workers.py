@@ -128,6 +128,17 @@ def test_workers_seldom_wait_for_each_other(method, most, monkeypatch):
             assert len(waits) > 30 if n_jobs == 1 else len(waits) <= most
 
 
+def test_a_subclass_with_its_own_plan_sees_every_round():
+    class Watchful(ap.estimators.Permutation):
+        def plan(self, problem, state, rng):
+            return super().plan(problem, state, np.random.default_rng(state["mean"].argmax()))
+
+    with joblib.parallel_config(backend="threading"):
+        run = {"method": Watchful(), "budget": 400}
+        alone, together = (ap.shapley(airport(20), n_jobs=n, **run).values for n in (1, 2))
+    assert np.array_equal(alone, together)
+
+
 def test_a_run_that_planned_ahead_continues_as_a_longer_one(tmp_path):
     run = {"method": "by_size", "rng": 0}
     with joblib.parallel_config(backend="threading"):

@@ -68,6 +68,10 @@ class Estimator:
     follows_orders: ClassVar[bool] = False  #: whether it suits a game whose `order_matters`
     most_players: ClassVar[float] = math.inf  #: in one tier; more are refused
 
+    def __init_subclass__(cls) -> None:
+        if "plan" in vars(cls) and "foresee" not in vars(cls):
+            cls.foresee = Estimator.foresee  # type: ignore[method-assign]
+
     @property
     def name(self) -> str:
         """What `method=` calls it."""
@@ -109,7 +113,7 @@ class Estimator:
         """What `plan` will read of the state after this round, unless the utilities bear on it.
 
         With it, workers go on to the next round without waiting for each other. It leaves `state`
-        as it is.
+        as it is. A subclass that has its own `plan` does not inherit it.
         """
         return None
 

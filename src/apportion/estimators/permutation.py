@@ -66,7 +66,7 @@ class Permutation(Estimator):
         return Orders(self.orders(problem, count, rng), np.arange(1, last + 1))
 
     def foresee(self, problem: Subproblem, state: State, draws: Orders) -> State | None:
-        return None if draws.may_skip else state | {"count": state["count"] + len(draws.orders)}
+        return state | {"count": state["count"] + len(draws.orders)}
 
     def orders(self, problem: Subproblem, count: int, rng: np.random.Generator) -> Ints:
         """(count, players) random orders."""
