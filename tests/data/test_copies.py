@@ -72,6 +72,14 @@ def test_single_precision_hides_no_copies_and_makes_none(offset, unit):
     assert count(X[:1000].astype(np.float32), X_test.astype(np.float32)) == 40
 
 
+@pytest.mark.filterwarnings("error")
+def test_one_huge_cell_in_single_precision_hides_no_copies():
+    X = np.random.default_rng(2).normal(size=(9000, 5)).astype(np.float32)
+    X[77], y = 3e38, np.arange(9000) % 2
+    found = ap.value_data(X[:8800], y[:8800], X[8760:].round(3), y[8760:])
+    assert found.counts["test rows in training"] == 40
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_copies_are_counted_while_many_rows_are_valued(n_jobs):

@@ -233,9 +233,10 @@ def _projected(X: Any, directions: Floats) -> Floats:
     points = np.empty((X.shape[0], _DIRECTIONS))
     for at in range(0, X.shape[0], step):
         some, found = X[at : at + step], points[at : at + step]
-        found[:] = some @ directions
-        if np.isnan(found[:, 0]).any():
-            found[:] = _filled(some) @ directions
+        with np.errstate(over="ignore", invalid="ignore"):
+            found[:] = some @ directions
+        if not np.isfinite(found).all():
+            found[:] = _filled(some) @ directions.astype(float)
     return points
 
 
