@@ -18,10 +18,12 @@ from apportion.core.results import Displayed, Tabular
 from apportion.data.copies import copied_rows
 from apportion.data.dataset import Dataset
 from apportion.data.splits import folds, held_out
+from apportion.engine.workers import in_threads
 from apportion.models.adapters import shipped
 from apportion.models.jackknife import fold_scores
 from apportion.models.scores import plain_scoring
 from apportion.models.template import contained
+from apportion.neighbours.nearness import KNN
 from apportion.valuation.problem import Problem
 from apportion.valuation.retraining import metric_name, plain_metrics, refit_game, retrain
 
@@ -244,14 +246,22 @@ def evidence(problem: Problem, keep: Bools, level: float, is_trial_run: bool) ->
 
 
 def choices(
-    problem: Problem, keep: Bools, labels: Array, level: float, is_trial_run: bool
+    problem: Problem,
+    keep: Bools,
+    labels: Array,
+    level: float,
+    is_trial_run: bool,
+    n_jobs: int | None,
 ) -> Choices:
     """Train with all rows, without those that are not kept, and with other `labels` for them."""
     data, count = problem.data, int((~keep).sum())
-    dropped, before = _outcomes(problem, keep)
     train = replace(data.train, y=np.where(keep, data.train.y, labels))
     mended = replace(problem, data=replace(data, train=train))
-    relabelled = _outcomes(mended, np.ones_like(keep))[0] if count else before
+    fits = [(problem, keep), (mended, np.ones_like(keep))][: 1 + bool(count)]
+    # A model or a score of the user's stays in the calling thread.
+    is_own = isinstance(problem.model.model, KNN) and problem.options.scoring is None
+    found = in_threads(lambda fit: _outcomes(*fit), fits, n_jobs if is_own else 1)
+    (dropped, before), relabelled = found[0], found[-1][1]
     return Choices(
         _compared(problem, before, dropped, level, is_trial_run, dropped=count),
         _compared(problem, before, relabelled, level, is_trial_run, relabelled=count),

@@ -202,7 +202,9 @@ def review_of(
             tried = noise_of(taken, [])
             keep = ~tried.flagged()
             held_out = on_held_rows(judge, held)
-            evidence = choices(held_out, keep, tried.suggested, trial.level, is_trial_run)
+            evidence = choices(
+                held_out, keep, tried.suggested, trial.level, is_trial_run, settings.n_jobs
+            )
             notes.insert(0, _trial_note(held, is_trial_run, bool(stated)))
             shown.update(2, runs)
     if seeks_leaks and problem.given is not probabilities and problem.model.takes != "pairwise":
@@ -241,7 +243,9 @@ def _seen_from_tests(
     found = replace(found, model=judge.model.name, notes=(note, *found.notes))
     if not trial.holdout:
         return found
-    tried = choices(judge, ~found.flagged, found._noise.suggested, trial.level, False)
+    tried = choices(
+        judge, ~found.flagged, found._noise.suggested, trial.level, False, settings.n_jobs
+    )
     return replace(found, evidence=tried)
 
 
