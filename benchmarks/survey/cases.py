@@ -246,6 +246,9 @@ CASES = {
                       20_000),
     "review-small": reviewed("Review", of(table, 1000, 0, 10)),
     "review": reviewed("Review", of(table, 30_000, 0, 14, levels=MIXED[:5])),
+    "review-evidence": Case(
+        "Review, with evidence", of(table, 30_000, 0, 14, levels=MIXED[:5]),
+        lambda data: ap.review(data.X, data.y), f"review {ALONE}", beside("cleanlab_labels")),
     "review-large": reviewed("Review", of(table, 200_000, 0, 20, classes=2)),
     "review-targets": reviewed("Review, targets", of(table, 5000, 0, 20, classes=None)),
     "review-text": reviewed("Review, text", of(workloads.text, 5000, 0, 30), model="logistic"),
