@@ -21,7 +21,7 @@ from apportion.data.encoding import Embed, Encoding, Names
 from apportion.data.labels import Labels
 from apportion.data.mapped import selected, stacked
 from apportion.data.players import Players
-from apportion.data.prepare import fit_encoding, require_same_order, row_ids
+from apportion.data.prepare import require_same_order, row_ids
 from apportion.data.suspects import HIDES_ERRORS
 from apportion.engine.progress import Progress
 from apportion.engine.settings import Settings
@@ -166,7 +166,8 @@ def review_of(
     judge, players = trial.judge(problem), problem.players
     groups = players.of_row if players.grouped else None
     names = row_ids(problem.given, ids) if players.grouped else players.ids
-    problem, encoding = _under_neighbours(problem)
+    problem, encoding = problem.encoded_for(adapt(problem.model.knn))
+    problem = replace(problem, options=GameOptions())
     problem = problem.with_rows(problem.data.train, Players.of(problem.given, ids=names))
     problem = replace(problem, players=replace(problem.players, id_name=players.id_name))
     data = problem.data
@@ -212,17 +213,6 @@ def review_of(
     again = partial(_blind_to, replace(problem, players=players), settings, trial.level)
     model = judge.model.name
     return Review.of(problem, settings, noise, evidence, model, trial.level, notes, again)
-
-
-def _under_neighbours(problem: Problem) -> tuple[Problem, Encoding]:
-    """With the features that neighbours read, and the encoding that gives those."""
-    found = replace(problem.with_model(adapt(problem.model.knn)), options=GameOptions())
-    if found.data is problem.data:
-        return found, problem.coding.encoding
-    return found, fit_encoding(
-        found.given, found.given_test, first_tier=found.players.first_rows, scale=found.scale,
-        takes=found.model.takes, contents=found.contents,
-    )  # fmt: skip
 
 
 def _seen_from_tests(

@@ -18,7 +18,7 @@ from apportion.core.threads import cached_property
 from apportion.data.copies import copied_tests, copies_within_tiers
 from apportion.data.dataset import Dataset, Rows, balance, take_rows
 from apportion.data.dated import split_dated
-from apportion.data.encoding import ContentOptions, Embed, Names
+from apportion.data.encoding import ContentOptions, Embed, Encoding, Names
 from apportion.data.inputs import TEST, TRAINING
 from apportion.data.players import Players
 from apportion.data.prepare import Coding, fit_encoding, prepare_with_coding
@@ -229,9 +229,13 @@ class Problem:
 
     def with_model(self, model: Adapter) -> Problem:
         """With another model, on features that it can read."""
+        return self.encoded_for(model)[0]
+
+    def encoded_for(self, model: Adapter) -> tuple[Problem, Encoding]:
+        """As `with_model`, and the encoding that gives those features, which `coding` is not."""
         form = attrgetter("takes", "heeds_scale", "reads_columns")
         if form(model) == form(self.model):
-            return replace(self, model=model)
+            return replace(self, model=model), self.coding.encoding
         X, X_test, data = self.given, self.given_test, self.data
         first, is_part = self.players.first_rows, not isinstance(self.trains, slice)
         encoding = fit_encoding(
@@ -245,7 +249,7 @@ class Problem:
             data.test, X=take_rows(encoding.transform(X_test, TEST), self.tests)
         )
         data = replace(data, train=train, test=test, offset=encoding.offset)
-        return replace(self, data=data, model=model)
+        return replace(self, data=data, model=model), encoding
 
     def without_order(self, *, tiers: bool = False) -> Problem:
         """Without order weights or lineage, and on request without `tiers` too."""
