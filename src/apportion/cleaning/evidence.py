@@ -344,6 +344,7 @@ def _jackknife(problem: Problem, order: Ints, sizes: Ints) -> tuple[Floats, Floa
     """Any score at these sizes: on all test rows, and without each fold of them."""
     data, scoring = problem.data, problem.options.scoring
     game = refit_game(data, problem.model.as_shipped, scoring)
+    game.learner.rely_on(order[: sizes[0]])
     fold_of = folds(data.scored, _FOLDS, np.random.default_rng(0))
     # A class's only test row stays in, as many scores have no meaning without it.
     if data.classes is not None:

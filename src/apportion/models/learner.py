@@ -67,6 +67,9 @@ class Learner:
         """Those for some test rows, from rows that may repeat. Any chance follows the seed."""
         return self.answer(rows, "predict")[0, tests]
 
+    def rely_on(self, rows: Ints) -> None:
+        """Take note that all later coalitions hold these rows, which may spare work."""
+
     def identity(self) -> dict[str, Any]:
         """Its part of `Game.identity`."""
         return {}

@@ -60,6 +60,7 @@ class Nearest(Learner):
 
     name = "nearest neighbours"
     least_classes = 1
+    _always: Ints | None = None
 
     def __init__(self, data: Dataset, knn: KNN, by_distance: bool):
         self.data, self.knn, self.by_distance = data, knn, by_distance
@@ -79,10 +80,16 @@ class Nearest(Learner):
         ties = np.diff(distances) <= TOLERANCE * distances[:, 1:]
         return np.inf if ties.sum() > 1e-3 * ties.size else 0.01
 
+    def rely_on(self, rows: Ints) -> None:
+        self._always = rows
+
     @cached_property
     def _near(self) -> Candidates:
         rows = np.arange(len(self.targets))
-        near = candidates(self.data, self.knn, rows, strict=True, with_distances=self.by_distance)
+        near = candidates(
+            self.data, self.knn, rows, strict=True, with_distances=self.by_distance,
+            always=self._always,
+        )  # fmt: skip
         if self.knn.metric == "cosine":  # ranked by the chord, whose square is 2 (1 - cosine)
             np.square(near.distances, out=near.distances)
         return near

@@ -18,6 +18,8 @@ from apportion.neighbours.nearness import KNN
 from apportion.neighbours.ranker import Ranker
 from apportion.neighbours.ranking import MATCH, ROW, TIED, Lineups
 
+_PROBES = 200  #: rows for each seat, which leave about one row in so many to be sorted
+
 
 class Candidates(NamedTuple):
     """The rows that can ever be seated: test row t's are `ranked[starts[t]:starts[t + 1]]`."""
@@ -28,9 +30,18 @@ class Candidates(NamedTuple):
 
 
 def candidates(
-    data: Dataset, knn: KNN, player_of: Ints, *, strict: bool, with_distances: bool = False
+    data: Dataset,
+    knn: KNN,
+    player_of: Ints,
+    *,
+    strict: bool,
+    with_distances: bool = False,
+    always: Ints | None = None,
 ) -> Candidates:
-    """Rank the rows once. A row behind K of its own player's is left out."""
+    """Rank the rows once. A row behind K of its own player's is left out.
+
+    So are most rows behind K of those that are `always` there, without being sorted.
+    """
     ranker = Ranker(data, knn, np.zeros(len(player_of), np.int64), strict=strict)
     tests, sizes = len(ranker.test), np.bincount(player_of)
     require_memory(
@@ -40,8 +51,14 @@ def candidates(
     )
     players, counts = player_of[ranker.order].astype(np.int32), np.zeros(tests + 1, np.int64)
     ranked, distances = [], [np.empty(0)]
+    probes = np.flatnonzero(np.isin(ranker.order, [] if always is None else always))
+    probes = probes[: _PROBES * knn.k]
     for block in ranker.blocks(np.arange(tests)):
-        for lineups, some, to, kept_distances, _ in ranker.batches(block):
+        for measured in ranker.measured(block):
+            if len(probes) >= knn.k:  # as if an earlier tier held the seats
+                near = np.partition(measured.distances[:, probes], knn.k - 1)
+                measured.seats["distance"] = near[:, knn.k - 1, None]
+            lineups, some, to, kept_distances, _ = ranker.ranked(measured)
             kept = counts[some[0] + 1 :]
             size = _keep(
                 lineups, to, players, sizes, kept, kept_distances[: to.size * with_distances]

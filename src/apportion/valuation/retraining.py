@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -66,10 +67,11 @@ def predictions(
     data: Dataset, model: Adapter, orders: Sequence[Ints], sizes: Sequence[Ints]
 ) -> list[Array]:
     """For each order, what its prefixes of these ascending sizes predict: (sizes, test rows)."""
-    known = data.test_summary
-    blocks = []
+    known, blocks = data.test_summary, []
+    always = reduce(np.intersect1d, (o[: s[0]] for o, s in zip(orders, sizes, strict=True)))
     for block in _test_blocks(data, model):
         game = refit_game(block, model, plain_scoring(None, data))
+        game.learner.rely_on(always)
         blocks.append([_predict(game, *walk, known) for walk in zip(orders, sizes, strict=True)])
         del game  # before the next block's rankings are made
     return [np.hstack(parts) for parts in zip(*blocks, strict=True)]
