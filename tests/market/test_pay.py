@@ -183,6 +183,15 @@ def test_small_accounts_together_claim_no_more_than_they_add(small):
     assert claimed[2:].sum() == pytest.approx(max(values[2:].sum(), 0), abs=1e-9)
 
 
+@given(st.lists(st.floats(-1, 1), min_size=20, max_size=40))
+def test_small_accounts_bear_their_own_losses_though_they_hold_most_rows(small):
+    values, rows = np.array([30.0, 20.0, *small]), np.array([200, 160] + [40] * len(small))
+    claims = Claims(np.zeros(len(rows), int), rows, values, np.ones(len(rows)))
+    claimed = np.maximum(values - claims.charges(values), 0)
+    assert claimed.sum() == pytest.approx(values.sum())
+    assert claimed[2:].sum() == pytest.approx(max(sum(small), 0), abs=1e-9)
+
+
 def test_of_noisy_copies_the_original_stands():
     rng = np.random.default_rng(0)
     points = rng.random((700, 8))

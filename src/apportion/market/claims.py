@@ -100,7 +100,8 @@ def _charges(values: Floats, rows: Ints) -> Floats:
     ascending = np.sort(rows)
     middle = (2 * ascending.cumsum(axis=-1) >= rows.sum(axis=-1, keepdims=True)).argmax(axis=-1)
     typical = np.take_along_axis(ascending, middle[:, None], -1)  # the account of the median row
-    steps = (np.log2(np.maximum(typical / np.maximum(rows, 1), 1)) // np.log2(_SMALLER)).astype(int)
+    # Larger accounts stand apart too, or shells that hold most rows would count as typical.
+    steps = np.trunc(np.log2(np.maximum(typical, 1) / np.maximum(rows, 1)) / np.log2(_SMALLER))
     charges, left = np.zeros(values.shape), values
     for step in np.unique(steps)[::-1]:
         small = steps >= step
