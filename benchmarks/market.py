@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 from sklearn.datasets import make_friedman1
 
 import apportion as ap
@@ -146,6 +147,27 @@ def cheats(arguments):
     table(["With no cheat", *honest], zip(lines, *honest.values(), strict=True))
 
 
+def junk(arguments):
+    """The share of 1,200 blindly labelled rows in shells, beside four owners of 200 honest ones."""
+
+    def share(seed, accuracy, by_class, one_label):
+        rng, shell = np.random.default_rng(seed), np.arange(1200) % SHELLS
+        y = 1 * (rng.random(2600) < 0.3)
+        X = rng.normal(size=(2600, 6)) + np.outer(y, [2 * ndtri(accuracy), 0, 0, 0, 0, 0])
+        honest = 2 * y[:800] + np.arange(800) % 2 if by_class else np.arange(800) % 4
+        labels = np.append(y[:800], shell % 2 if one_label else rng.permutation(y[800:2000]))
+        owners = np.append(honest, -1 - shell)
+        statement = ap.pay(X[:2000], labels, X[2000:], y[2000:], owners=owners, amount=100)
+        return statement.shares[statement.owners < 0].sum()
+
+    def measured(*setting):
+        shares = [share(seed, *setting) for seed in range(100, 120)]
+        return *setting, f"{np.mean(shares):.1%}", f"{max(shares):.1%}"
+
+    header = ["Best balanced accuracy", "Owners by class", "One label a shell", "Mean", "Most"]
+    table(header, starmap(measured, product((0.6, 0.75, 0.9), (False, True), (False, True))))
+
+
 def coverage(arguments):
     """How often a 95% interval from 500 test rows holds the amount from 20,000 others."""
 
@@ -196,4 +218,4 @@ def annotators(arguments):
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, cheats, coverage, annotators)
+    run_sections(__doc__, cheats, junk, coverage, annotators)
